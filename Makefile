@@ -1,0 +1,29 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCE := api actors analysis configs core learners networks orchestration replay tabular tasks
+
+.PHONY: demo test lint install
+
+demo: install
+	$(BIN)/habitus train quickstart
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# A strict editable install links file by file, so it is made again when the list of files changes.
+install: $(BIN)/pip
+	@{ cat pyproject.toml; find $(SOURCE) -type f -not -name '*.pyc' | sort; } > $(VENV)/wanted
+	@cmp -s $(VENV)/wanted $(VENV)/installed || { \
+		echo "Installing habitus into $(VENV)"; \
+		$(BIN)/pip install --quiet torch==2.13.0 --editable '.[dev]' --config-settings editable_mode=strict \
+		&& cp $(VENV)/wanted $(VENV)/installed; }
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)

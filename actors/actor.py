@@ -1,0 +1,157 @@
+"""The actor role: turns grants of steps into trajectories on a shard."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from habitus.actors.acting import policy_inputs
+from habitus.actors.recording import Piece, join
+from habitus.core.errors import PeerLostError
+from habitus.core.messages import EpisodeResult, Future, Grant, Peer, Receipt, Sizes
+from habitus.core.seeds import derive_seed
+from habitus.core.specs import Feed, PhaseSpec
+from habitus.networks.policies import ActingPolicy
+from habitus.networks.snapshots import thaw
+from habitus.networks.threads import threads
+from habitus.tasks.episodes import Episode, Simulator
+from habitus.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Order:
+    grant: Grant
+    phase: PhaseSpec
+    feeds: Sequence[Feed]
+    shard: Peer
+    policy: Future
+    """A snapshot, which is fetched only if its version is new."""
+    version: int
+    envs: int
+    seconds: float = float("inf")
+    """After this long, the actor delivers what it has and gives back the rest of the grant."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    receipt: Receipt
+    sizes: Sizes | None
+    """The shard's, afterwards. None if it did not confirm."""
+    seconds: float
+
+
+@dataclass
+class _Rollout:
+    episode: Episode
+    state: Tensor
+    first_step: int
+    unsent: Piece | None = None
+    history: list[Piece] = field(default_factory=list)
+    """The whole episode so far, if a table may want it."""
+
+
+class Actor:
+    """Steps a batch of environments with whatever policy it is sent. Episodes go on across grants."""
+
+    def __init__(self, tasks: Sequence[Task], action_repeat: int, envs: int, seed: int) -> None:
+        copies = itertools.count()
+        self._simulator = Simulator(tasks, lambda: derive_seed(seed, "env", next(copies)), max(10, 3 * envs))
+        self._repeat = action_repeat
+        self._rng = np.random.default_rng(seed)
+        self._generator = torch.Generator().manual_seed(seed)
+        self._policy: ActingPolicy | None = None
+        self._version: int | None = None
+        self._phase: int | None = None
+        self._rollouts: list[_Rollout] = []
+
+    @threads(1)
+    def collect(self, order: Order) -> Delivery:
+        began = time.monotonic()
+        policy = self._prepare(order)
+        grant = order.grant
+        outbox: list[list[Piece]] = [[] for _ in order.feeds]
+        results: list[EpisodeResult] = []
+        step, transitions = grant.start, 0
+        while step < grant.stop and (step == grant.start or time.monotonic() - began < order.seconds):
+            while len(self._rollouts) < order.envs:
+                self._rollouts.append(_Rollout(self._begin(order.phase), policy.initial_state(), step))
+            active = self._rollouts[: min(order.envs, -(-(grant.stop - step) // self._repeat))]
+            step += self._step(policy, active, order, grant.stop - step)
+            transitions += len(active)
+            for rollout in active:
+                if rollout.episode.over and not rollout.episode.failed:
+                    results.append(rollout.episode.result())
+                    _post(rollout, order.feeds, outbox)
+            self._rollouts = [rollout for rollout in self._rollouts if not rollout.episode.over]
+        for rollout in self._rollouts:
+            _post(rollout, order.feeds, outbox)
+
+        receipt = Receipt(grant, step - grant.start, transitions, tuple(results), self._simulator.take_failures())
+        payloads = {
+            feed.table.name: join(pieces, feed.table).encode()
+            for feed, pieces in zip(order.feeds, outbox, strict=True)
+            if pieces
+        }
+        try:
+            sizes = order.shard.call("insert", receipt, payloads).result()
+        except PeerLostError:
+            sizes = None
+        return Delivery(receipt, sizes, time.monotonic() - began)
+
+    def close(self) -> None:
+        """Drops the episodes in progress, and closes every environment."""
+        for rollout in self._rollouts:
+            self._simulator.release(rollout.episode)
+        self._rollouts = []
+        self._simulator.close()
+
+    def _prepare(self, order: Order) -> ActingPolicy:
+        if self._phase != order.phase.index:
+            self._phase = order.phase.index
+            self.close()
+        if self._policy is None or self._version != order.version:
+            self._policy, self._version = (
+                thaw(order.policy.result(), ActingPolicy, self._policy),
+                order.version,
+            )
+        return self._policy
+
+    def _begin(self, phase: PhaseSpec) -> Episode:
+        return self._simulator.begin(int(self._rng.choice(list(phase.weights), p=list(phase.weights.values()))))
+
+    def _step(self, policy: ActingPolicy, active: list[_Rollout], order: Order, allowed: int) -> int:
+        """Takes one action in each episode, and returns how many steps that took."""
+        with torch.inference_mode():
+            inputs = policy_inputs([rollout.episode for rollout in active])
+            decision = policy(*inputs, torch.stack([rollout.state for rollout in active]), self._generator)
+        outputs = {name: t.numpy() for name, t in {**decision.extras, "action": decision.action}.items()}
+        taken = 0
+        for index, (rollout, state) in enumerate(zip(active, decision.state, strict=True)):
+            episode = rollout.episode
+            row = episode.observation | {name: output[index] for name, output in outputs.items()}
+            before = episode.length
+            reward = self._simulator.step(episode, row["action"], min(self._repeat, allowed - taken))
+            taken += episode.length - before
+            rollout.state = state
+            rollout.unsent = rollout.unsent or Piece(episode.task, order.phase.index, order.version)
+            rollout.unsent.rows.append(row | {"reward": np.array(reward)})
+        return taken
+
+
+def _post(rollout: _Rollout, feeds: Sequence[Feed], outbox: list[list[Piece]]) -> None:
+    """Hands the rollout's unsent steps, and the episode if it is over, to the tables that want them."""
+    piece, episode = rollout.unsent, rollout.episode
+    if piece is None:
+        return
+    piece.final, piece.terminated, rollout.unsent = episode.observation, episode.terminated, None
+    if any(feed.episodes and rollout.first_step >= feed.episodes.from_step for feed in feeds):
+        rollout.history.append(piece)
+    for feed, pieces in zip(feeds, outbox, strict=True):
+        if feed.episodes is None:
+            pieces.append(piece)
+        elif episode.over and feed.episodes.admits(episode.task, rollout.first_step, episode.total):
+            pieces.extend(rollout.history)

@@ -1,0 +1,38 @@
+"""Gathers steps into the trajectories that a table takes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from habitus.core.errors import RunError
+from habitus.core.spaces import Arrays
+from habitus.core.specs import TableSpec
+from habitus.core.trajectories import HEADER, Trajectories
+
+
+@dataclass
+class Piece:
+    """Consecutive steps of one episode, all taken with one version of the weights."""
+
+    task: int
+    phase: int
+    version: int
+    rows: list[Arrays] = field(default_factory=list)
+    final: Arrays = field(default_factory=dict)
+    terminated: bool = False
+
+    @property
+    def length(self) -> int:
+        return len(self.rows)
+
+
+def join(pieces: list[Piece], table: TableSpec) -> Trajectories:
+    """The columns of `pieces` that `table` keeps."""
+    rows = [row for piece in pieces for row in piece.rows]
+    if missing := table.columns.keys() - rows[0].keys():
+        raise RunError(f"table {table.name} has a column {min(missing)}, which the policy's extras lack.")
+    return Trajectories(
+        steps={name: np.array([row[name] for row in rows], c.dtype) for name, c in table.columns.items()},
+        final={name: np.array([piece.final[name] for piece in pieces]) for name in table.final_columns},
+        header={name: np.array([getattr(piece, name) for piece in pieces], t) for name, t in HEADER.items()},
+    )

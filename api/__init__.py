@@ -1,0 +1,36 @@
+"""Continual multitask reinforcement learning, from a laptop to a Ray cluster.
+
+The names here, and those of `habitus.tabular`, are the public interface. They load when first used,
+so that `import habitus` starts neither torch nor Ray.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from habitus._run import Run, load
+    from habitus._train import train
+    from habitus.core.errors import HabitusError, InputError, RunError
+    from habitus.orchestration.control import scale, status, stop
+
+__all__ = ["HabitusError", "InputError", "Run", "RunError", "load", "scale", "status", "stop", "train"]
+
+_HOMES = {
+    "habitus._run": ("Run", "load"),
+    "habitus._train": ("train",),
+    "habitus.core.errors": ("HabitusError", "InputError", "RunError"),
+    "habitus.orchestration.control": ("scale", "status", "stop"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("habitus")
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(module), name)
+    raise AttributeError(f"module 'habitus' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

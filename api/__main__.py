@@ -1,0 +1,3 @@
+from habitus._cli import main
+
+main()

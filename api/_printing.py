@@ -1,0 +1,75 @@
+"""What the commands print for people."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.table import Column, Table
+
+from habitus.analysis.returns import task_phase_matrix
+
+if TYPE_CHECKING:
+    from habitus.orchestration.plan import Plan
+
+
+def table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    grid = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
+    for row in rows:
+        grid.add_row(*map(str, row))
+    Console(markup=False, highlight=False, emoji=False).print(grid)
+
+
+def matrix(run: Path) -> None:
+    returns = task_phase_matrix(run) if (run / "evaluations.csv").exists() else {}
+    phases = sorted({phase for row in returns.values() for phase in row})
+    rows = [[task, *(f"{row[p]:.1f}" if p in row else "" for p in phases)] for task, row in returns.items()]
+    if rows:
+        table(["last return in", *(f"phase {phase}" for phase in phases)], rows)
+
+
+def plan(plan: "Plan", directory: Path) -> None:
+    """A config that runs as it is, with what follows from it in comments."""
+    from habitus.orchestration.config_files import write_yaml
+
+    run = plan.run
+    print(
+        f"# Would train in {str(directory)!r}: {run.steps:,} steps, {len(run.tasks)} tasks, {len(run.phases)} phases."
+    )
+    print(f"# {run.observation.width} inputs, {run.action.width} actions, {plan.replay_bytes / 1e6:,.0f} MB of replay.")
+    print(write_yaml(plan.config.model_dump(mode="json")), end="")
+
+
+def status(found: Mapping[str, Any]) -> None:
+    print(f"{found['state']}: phase {found['phase']}, {found['steps']:,} steps, {found['updates']:,} updates")
+    if found["state"] == "running":
+        print(f"{found['steps_per_second']:,.0f} steps/s, {found['updates_per_second']:,.0f} updates/s")
+    if found.get("waiting_for"):
+        print(f"waiting for {found['waiting_for']}")
+    processes = [entry for role in ("learners", "shards", "actors", "evaluators") for entry in found[role]]
+    if processes:
+        table(
+            ["process", "pid", "node", "rows"],
+            [[p["name"], p["pid"], p["node"], p.get("size", "")] for p in processes],
+        )
+    if found.get("returns"):
+        table(["task", "return"], [[name, f"{value:.1f}"] for name, value in found["returns"].items()])
+
+
+def choices() -> None:
+    from habitus.core import registry
+    from habitus.orchestration.config import ROLES, kind_class
+    from habitus.orchestration.config_files import presets
+    from habitus.tasks.dmc import task_names
+
+    summaries = {name: path.read_text(encoding="utf-8").splitlines()[0] for name, path in presets().items()}
+    table(["preset", ""], [[name, line.removeprefix("# ")] for name, line in summaries.items()])
+    print()
+    kinds = [(role, name) for role in ROLES for name in registry.names(role)]
+    table(
+        ["section", "kind", ""],
+        [[role, name, kind_class(role, {"kind": name}).__doc__] for role, name in kinds],
+    )
+    print("\ntasks\ngym/ID for any registered Gymnasium environment, gym/MODULE:ID for your own, and")
+    print(textwrap.fill(" ".join(f"dmc/{name}" for name in sorted(task_names())), 100, break_on_hyphens=False))

@@ -1,0 +1,129 @@
+"""`habitus.load`: a stored run, to act with and to evaluate. It needs no Ray."""
+
+import contextlib
+import os
+import sys
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from habitus.actors.evaluator import Evaluator, Trial
+from habitus.core.errors import InputError, RunError, suggest
+from habitus.core.spaces import stack
+from habitus.core.specs import TaskSpec
+from habitus.networks.policies import ActingPolicy
+from habitus.networks.snapshots import tensors, thaw
+from habitus.orchestration.config_files import read_config
+from habitus.orchestration.plan import check_same_spaces, make_plan
+from habitus.orchestration.run_directory import RunDirectory, SavedPolicies
+from habitus.tasks.config import TaskConfig
+from habitus.tasks.task import find_task
+
+
+def load(run: str | os.PathLike[str], *, phase: int | None = None) -> "Run":
+    """The run in a directory, with its latest policies or with those that ended `phase`."""
+    loaded = Run(run, phase=phase)
+    _ = loaded.policies  # Fails now, and not at the first action, if there are none.
+    return loaded
+
+
+class Run:
+    """A run's directory, and the policies that it had saved when they were first used."""
+
+    def __init__(self, run: str | os.PathLike[str], *, phase: int | None = None) -> None:
+        self._directory, self._phase = RunDirectory.open(run), phase
+        self._networks: dict[str, ActingPolicy] = {}
+        self._states: dict[str, torch.Tensor] = {}
+        self._generator = torch.Generator()
+
+    @property
+    def path(self) -> Path:
+        return self._directory.path
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The contents of `summary.json`."""
+        return self._directory.read(self._directory.summary)
+
+    @property
+    def tasks(self) -> list[str]:
+        return [task.name for task in self._saved.tasks]
+
+    @property
+    def policies(self) -> list[str]:
+        return list(self._saved.policies)
+
+    def act(self, observation: Any, task: str | None = None, *, policy: str = "control", explore: bool = False) -> Any:
+        """The action for one observation, both as the environment has them.
+
+        `task` is needed if the networks are told the task. In training, each action was held for the
+        config's `action_repeat` steps.
+        """
+        index, spec = self._task(task)
+        if policy not in self._networks:
+            self._networks[policy] = thaw(self._snapshot(policy), ActingPolicy)
+        network = self._networks[policy]
+        try:
+            row = tensors(stack([spec.observation.pack(observation)]))
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            raise InputError(f"that is not an observation of {spec.name} ({type(error).__name__}: {error}).") from None
+        state = self._states.get(policy, network.initial_state()[None])
+        with torch.no_grad():
+            decision = network(row, torch.tensor([index]), state, self._generator if explore else None)
+        self._states[policy] = decision.state
+        return spec.action.unpack(decision.action[0].numpy())
+
+    def reset(self) -> None:
+        """Clears the memory of recurrent policies, for a new episode."""
+        self._states.clear()
+
+    def evaluate(
+        self, task: str | None = None, *, episodes: int | None = None, policy: str = "control"
+    ) -> dict[str, float]:
+        """The mean return by task, on the episodes that training evaluated on.
+
+        `task` is the name of one of the run's tasks, or the id of another with the same spaces.
+        """
+        if episodes is not None and episodes < 1:
+            raise InputError(f"episodes is {episodes}, but should be at least 1.")
+        snapshot = self._snapshot(policy)
+        plan = make_plan(read_config(self._directory.config))
+        tasks = list(plan.tasks[: len(self.tasks)])
+        if task is not None and task not in self.tasks:
+            if self._saved.task_input or not task.lower().startswith(("dmc/", "gym/")):
+                raise InputError(f"the policy knows no task {task}. {suggest(task, self.tasks)}")
+            tasks.append(find_task(TaskConfig.model_validate(task)))
+            check_same_spaces(tasks[-1].spec, tasks[0].spec)
+        settings, returns = plan.config.evaluation, {}
+        with contextlib.closing(Evaluator(tasks, plan.run.action_repeat, plan.run.seed)) as evaluator:
+            for index, name in enumerate(known.spec.name for known in tasks):
+                if task in (None, name):
+                    scores = evaluator.play(Trial(snapshot, index, episodes or settings.episodes, settings.max_length))
+                    assert scores is not None
+                    if not scores.episodes:
+                        raise RunError(f"every episode failed on {scores.failures[-1]}")
+                    returns[name] = fmean(result.total for result in scores.episodes.values())
+        return returns
+
+    @cached_property
+    def _saved(self) -> SavedPolicies:
+        paths = self._directory.read(self._directory.manifest)["module_paths"]
+        sys.path.extend(path for path in [str(Path.cwd()), *paths] if path not in sys.path)
+        return self._directory.load_policies(self._phase)
+
+    def _snapshot(self, policy: str) -> bytes:
+        if policy not in self._saved.policies:
+            raise InputError(f"{self.path} has no {policy} policy. {suggest(policy, self.policies)}")
+        return self._saved.policies[policy]
+
+    def _task(self, name: str | None) -> tuple[int, TaskSpec]:
+        saved = self._saved
+        if name is None and saved.task_input and len(saved.tasks) > 1:
+            raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
+        if name is not None and name not in self.tasks:
+            raise InputError(f"the policy knows no task {name}. {suggest(name, self.tasks)}")
+        index = saved.last_task if name is None else self.tasks.index(name)
+        return index, saved.tasks[index]

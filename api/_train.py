@@ -1,0 +1,75 @@
+"""`habitus.train`."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from habitus._run import Run
+from habitus.core.errors import InputError
+from habitus.orchestration import training
+from habitus.orchestration.config_files import Source, locate, presets, read_config
+from habitus.orchestration.plan import Plan, make_plan
+from habitus.orchestration.resuming import check_resumable
+from habitus.orchestration.run_directory import RunDirectory
+
+
+def train(
+    config: Source,
+    overrides: Sequence[str] = (),
+    *,
+    out: str | os.PathLike[str] | None = None,
+    address: str | None = None,
+    in_process: bool = False,
+    quiet: bool = False,
+) -> Run:
+    """Trains until the run is finished or stopped. If `out` holds a run already, that run goes on.
+
+    Args:
+        config: A preset's name, the path of a YAML file, or a mapping of the same keys.
+        overrides: Settings that replace the config's, each as `key.path=value`.
+        out: The run's directory. By default, `runs/` and the config's name.
+        address: The Ray cluster to train on. Without one, a private instance is started, unless this
+            program has called `ray.init` itself.
+        in_process: Run every role in this thread. The result is the same, bit for bit, each time.
+        quiet: Show no progress.
+
+    Raises:
+        InputError: The config, a task or the directory cannot be used. Nothing was started.
+        RunError: The run failed. It can be resumed from its last checkpoint.
+    """
+    began = time.monotonic()
+    plan, directory = prepare(config, overrides, out, address, in_process)
+    training.train(plan, directory, address, in_process, quiet, began)
+    return Run(directory)
+
+
+def prepare(
+    config: Source,
+    overrides: Sequence[str],
+    out: str | os.PathLike[str] | None,
+    address: str | None,
+    in_process: bool,
+) -> tuple[Plan, Path]:
+    """Checks all that can be checked without starting or writing anything."""
+    if in_process and address:
+        raise InputError("--in-process runs without Ray, so it takes no --address.")
+    path = None if isinstance(config, Mapping) else locate(config)
+    _search([Path.cwd(), *([path.parent] if path and path not in presets().values() else [])])
+    settings = read_config(config, [overrides] if isinstance(overrides, str) else overrides)
+    try:
+        plan = make_plan(settings)
+    except InputError as error:
+        raise InputError(f"{config if path else 'config'}: {error}") from error
+    directory = RunDirectory(Path("runs", path.stem if path else "experiment") if out is None else out)
+    if directory.manifest.exists():
+        check_resumable(plan.config, RunDirectory.open(directory.path))
+    if address is None:
+        training.check_machine(plan, in_process)
+    return plan, directory.path
+
+
+def _search(folders: Iterable[Path]) -> None:
+    """Lets a config name modules that lie beside it, or in the working directory."""
+    sys.path.extend(str(folder.absolute()) for folder in folders if str(folder.absolute()) not in sys.path)

@@ -1,0 +1,8 @@
+# Walker stands, walks, then runs, with all three networks.
+phases:
+  - {tasks: [dmc/walker-stand], steps: 60_000}
+  - {tasks: [dmc/walker-walk], steps: 120_000}
+  - {tasks: [dmc/walker-run], steps: 80_000}
+control: {kind: sac}
+default_policy: {kind: mdlc}
+representation: {kind: lambda_features}

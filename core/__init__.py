@@ -1,0 +1,1 @@
+"""What every role shares: specs, trajectories, the codec, the registry and errors."""

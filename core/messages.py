@@ -1,0 +1,53 @@
+"""How roles call one another, and the records that pass between actors, shards and the coordinator."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+Sizes = dict[str, dict[int, int]]
+"""The rows that one shard holds, by table and task index."""
+
+
+class Future(Protocol):
+    def result(self) -> Any:
+        """Waits for the value. Raises `PeerLostError` if whoever should give it is gone."""
+
+
+class Peer(Protocol):
+    """A role in this process or another. Calls from one caller run in order."""
+
+    def call(self, method: str, *arguments: Any) -> Future: ...
+
+
+@dataclass(frozen=True)
+class Grant:
+    """Leave to take the global steps [start, stop)."""
+
+    epoch: int
+    ticket: int
+    """Differs when the same steps are granted again."""
+    start: int
+    stop: int
+    floor: int = 0
+    """Every step below this one was accounted for when the grant was made."""
+
+
+@dataclass(frozen=True)
+class EpisodeResult:
+    task: int
+    total: float
+    """The undiscounted return."""
+    length: int
+    success: bool | None = None
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What an actor made of a grant. The shard keeps it, so that it outlives the actor."""
+
+    grant: Grant
+    steps: int
+    """How many steps were taken, from the start of the grant."""
+    transitions: int = 0
+    episodes: tuple[EpisodeResult, ...] = ()
+    failures: tuple[str, ...] = ()
+    """A message for each episode that was dropped."""

@@ -1,0 +1,52 @@
+"""Finds the class behind a kind's name. Classes are imported only when they are asked for."""
+
+import pkgutil
+from typing import TypeVar
+
+from habitus.core.errors import InputError, suggest
+
+T = TypeVar("T")
+
+_NONE = "habitus.learners.kinds:Nothing"
+_PATHS: dict[str, dict[str, str]] = {
+    "control": {"sac": "habitus.learners.control.sac:SacConfig"},
+    "default_policy": {"none": _NONE, "mdlc": "habitus.learners.defaults.mdlc:MdlcConfig"},
+    "representation": {
+        "none": _NONE,
+        "lambda_features": "habitus.learners.representations.lambda_features:LambdaFeaturesConfig",
+    },
+    "retention": {"none": _NONE},
+    # Stored policies name their class in this way, so that classes can move.
+    "network": {
+        "feedforward": "habitus.networks.policies:FeedForwardPolicy",
+        "feature_values": "habitus.networks.values:FeatureValues",
+    },
+}
+
+
+def names(role: str) -> list[str]:
+    """The built-in kinds of a role."""
+    return list(_PATHS[role])
+
+
+def name_of(role: str, cls: type) -> str:
+    """What `find` takes to give `cls`: its short name, or else its import path."""
+    path = f"{cls.__module__}:{cls.__qualname__}"
+    return next((name for name, known in _PATHS[role].items() if known == path), path)
+
+
+def find(role: str, kind: str, base: type[T]) -> type[T]:
+    """The subclass of `base` that `kind` names, by a short name in any letter case or as `module:Class`."""
+    path = _PATHS[role].get(kind.lower(), kind)
+    if ":" not in path:
+        raise InputError(
+            f"there is no {role} kind {kind}. {suggest(kind.lower(), _PATHS[role])} "
+            "A kind of your own is written module:Class."
+        )
+    try:
+        found = pkgutil.resolve_name(path)
+    except Exception as error:
+        raise InputError(f"{path} cannot be imported ({type(error).__name__}: {error}).") from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"{path} is not a subclass of {base.__name__}.")
+    return found

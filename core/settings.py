@@ -1,0 +1,42 @@
+"""The base class and number types of every config section and spec."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from habitus.core.errors import suggest
+
+
+class Settings(BaseModel):
+    """An immutable, validated record that refuses keys it does not know."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        for key in value if isinstance(value, dict) else ():
+            if key not in cls.model_fields:
+                context = {"key": str(key), "remedy": suggest(str(key), cls.model_fields)}
+                raise PydanticCustomError("unknown_key", "{key} is not a setting. {remedy}", context)
+        return value
+
+
+def _refuse_booleans(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+_Number = BeforeValidator(_refuse_booleans)
+
+Auto = Literal["auto"]
+Count = Annotated[int, Field(ge=1, lt=2**53), _Number]
+Natural = Annotated[int, Field(ge=0, lt=2**53), _Number]
+Positive = Annotated[float, Field(gt=0), _Number]
+NonNegative = Annotated[float, Field(ge=0), _Number]
+Share = Annotated[float, Field(ge=0, le=1), _Number]
+Widths = Annotated[tuple[Count, ...], Field(min_length=1)]

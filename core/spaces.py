@@ -1,0 +1,142 @@
+"""Observation and action spaces as plain records, so that learners and stored policies need no simulator."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from habitus.core.settings import Settings
+
+Arrays = dict[str, np.ndarray]
+
+OBSERVATION = "observation/"
+VECTOR = OBSERVATION + "vector"
+SYMBOLS = OBSERVATION + "symbols"
+
+
+def stack(rows: Sequence[Arrays]) -> Arrays:
+    """Records with the same keys, as one record of columns."""
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+class ArraySpec(Settings):
+    """The shape and dtype of one row of a column."""
+
+    shape: tuple[int, ...] = ()
+    dtype: str = "float32"
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+class Leaf(Settings):
+    """One array of a possibly nested observation."""
+
+    path: tuple[str | int, ...] = ()
+    kind: Literal["vector", "symbols", "image"] = "vector"
+    shape: tuple[int, ...] = ()
+    sizes: tuple[int, ...] = ()
+    """How many values each symbol takes."""
+    starts: tuple[int, ...] = ()
+    """The lowest value of each symbol."""
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.path)) or "observation"
+
+    @property
+    def width(self) -> int:
+        """How many network inputs it becomes: symbols are one-hot."""
+        return sum(self.sizes) if self.kind == "symbols" else math.prod(self.shape)
+
+    def pick(self, observation: Any) -> np.ndarray:
+        for key in self.path:
+            observation = observation[key]
+        array = np.asarray(observation)
+        if array.size != math.prod(self.shape):
+            raise ValueError(f"{self.name} has shape {array.shape}, but its space has {self.shape}")
+        return array
+
+
+class ObservationSpec(Settings):
+    """How an observation is stored: numbers in one column, symbols in another, each image in its own."""
+
+    leaves: tuple[Leaf, ...]
+
+    @cached_property
+    def vectors(self) -> list[Leaf]:
+        return [leaf for leaf in self.leaves if leaf.kind == "vector"]
+
+    @cached_property
+    def symbols(self) -> list[Leaf]:
+        return [leaf for leaf in self.leaves if leaf.kind == "symbols"]
+
+    @cached_property
+    def images(self) -> dict[str, Leaf]:
+        images = [leaf for leaf in self.leaves if leaf.kind == "image"]
+        return {f"{OBSERVATION}image{index}": leaf for index, leaf in enumerate(images)}
+
+    @cached_property
+    def symbol_sizes(self) -> list[int]:
+        return [size for leaf in self.symbols for size in leaf.sizes]
+
+    @cached_property
+    def vector_width(self) -> int:
+        return sum(leaf.width for leaf in self.vectors)
+
+    @cached_property
+    def width(self) -> int:
+        return sum(leaf.width for leaf in self.leaves)
+
+    @cached_property
+    def columns(self) -> dict[str, ArraySpec]:
+        columns = {name: ArraySpec(shape=leaf.shape, dtype="uint8") for name, leaf in self.images.items()}
+        if self.vectors:
+            columns[VECTOR] = ArraySpec(shape=(self.vector_width,))
+        if self.symbols:
+            columns[SYMBOLS] = ArraySpec(shape=(len(self.symbol_sizes),), dtype="int32")
+        return columns
+
+    def pack(self, observation: Any) -> Arrays:
+        """A copy of one raw observation, as a row of `columns`. ValueError if it does not fit the space."""
+        row = {name: leaf.pick(observation).astype(np.uint8).reshape(leaf.shape) for name, leaf in self.images.items()}
+        if self.vectors:
+            parts = [leaf.pick(observation) for leaf in self.vectors]
+            row[VECTOR] = np.concatenate(parts, axis=None).astype(np.float32)
+            if not np.isfinite(row[VECTOR]).all():
+                raise ValueError("the observation is not finite")
+        if self.symbols:
+            parts = [leaf.pick(observation).ravel() - leaf.starts for leaf in self.symbols]
+            row[SYMBOLS] = np.concatenate(parts).astype(np.int32)
+            if ((row[SYMBOLS] < 0) | (row[SYMBOLS] >= self.symbol_sizes)).any():
+                raise ValueError("a discrete observation is outside its space")
+        return row
+
+
+class ActionSpec(Settings):
+    """A task's actions. Policies choose an index from 0, or numbers in [-1, 1]; `unpack` translates."""
+
+    choices: int = 0
+    """How many discrete actions there are; 0 if they are continuous."""
+    start: int = 0
+    shape: tuple[int, ...] = ()
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return self.choices or len(self.low)
+
+    @property
+    def column(self) -> ArraySpec:
+        return ArraySpec(dtype="int64") if self.choices else ArraySpec(shape=(self.width,))
+
+    def unpack(self, action: np.ndarray) -> Any:
+        """The action that the environment takes for a policy's `action`."""
+        if self.choices:
+            return int(action) + self.start
+        low, high = np.array(self.low, np.float32), np.array(self.high, np.float32)
+        return np.minimum(low + (action + 1) * ((high - low) / 2), high).reshape(self.shape)

@@ -1,0 +1,1 @@
+"""The update step, and the kinds that take part in it."""

@@ -1,0 +1,1 @@
+"""How the current task is learned."""

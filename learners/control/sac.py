@@ -1,0 +1,150 @@
+"""Soft actor-critic (Haarnoja et al., 2018), with a temperature for each task (Yu et al., 2019)."""
+
+import copy
+import math
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from habitus.core.errors import InputError
+from habitus.core.settings import Auto, Count, Natural, Positive, Share, Widths
+from habitus.core.specs import EXPERIENCE, Pacing, PhaseSpec, RunSpec
+from habitus.learners.batches import Batch, Request
+from habitus.learners.kinds import ControlKind
+from habitus.learners.optimiser import Optimiser, track
+from habitus.learners.parts import Context, Control, Metrics, Moment, Needs, Step
+from habitus.networks.distributions import Distribution, action_vector
+from habitus.networks.encoder import InputSpec
+from habitus.networks.policies import ActingPolicy, FeedForwardPolicy, PolicySpec
+from habitus.networks.values import ActionValues
+from habitus.replay.views import Transitions
+
+
+class SacConfig(ControlKind):
+    """Soft actor-critic, for continuous or discrete actions."""
+
+    hidden: Widths = (128, 128)
+    """The layers of the policy and of each critic."""
+    learning_rate: Positive = 1e-3
+    n_step: Count = 3
+    """How many rewards are summed before the critic's estimate takes over."""
+    polyak: Annotated[Share, Field(gt=0)] = 0.01
+    """How far the target critics move at each update."""
+    layer_norm: bool = True
+    """In the critics."""
+    twin_critics: Literal["mean", "min"] = "mean"
+    """How the two critics' values are combined."""
+    temperature: Positive = 0.1
+    """Where each task's temperature starts."""
+    entropy_target: Auto | float = "auto"
+    """For each dimension of a continuous action (auto: -0.5), or as a share of the most that a discrete one
+    can have (auto: 0.3)."""
+    log_std: tuple[Annotated[float, Field(lt=0)], Positive] = (-5.0, 2.0)
+    """The limits of the policy's log standard deviation."""
+    warmup_steps: Auto | Natural = "auto"
+    """Steps of each phase before its first update. auto: 4,000, or a fifth of the phase if that is less."""
+    updates_per_step: Auto | Positive | None = "auto"
+    """auto: one update for every 4 actions. null: actors and learners each go as fast as they can."""
+    max_lag: Auto | Natural = "auto"
+    """How many steps actors may run ahead of that ratio. auto: two unrolls of every active environment."""
+
+    def check(self, run: RunSpec, control: ControlKind) -> None:
+        shortest = min(phase.steps for phase in run.phases)
+        if self.warmup_steps != "auto" and self.warmup_steps >= shortest:
+            raise InputError(
+                f"warmup_steps is {self.warmup_steps:,}, so a phase of {shortest:,} steps would learn nothing. "
+                "Lower it, or set it to auto."
+            )
+
+    def pacing(self, run: RunSpec, phase: PhaseSpec) -> Pacing:
+        ratio = self.updates_per_step
+        return Pacing(
+            warmup_steps=min(4000, phase.steps // 5) if self.warmup_steps == "auto" else self.warmup_steps,
+            updates_per_step=0.25 / run.action_repeat if ratio == "auto" else ratio,
+            max_lag=None if self.max_lag == "auto" else self.max_lag,
+        )
+
+    def policy_spec(self, run: RunSpec) -> PolicySpec:
+        return PolicySpec(inputs=InputSpec.of(run), action=run.action, hidden=self.hidden, log_std=self.log_std)
+
+    def build(self, context: Context) -> "Sac":
+        return Sac(self, context)
+
+
+def soft_target(reward: Tensor, discount: Tensor, value: Tensor, log_prob: Tensor, temperature: Tensor) -> Tensor:
+    """The critic's target, from the value and log probability of the next action. All are [batch]."""
+    return reward + discount * (value - temperature * log_prob)
+
+
+class Sac(Control):
+    def __init__(self, config: SacConfig, context: Context) -> None:
+        super().__init__()
+        run = context.run
+        self._config, self._action = config, run.action
+        self._task_names = [task.name for task in run.tasks]
+        self._tasks: list[int] = []
+        self.policy = FeedForwardPolicy(config.policy_spec(run), context.encoder)
+        self.critics = ActionValues(
+            context.encoder.spec.width, run.action, config.hidden, members=2, layer_norm=config.layer_norm
+        )
+        self.targets = copy.deepcopy(self.critics).requires_grad_(False)
+        self.log_temperature = nn.Parameter(torch.full((len(run.tasks),), math.log(config.temperature)))
+        rate = config.learning_rate
+        self.critic_optimiser = Optimiser(context.group, (self.critics.parameters(), rate))
+        self.actor_optimiser = Optimiser(context.group, ([*self.policy.parameters(), self.log_temperature], rate))
+        auto, unit = (0.3, math.log(run.action.choices)) if run.action.choices else (-0.5, run.action.width)
+        self._entropy_target = unit * (auto if config.entropy_target == "auto" else config.entropy_target)
+
+    def needs(self, moment: Moment) -> Needs:
+        config = self._config
+        self._tasks = list(moment.phase.weights)
+        shape = (config.batch_size, self._action.width)
+        return Needs(
+            {"transitions": Request(EXPERIENCE, Transitions(config.n_step, config.discount), config.batch_size)},
+            {"action": shape, "next_action": shape},
+        )
+
+    def update(self, step: Step) -> None:
+        batch = step.batches["transitions"]
+        temperature = self.log_temperature[batch.task].exp()
+        self._update_critics(step, batch, temperature.detach())
+        self._update_actor(step, batch, temperature)
+        track(self.targets, self.critics, self._config.polyak)
+
+    def distribution(self, inputs: Tensor) -> Distribution:
+        return self.policy.distribution(inputs)
+
+    def policies(self) -> dict[str, ActingPolicy]:
+        return {"control": self.policy}
+
+    def measure(self) -> Metrics:
+        temperatures = self.log_temperature.exp().tolist()
+        return {f"temperature/{self._task_names[task]}": temperatures[task] for task in self._tasks}
+
+    def _update_critics(self, step: Step, batch: Batch, temperature: Tensor) -> None:
+        with torch.no_grad():
+            action, log_prob = self.distribution(batch.next_inputs).probe(step.noise["next_action"])
+            value = self._combine(self.targets(batch.next_inputs, action))
+            target = soft_target(batch["reward"], batch["discount"], value, log_prob, temperature)
+        values = self.critics(batch.inputs, action_vector(self._action, batch["action"])).squeeze(-1)
+        loss = functional.mse_loss(values, target.expand_as(values))
+        self.critic_optimiser.minimise(loss)
+        step.log("critic_loss", loss)
+        step.log("value", target)
+
+    def _update_actor(self, step: Step, batch: Batch, temperature: Tensor) -> None:
+        policy = self.distribution(batch.inputs)
+        action, log_prob = policy.probe(step.noise["action"])
+        value = self._combine(self.critics(batch.inputs, action))
+        loss = (temperature.detach() * log_prob - value).mean()
+        entropy = -log_prob.detach()
+        temperature_loss = (temperature * (entropy - self._entropy_target)).mean()
+        self.actor_optimiser.minimise(sum(step.policy_terms(batch, policy), loss + temperature_loss))
+        step.log("actor_loss", loss)
+        step.log("entropy", entropy)
+
+    def _combine(self, values: Tensor) -> Tensor:
+        return (values.mean(0) if self._config.twin_critics == "mean" else values.amin(0)).squeeze(-1)

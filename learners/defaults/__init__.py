@@ -1,0 +1,1 @@
+"""What behaviour carries over from task to task."""

@@ -1,0 +1,52 @@
+"""How the control is drawn towards a default policy."""
+
+import math
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from habitus.core.settings import Positive, Settings, Share
+from habitus.learners.group import Group
+from habitus.learners.optimiser import Optimiser
+from habitus.learners.parts import Step
+from habitus.networks.distributions import Distribution
+
+
+class PenaltyConfig(Settings):
+    rule: Literal["fading", "fixed", "learned"] = "fading"
+    """fading: log(1 + KL) in each state, with a weight that falls to 0. fixed: the KL, with a constant weight.
+    learned: the KL, with the weight that holds its mean to `target`."""
+    direction: Literal["forward", "reverse"] = "forward"
+    """forward: KL(default ‖ control). reverse: KL(control ‖ default)."""
+    weight: Positive = 0.3
+    """The weight at the start of each phase."""
+    fade: Annotated[Share, Field(gt=0)] = 0.5
+    """The share of the phase after which a fading weight is 0."""
+    target: Positive = 0.2
+    """The mean KL that a learned weight allows."""
+
+
+class Penalty(nn.Module):
+    def __init__(self, config: PenaltyConfig, group: Group, learning_rate: float) -> None:
+        super().__init__()
+        self._config = config
+        self.log_weight = nn.Parameter(torch.tensor(math.log(config.weight)))
+        self.optimiser = Optimiser(group, ([self.log_weight], learning_rate))
+
+    def forward(self, step: Step, control: Distribution, default: Distribution) -> Tensor:
+        """The term for the control's loss. A learned weight takes one step too."""
+        config = self._config
+        kl = default.kl(control) if config.direction == "forward" else control.kl(default)
+        weight = self.log_weight.detach().exp()
+        step.log("kl", kl)
+        if config.rule == "fading":
+            weight = weight * (1 - step.progress / config.fade).clamp(min=0)
+            # The pull is weakest where the two disagree most, which is where the default is likely wrong.
+            kl = kl.log1p()
+        elif config.rule == "learned":
+            # Dual ascent (Abdolmaleki et al., 2018): the weight grows while the KL is above its target.
+            self.optimiser.minimise(self.log_weight.exp() * (config.target - kl.detach().mean()))
+        step.log("kl_weight", weight)
+        return weight * kl.mean()

@@ -1,0 +1,85 @@
+"""Draws blocks of batches from all shards, one block ahead of need."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from habitus.core.messages import Future, Peer, Sizes
+from habitus.core.spaces import Arrays
+from habitus.learners.batches import Request
+from habitus.replay.shard import Draw
+
+
+@dataclass(frozen=True)
+class Shards:
+    """The shards that are up, and what each held when it last said."""
+
+    peers: Sequence[Peer]
+    sizes: Sequence[Sizes]
+
+    def counts(self, table: str) -> Counter[int]:
+        return sum((Counter(sizes[table]) for sizes in self.sizes), Counter())
+
+    def rows(self) -> dict[str, int]:
+        return {table: self.counts(table).total() for table in self.sizes[0]}
+
+
+@dataclass(frozen=True)
+class _Fetch:
+    requests: Sequence[Request]
+    batches: int
+    replies: list[tuple[Future, list[int]]]
+    """For each shard that was asked: its answer, and which requests that covers."""
+
+
+class Feeder:
+    def __init__(self, learners: int, seed: int) -> None:
+        self._learners = learners
+        self._rng = np.random.default_rng(seed)
+        self._ahead: _Fetch | None = None
+
+    def take(self, shards: Shards, requests: Sequence[Request], batches: int, ahead: bool) -> list[Arrays]:
+        """For each request, columns of shape [batches, this learner's share of the size, ...]."""
+        fetch, self._ahead = self._ahead, None
+        if fetch is None or fetch.requests != requests or fetch.batches < batches:
+            fetch = self._ask(shards, requests, batches)
+        parts: list[list[Arrays]] = [[] for _ in requests]
+        for reply, covered in fetch.replies:
+            for index, part in zip(covered, reply.result(), strict=True):
+                parts[index].append(part)
+        if ahead:
+            self._ahead = self._ask(shards, requests, fetch.batches)
+        return [self._mix(part, request, batches) for part, request in zip(parts, requests, strict=True)]
+
+    def drop(self) -> None:
+        """Forgets what was fetched ahead."""
+        self._ahead = None
+
+    def _ask(self, shards: Shards, requests: Sequence[Request], batches: int) -> _Fetch:
+        draws: list[dict[int, Draw]] = [{} for _ in shards.peers]
+        for index, request in enumerate(requests):
+            weights = {
+                task: 1 / rows if request.balanced else 1.0
+                for task, rows in shards.counts(request.table).items()
+                if request.tasks is None or task in request.tasks
+            }
+            held = [sizes[request.table] for sizes in shards.sizes]
+            mass = np.array([sum(rows * weights.get(task, 0) for task, rows in h.items()) for h in held])
+            counts = self._rng.multinomial(batches * self._share(request), mass / mass.sum())
+            uniform = not request.balanced and request.tasks is None
+            for shard in np.flatnonzero(counts):
+                draws[shard][index] = Draw(
+                    request.table, request.view, int(counts[shard]), None if uniform else weights
+                )
+        asked = [(peer, wanted) for peer, wanted in zip(shards.peers, draws, strict=True) if wanted]
+        return _Fetch(requests, batches, [(peer.call("sample", [*w.values()]), [*w]) for peer, w in asked])
+
+    def _mix(self, parts: list[Arrays], request: Request, batches: int) -> Arrays:
+        total = sum(len(part["task"]) for part in parts)
+        order = self._rng.permutation(total)[: batches * self._share(request)].reshape(batches, -1)
+        return {name: np.concatenate([part[name] for part in parts]).take(order, axis=0) for name in parts[0]}
+
+    def _share(self, request: Request) -> int:
+        return -(-request.size // self._learners)

@@ -1,0 +1,67 @@
+"""The config side of a kind: what it asks of the run, and how its part of the learner is built."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from habitus.core.settings import Count, Settings, Share
+from habitus.core.spaces import ArraySpec
+from habitus.core.specs import Feed, Pacing, PhaseSpec, RunSpec, TableSpec
+from habitus.networks.policies import PolicySpec
+
+if TYPE_CHECKING:
+    from habitus.learners.parts import Context, Control, Part
+
+
+class Kind(Settings):
+    """The settings of one method. A subclass adds its own as fields."""
+
+    kind: str
+    """A name from `habitus list`, or `module:Class`."""
+
+    def check(self, run: RunSpec, control: "ControlKind") -> None:
+        """Raises `InputError`, with the reason, if this kind makes no sense in this run."""
+
+    def tables(self, run: RunSpec) -> list[TableSpec]:
+        """The replay tables that it needs beside the control's."""
+        return []
+
+    def feeds(self, run: RunSpec, phase: PhaseSpec) -> list[Feed]:
+        """What actors write to those tables in a phase."""
+        return []
+
+    @abstractmethod
+    def build(self, context: "Context") -> "Part | None": ...
+
+
+class Nothing(Kind):
+    """Leaves the role empty."""
+
+    def build(self, context: "Context") -> None:
+        return None
+
+
+class ControlKind(Kind):
+    """A way to learn the current task from the `experience` table."""
+
+    discount: Annotated[Share, Field(lt=1)] = 0.99
+    """For each action, however often it is repeated."""
+    batch_size: Count = 128
+    """Over all learners."""
+    reset: bool = True
+    """Whether each phase starts with a new control."""
+
+    @abstractmethod
+    def pacing(self, run: RunSpec, phase: PhaseSpec) -> Pacing: ...
+
+    @abstractmethod
+    def build(self, context: "Context") -> "Control": ...
+
+    def extras(self, run: RunSpec) -> dict[str, ArraySpec]:
+        """The extras of its acting policy that are stored with each step."""
+        return {}
+
+    def policy_spec(self, run: RunSpec) -> PolicySpec | None:
+        """The shape of its policy, if kinds in other roles can copy and query it."""
+        return None

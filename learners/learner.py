@@ -1,0 +1,174 @@
+"""The learner role: feeds the agent from the shards, and answers the coordinator."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from habitus.core import codec
+from habitus.core.errors import PeerLostError, RunError
+from habitus.core.messages import Sizes
+from habitus.core.seeds import derive_seed
+from habitus.core.specs import PhaseSpec, RunSpec
+from habitus.core.trajectories import HEADER, Trajectories
+from habitus.learners.agent import Agent, Block, Broadcast
+from habitus.learners.batches import Batch, Request
+from habitus.learners.feeder import Feeder, Shards
+from habitus.learners.group import Group
+from habitus.learners.kinds import Kind
+from habitus.learners.parts import Metrics, Moment, Needs, Part
+from habitus.learners.state import export_state, import_state
+from habitus.networks.distributions import Distribution
+from habitus.networks.threads import threads
+
+_MOST_SKIPPED_IN_A_ROW = 200
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One learner's place in its group."""
+
+    rank: int = 0
+    size: int = 1
+    device: str = "cpu"
+    threads: int = 1
+    block: int = 32
+    """The most updates in one call."""
+    epoch: int = 0
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What came of one call."""
+
+    updates: int = 0
+    metrics: Metrics = field(default_factory=dict)
+    skipped: dict[str, int] = field(default_factory=dict)
+    """By role, updates whose gradient was not finite."""
+    broadcast: Broadcast | None = None
+    """From rank 0, when the weights have changed."""
+    seconds: float = 0.0
+
+
+class Learner:
+    def __init__(self, run: RunSpec, kinds: Mapping[str, Kind], seat: Seat) -> None:
+        self._seat = seat
+        self.group = Group(seat.rank, seat.size, seat.device)
+        self.agent = Agent(run, kinds, self.group)
+        self._feeder = Feeder(seat.size, derive_seed(run.seed, "feeder", seat.epoch, seat.rank))
+        self._closing: Iterator[Metrics] | None = None
+        self._skipped_in_a_row: Counter[str] = Counter()
+
+    def listen(self, address: str) -> tuple[str, int]:
+        return self.group.listen(address)
+
+    def join(self, address: str, meeting_point: tuple[str, int], timeout: float) -> None:
+        self.group.join(address, meeting_point, timeout)
+
+    def update(self, phase: PhaseSpec, progress: float, shards: Shards, updates: int) -> Progress:
+        """Runs a block of updates, or none if a shard is lost before every learner has its batches."""
+        began = time.monotonic()
+        moment = Moment(phase, progress, shards.rows())
+        needs = {role: part.needs(moment) for role, part in self.agent.parts.items()}
+        try:
+            block = self.fetch(shards, needs, updates)
+        except PeerLostError:
+            block = None
+        if not self.group.all(block is not None) or block is None:
+            return Progress()
+        with threads(self._seat.threads):
+            metrics = self.agent.learn(moment, needs, block, updates)
+        return Progress(updates, metrics, self._skipped(updates), self.broadcast(), time.monotonic() - began)
+
+    def consolidate(self, phase: PhaseSpec, shards: Shards) -> Progress | None:
+        """Does the next piece of the work that ends a phase. None when there is no more."""
+        if self._closing is None:
+            self._feeder.drop()
+            boundary = _Boundary(self, phase, shards, self._seat.block)
+            self._closing = (done for part in self.agent.parts.values() for done in part.end_phase(boundary))
+        with threads(self._seat.threads):
+            metrics = next(self._closing, None)
+        if metrics is None:
+            self._closing = None
+            return None
+        return Progress(metrics=metrics, skipped=self._skipped(self._seat.block))
+
+    def start_phase(self, phase: PhaseSpec) -> None:
+        self._feeder.drop()
+        self.agent.start_phase(phase)
+
+    def broadcast(self) -> Broadcast | None:
+        return self.agent.broadcast() if self._seat.rank == 0 else None
+
+    def save(self) -> bytes:
+        return codec.encode(export_state(self.agent))
+
+    def load(self, state: bytes) -> None:
+        import_state(self.agent, codec.decode(state))
+
+    def fetch(self, shards: Shards, needs: Mapping[str, Needs], updates: int, ahead: bool = True) -> Block:
+        wanted = [(role, name) for role in needs for name in needs[role].batches]
+        requests = [needs[role].batches[name] for role, name in wanted]
+        block: dict[str, dict[str, dict[str, Tensor]]] = {role: {} for role in needs}
+        for (role, name), arrays in zip(wanted, self._feeder.take(shards, requests, updates, ahead), strict=True):
+            block[role][name] = {key: torch.from_numpy(a).to(self.group.device) for key, a in arrays.items()}
+        return block
+
+    def _skipped(self, updates: int) -> dict[str, int]:
+        skipped = self.agent.take_skipped()
+        stuck = [role for role, count in skipped.items() if count >= updates]
+        self._skipped_in_a_row = Counter({role: self._skipped_in_a_row[role] + updates for role in stuck})
+        for role, count in self._skipped_in_a_row.items():
+            if count >= _MOST_SKIPPED_IN_A_ROW:
+                raise RunError(
+                    f"the loss of {role} was not finite in {count} updates in a row; none was applied. "
+                    f"Scale the rewards down, or lower {role}.learning_rate."
+                )
+        return skipped
+
+
+class _Boundary:
+    """The learner's side of `parts.Boundary`."""
+
+    def __init__(self, learner: Learner, phase: PhaseSpec, shards: Shards, block: int) -> None:
+        self._learner, self._phase, self._shards, self._block = learner, phase, shards, block
+        self._agent = learner.agent
+        self._writes = learner.group.rank
+
+    @property
+    def moment(self) -> Moment:
+        return Moment(self._phase, 1.0, self._shards.rows())
+
+    def policy(self, inputs: Tensor) -> Distribution:
+        return self._agent.control.distribution(inputs)
+
+    def holds(self, table: str, tasks: Iterable[int]) -> bool:
+        return not self._shards.counts(table).keys().isdisjoint(tasks)
+
+    def sample(self, request: Request) -> Batch:
+        block = self._learner.fetch(self._shards, {"": Needs({"": request})}, 1, ahead=False)
+        return Batch.encode(block[""][""], self._agent.encoder).unstack()[0]
+
+    def write(self, table: str, task: Tensor, columns: Mapping[str, Tensor]) -> None:
+        known = {"length": 1, "task": task.numpy(force=True), "phase": self._phase.index}
+        header = {name: np.full(len(task), known.get(name, 0), dtype) for name, dtype in HEADER.items()}
+        rows = Trajectories({name: column.numpy(force=True) for name, column in columns.items()}, {}, header)
+        peers = self._shards.peers
+        self._writes += 1
+        peers[self._writes % len(peers)].call("write", {table: rows.encode()}).result()
+        # Every learner must see the same sizes: all write before any looks, and all look before any goes on.
+        self._learner.group.all(True)
+        sizes: list[Sizes] = [reply.result() for reply in [peer.call("sizes") for peer in peers]]
+        self._learner.group.all(True)
+        self._shards = Shards(peers, sizes)
+
+    def train(self, part: Part, needs: Needs, updates: int) -> Iterator[Metrics]:
+        alone = {role: needs for role, known in self._agent.parts.items() if known is part}
+        for done in range(0, updates, self._block):
+            count = min(self._block, updates - done)
+            block = self._learner.fetch(self._shards, alone, count)
+            yield self._agent.learn(replace(self.moment, progress=done / updates), alone, block, count)

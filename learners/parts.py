@@ -1,0 +1,132 @@
+"""The learner side of a kind, and what the learner hands it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from torch import Tensor, nn
+
+from habitus.core.specs import PhaseSpec, RunSpec
+from habitus.learners.batches import Batch, Request
+from habitus.learners.group import Group
+from habitus.learners.kinds import ControlKind
+from habitus.networks.distributions import Distribution
+from habitus.networks.encoder import Encoder
+from habitus.networks.policies import ActingPolicy
+from habitus.networks.values import ValueEstimator
+
+Metrics = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a part is built with."""
+
+    run: RunSpec
+    control: ControlKind
+    encoder: Encoder
+    """Shared by all parts, so that an input means the same to each."""
+    group: Group
+
+
+@dataclass(frozen=True)
+class Moment:
+    """Where the run is when a block of updates begins. It is the same on every learner."""
+
+    phase: PhaseSpec
+    progress: float
+    """The share of the phase's steps that are stored."""
+    rows: Mapping[str, int]
+    """The size of each table."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a part wants for each update of a block."""
+
+    batches: Mapping[str, Request] = field(default_factory=dict)
+    noise: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """Shapes of standard normal noise: rows over all learners, and width."""
+
+
+@dataclass
+class Step:
+    """One part's view of one update."""
+
+    phase: PhaseSpec
+    progress: Tensor
+    batches: Mapping[str, Batch]
+    noise: Mapping[str, Tensor]
+    policy: Callable[[Tensor], Distribution]
+    """The control's policy, as a function of encoded inputs."""
+    policy_terms: Callable[[Batch, Distribution], list[Tensor]]
+    """What the other parts add to the control's policy loss."""
+    log: Callable[[str, Tensor], None]
+
+
+class Boundary(Protocol):
+    """What a part can do at the end of a phase, while the actors stand still."""
+
+    @property
+    def moment(self) -> Moment: ...
+
+    def policy(self, inputs: Tensor) -> Distribution: ...
+
+    def holds(self, table: str, tasks: Iterable[int]) -> bool:
+        """Whether the table has a row of any of these tasks."""
+
+    def sample(self, request: Request) -> Batch: ...
+
+    def write(self, table: str, task: Tensor, columns: Mapping[str, Tensor]) -> None:
+        """Adds single rows to a table that keeps no successors."""
+
+    def train(self, part: "Part", needs: Needs, updates: int) -> Iterator[Metrics]:
+        """Runs `part.update` alone, in blocks, with a `progress` that goes from 0 to 1."""
+
+
+class Part(nn.Module):
+    """A kind's networks and rules. Checkpoints hold its `state_dict`, which includes its `Optimiser`s."""
+
+    def start_phase(self, phase: PhaseSpec) -> None:
+        """Called between phases, with torch's generator seeded alike on every learner."""
+
+    def needs(self, moment: Moment) -> Needs:
+        return Needs()
+
+    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Metrics:
+        """Sees all of a block's batches, stacked on a leading axis, before the updates."""
+        return {}
+
+    def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
+        """A term for the loss of the control, whose policy on `batch` is `policy`."""
+        return None
+
+    def update(self, step: Step) -> None:
+        """One update. The control's comes first."""
+
+    def end_phase(self, boundary: Boundary) -> Iterator[Metrics]:
+        """Consolidates the phase. It yields every second or so, to show that it is alive."""
+        yield from ()
+
+    def measure(self) -> Metrics:
+        """Figures that are taken once a block."""
+        return {}
+
+    def policies(self) -> dict[str, ActingPolicy]:
+        """What it can act with, by the name under which each is evaluated and saved."""
+        return {}
+
+    def warmup_policy(self) -> str | None:
+        """Which of its policies acts in place of the control during a warm-up."""
+        return None
+
+    def estimators(self) -> dict[str, ValueEstimator]:
+        return {}
+
+
+class Control(Part):
+    """The part whose `policies` include `control`, which the actors run."""
+
+    def distribution(self, inputs: Tensor) -> Distribution:
+        """Needed only of a kind that gives a `policy_spec`."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""What knowledge of the dynamics carries over from task to task."""

@@ -1,0 +1,81 @@
+"""Action distributions. Each is a view of one tensor of parameters, which replay can store as it is."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from habitus.core.spaces import ActionSpec, ArraySpec
+
+
+@dataclass(frozen=True)
+class SquashedGaussian:
+    """tanh of a diagonal Gaussian (Haarnoja et al., 2018). `parameters` is [..., mean | log std]."""
+
+    parameters: Tensor
+
+    def probe(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """An action to value, differentiably, and its log density. `noise` is standard normal."""
+        mean, log_std = self.parameters.chunk(2, dim=-1)
+        raw = torch.addcmul(mean, log_std.exp(), noise)
+        # log(1 - tanh² x) = 2 (log 2 - x - softplus(-2x)), which stays finite where tanh saturates.
+        density = 2 * (raw + functional.softplus(-2 * raw)) - log_std - 0.5 * noise.square()
+        return raw.tanh(), density.sum(-1) - noise.shape[-1] * math.log(4 * math.sqrt(2 * math.pi))
+
+    def act(self, generator: torch.Generator | None) -> Tensor:
+        """A sample, or without a generator the squashed mean."""
+        mean, log_std = self.parameters.chunk(2, dim=-1)
+        if generator is None:
+            return mean.tanh()
+        return torch.addcmul(mean, log_std.exp(), torch.randn(mean.shape, generator=generator)).tanh()
+
+    def kl(self, other: "Distribution") -> Tensor:
+        """KL(self ‖ other), which tanh leaves unchanged."""
+        mean, log_std = self.parameters.chunk(2, dim=-1)
+        other_mean, other_log_std = other.parameters.chunk(2, dim=-1)
+        log_ratio = log_std - other_log_std
+        shift = (mean - other_mean) * (-other_log_std).exp()
+        return (0.5 * ((2 * log_ratio).expm1() + shift.square()) - log_ratio).sum(-1)
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """`parameters` is [..., choices] of log probabilities."""
+
+    parameters: Tensor
+
+    def probe(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean one-hot action and the mean log probability.
+
+        Action values are linear in a one-hot action, so the expectation is exact and needs no noise.
+        """
+        chances = self.parameters.exp()
+        return chances, (chances * self.parameters).sum(-1)
+
+    def act(self, generator: torch.Generator | None) -> Tensor:
+        """A sample, or without a generator the likeliest action."""
+        if generator is None:
+            return self.parameters.argmax(-1)
+        return torch.multinomial(self.parameters.exp(), 1, generator=generator).squeeze(-1)
+
+    def kl(self, other: "Distribution") -> Tensor:
+        """KL(self ‖ other)."""
+        return (self.parameters.exp() * (self.parameters - other.parameters)).sum(-1)
+
+
+Distribution = SquashedGaussian | Categorical
+
+
+def distribution_over(action: ActionSpec, parameters: Tensor) -> Distribution:
+    return Categorical(parameters) if action.choices else SquashedGaussian(parameters)
+
+
+def parameters_column(action: ActionSpec) -> ArraySpec:
+    return ArraySpec(shape=(action.choices or 2 * action.width,))
+
+
+def action_vector(action: ActionSpec, stored: Tensor) -> Tensor:
+    """A stored action in the form that `probe` gives: one-hot if it is discrete."""
+    return functional.one_hot(stored, action.choices).float() if action.choices else stored

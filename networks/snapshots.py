@@ -1,0 +1,53 @@
+"""Networks that can be sent to actors, or stored, and built again from the bytes alone."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from habitus.core import codec, registry
+from habitus.core.settings import Settings
+
+
+class Portable(nn.Module):
+    """A network whose constructor needs only its `spec`, and whose state is all tensors."""
+
+    spec_type: ClassVar[type[Settings]]
+
+    def __init__(self, spec: Any) -> None:
+        super().__init__()
+        self.spec = spec
+
+
+N = TypeVar("N", bound=Portable)
+
+
+def freeze(network: Portable) -> bytes:
+    """A snapshot: the network's class, spec and weights, with its normaliser."""
+    return codec.encode(
+        {
+            "kind": registry.name_of("network", type(network)),
+            "spec": network.spec.model_dump_json(),
+            "weights": {name: tensor.numpy(force=True) for name, tensor in network.state_dict().items()},
+        }
+    )
+
+
+def thaw(snapshot: bytes, base: type[N], reuse: N | None = None) -> N:
+    """The network of a snapshot, on the CPU. It is loaded into `reuse` if that has the same shape."""
+    stored = codec.decode(snapshot)
+    cls = registry.find("network", stored["kind"], base)
+    spec = cls.spec_type.model_validate_json(stored["spec"])
+    network = reuse
+    if network is None or type(network) is not cls or network.spec != spec:
+        with torch.random.fork_rng(devices=[]):
+            network = cls(spec).requires_grad_(False)
+    network.load_state_dict({name: torch.tensor(array) for name, array in stored["weights"].items()})
+    return network
+
+
+def tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    """The same memory, as tensors."""
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}

@@ -1,0 +1,1 @@
+"""The coordinator, the runtimes that host its roles, and the run directory."""

@@ -1,0 +1,143 @@
+"""An experiment's settings."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+
+from habitus.core import registry
+from habitus.core.errors import InputError
+from habitus.core.settings import Auto, Count, Natural, NonNegative, Positive, Settings
+from habitus.learners.kinds import ControlKind, Kind
+from habitus.tasks.config import TaskConfig
+
+ROLES = {"control": "sac", "default_policy": "none", "representation": "none", "retention": "none"}
+"""The sections that name a kind, each with the kind that it has if none is named."""
+
+_Few = Annotated[Count, Field(le=10_000)]
+
+
+class PhaseConfig(Settings):
+    tasks: Annotated[tuple[TaskConfig, ...], Field(min_length=1)]
+    """One task, a list of them, or a mapping from id to weight."""
+    steps: Count
+    """Simulator steps, over all actors."""
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _as_list(cls, tasks: Any) -> Any:
+        if isinstance(tasks, dict) and all("/" in str(key) for key in tasks):
+            return [{"id": task, "weight": weight} for task, weight in tasks.items()]
+        return [tasks] if isinstance(tasks, str | dict) else tasks
+
+
+class _RoleConfig(Settings):
+    resources: dict[str, Positive] = {}
+    """Custom Ray resources that each one takes, which keep it to the nodes that have them."""
+    timeout_seconds: Positive = 60.0
+    """How long one may be silent in a call before it is taken for hung, and replaced."""
+
+
+class ActorsConfig(_RoleConfig):
+    count: Auto | _Few = 1
+    """auto: as many as the learners can keep up with, from `min` to `max`."""
+    min: _Few = 1
+    max: _Few = 32
+    envs: _Few = 8
+    """The most environments that one actor steps together."""
+    unroll: _Few = 32
+    """Actions in each environment between deliveries."""
+    cpus: Auto | Positive = "auto"
+    """What each one reserves. auto: 1 on a cluster, and 0.25 on a machine of the run's own."""
+
+    @model_validator(mode="after")
+    def _bounds_in_order(self) -> Self:
+        if self.min > self.max:
+            raise ValueError(f"min is {self.min}, which is above max, {self.max}")
+        return self
+
+
+class ReplayConfig(_RoleConfig):
+    shards: _Few = 2
+    capacity: Count = 1_000_000
+    """Transitions of the control's table, over all shards. A transition is one action, however often repeated."""
+    across_phases: bool = False
+    """Whether the control keeps, and goes on sampling, the experience of earlier phases."""
+    timeout_seconds: Positive = 30.0
+    """How long one may be silent in a call before it is taken for hung, and replaced."""
+
+
+class LearnersConfig(_RoleConfig):
+    count: _Few = 1
+    """Each takes an equal share of every batch."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """auto: cuda if there is a GPU for each learner."""
+    threads: _Few = 1
+    """CPU threads of each."""
+
+
+class EvaluationConfig(Settings):
+    every: Count | None = 10_000
+    """Steps between evaluations. null: only at the start, and at the end of each phase."""
+    episodes: _Few = 4
+    """For each task and policy."""
+    max_length: Count = 100_000
+    """Steps after which an episode is cut off, if the task has not ended it."""
+
+
+class CheckpointConfig(Settings):
+    every_seconds: Positive = 120.0
+    """There is also one at the end of each phase, and when the run is stopped."""
+
+
+class ClusterConfig(Settings):
+    wait_seconds: NonNegative = 900.0
+    """How long to wait for a node that a learner, a shard or the first actor needs, if one may yet come."""
+
+
+class Config(Settings):
+    seed: Natural = 0
+    phases: Annotated[tuple[PhaseConfig, ...], Field(min_length=1)]
+    action_repeat: Auto | _Few = "auto"
+    """Steps for which each action is held. auto: 2 if every task is from DeepMind Control, and otherwise 1."""
+    task_input: Auto | bool = "auto"
+    """Whether the networks are told the task, as a one-hot ID. auto: if any phase has several tasks."""
+    control: SerializeAsAny[ControlKind] = Field(default=None, validate_default=True)
+    default_policy: SerializeAsAny[Kind] = Field(default=None, validate_default=True)
+    representation: SerializeAsAny[Kind] = Field(default=None, validate_default=True)
+    retention: SerializeAsAny[Kind] = Field(default=None, validate_default=True)
+    actors: ActorsConfig = ActorsConfig()
+    replay: ReplayConfig = ReplayConfig()
+    learners: LearnersConfig = LearnersConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
+    checkpoint: CheckpointConfig = CheckpointConfig()
+    cluster: ClusterConfig = ClusterConfig()
+
+    @field_validator("phases", mode="before")
+    @classmethod
+    def _as_list(cls, phases: Any) -> Any:
+        return [phases] if isinstance(phases, dict) else phases
+
+    @field_validator(*ROLES, mode="before")
+    @classmethod
+    def _by_kind(cls, section: Any, info: ValidationInfo) -> Any:
+        role = str(info.field_name)
+        if section is None or isinstance(section, str):
+            section = {"kind": section} if section else {}
+        if not isinstance(section, dict):
+            return section
+        try:
+            kind = kind_class(role, section)
+        except InputError as error:
+            raise ValueError(str(error)) from error
+        name = str(section.get("kind", ROLES[role]) or "none")
+        return kind.model_validate({**section, "kind": name if ":" in name else name.lower()})
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {role: getattr(self, role) for role in ROLES}
+
+
+def kind_class(role: str, section: dict[str, Any]) -> type[Kind]:
+    """The class that a section names. YAML's null, which is easy to write for it, means `none`."""
+    base = ControlKind if role == "control" else Kind
+    return registry.find(role, str(section.get("kind", ROLES[role]) or "none"), base)

@@ -1,0 +1,252 @@
+"""Drives a run through its phases, from its last checkpoint, for as long as the learners last."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from habitus.core.specs import EXPERIENCE, PhaseSpec
+from habitus.learners.learner import Progress
+from habitus.learners.parts import Metrics
+from habitus.orchestration.actor_pool import ActorPool
+from habitus.orchestration.checkpointer import Checkpointer
+from habitus.orchestration.checkpoints import Checkpoint, CheckpointStore
+from habitus.orchestration.epoch import Epoch
+from habitus.orchestration.evaluations import Evaluations
+from habitus.orchestration.events import Events
+from habitus.orchestration.fleet import Fleet
+from habitus.orchestration.learner_pool import LearnerPool
+from habitus.orchestration.ledger import Ledger
+from habitus.orchestration.logs import Logs
+from habitus.orchestration.plan import Plan
+from habitus.orchestration.progress import Display
+from habitus.orchestration.run_directory import RunDirectory, SavedPolicies
+from habitus.orchestration.runtime import Runtime
+from habitus.orchestration.shard_pool import ShardPool
+from habitus.orchestration.staffing import Staffing
+from habitus.orchestration.watch import Watch
+
+
+class StoppedError(Exception):
+    """The run was asked to stop."""
+
+
+class Coordinator:
+    """One epoch of a run. All its roles start with it and end with it."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        directory: RunDirectory,
+        runtime: Runtime,
+        events: Events,
+        display: Display,
+        stopping: Callable[[], bool],
+    ) -> None:
+        self._plan, self._directory, self._events, self._stopping = plan, directory, events, stopping
+        self.store = CheckpointStore(directory.checkpoints)
+        self._resumed, self._replay_whole = self.store.load(
+            lambda problem: events.record("checkpoint_rejected", f"Warning: {problem}.")
+        )
+        saved = self._resumed
+        number = directory.next_epoch()
+        ledger = self._new_ledger(plan.run.phases[saved.phase if saved else 0], number, 0)
+        if saved:
+            ledger.load_state_dict(saved.ledger)
+        events.step = ledger.steps
+        self._closed = bool(saved and saved.closed)
+        logs = Logs(directory, [task.name for task in plan.run.tasks], events, number, saved.logs if saved else {})
+        self.epoch = Epoch(number, plan, Fleet(runtime), events, logs, ledger)
+        self.watch = Watch(self.epoch, directory, display)
+        self._staffing = Staffing(self.epoch, directory)
+        self._checkpointed_at = time.monotonic()
+        self._updates_before_phase = ledger.updates
+
+    def run(self) -> None:
+        """Returns when the run is finished. Raises `StoppedError`, after a checkpoint, when it is asked to stop."""
+        with contextlib.closing(self.epoch.logs), contextlib.closing(self.epoch.fleet):
+            self._start_roles(self._resumed)
+            try:
+                self._run_phases()
+            except StoppedError:
+                self._checkpoint()
+                raise
+
+    def _start_roles(self, saved: Checkpoint | None) -> None:
+        epoch = self.epoch
+        self._learners = learners = LearnerPool(epoch)
+        # Learners go first, or actors could take the room that they need.
+        self._wait(lambda: all(worker.identity for worker in learners.workers), "room for the learners")
+        self._shards = ShardPool(epoch, self.store)
+        self._evaluations = Evaluations(epoch, saved.evaluations if saved else {})
+        self._actors = ActorPool(epoch, self._shards)
+        self._staffing.manage(self._actors, learners)
+        self.watch.follow(learners, self._shards, self._actors, self._evaluations)
+        self._checkpointer = Checkpointer(
+            epoch, self.store, learners, self._shards, self._actors, self._evaluations, self._wait_regardless
+        )
+        self._wait(lambda: all(worker.ready for worker in learners.workers), "the learners to start")
+        learners.connect()
+        if saved:
+            learners.call("load", saved.learner)
+        learners.call("broadcast", then=learners.publish)
+        self._wait(lambda: learners.idle and self._shards.whole, "the learners and shards to start")
+        self._checkpointed_at = time.monotonic()
+
+        ledger, facts = epoch.ledger, {"epoch": epoch.number, "device": learners.device}
+        if saved is None:
+            self._events.record("started", None, **facts)
+            self._announce_phase()
+            return
+        message = f"Resumed at step {ledger.steps:,}."
+        self._events.record("resumed", message, **facts, updates=ledger.updates, replay=self._shards.counts())
+        if not self._replay_whole:
+            self._events.record(
+                "replay_lost",
+                "WARNING: resumed without all of the replay. The experience of earlier phases can never be "
+                "collected again, and this phase warms up anew.",
+            )
+            ledger.warm_up()
+
+    def _run_phases(self) -> None:
+        phases = self._plan.run.phases
+        while True:
+            if not self._closed:
+                self._train()
+                self._close_phase()
+            following = self.epoch.ledger.phase.index + 1
+            if following == len(phases):
+                break
+            self._open_phase(phases[following])
+            self._checkpoint()
+        self._wait(lambda: self._evaluations.idle, "the last evaluation")
+        self._checkpoint()
+
+    def _train(self) -> None:
+        while not self.epoch.ledger.done:
+            if self._stopping():
+                raise StoppedError
+            if (
+                self._shards.whole
+                and time.monotonic() - self._checkpointed_at > self._plan.config.checkpoint.every_seconds
+            ):
+                self._checkpoint(meanwhile=self._advance)
+            self._advance()
+
+    def _advance(self) -> None:
+        """Grants all that the ledger allows, and acts on the answers that come."""
+        ledger, learners = self.epoch.ledger, self._learners
+        self._evaluations.when_due(learners.broadcast)
+        if shards := self._shards.view():
+            if self._shards.whole and ledger.owed_updates and not shards.rows()[EXPERIENCE]:
+                self._events.record("warm_up", "Replay is empty, so the phase warms up again.")
+                ledger.warm_up()
+            learners.grant(shards)
+            self._actors.grant(learners.acting_weights)
+        self._poll(None)
+        while self.epoch.fleet.runtime.serial and any(worker.calls for worker in self.epoch.fleet.workers):
+            self._poll(None)
+
+    def _close_phase(self) -> None:
+        """No step or update is in flight, and none starts until the next phase is open."""
+        ledger, learners, evaluations = self.epoch.ledger, self._learners, self._evaluations
+        evaluations.when_due(learners.broadcast)
+        self._wait(lambda: self._shards.whole, "the shards, to end the phase")
+        self._shards.refresh()
+        self._wait(lambda: self._shards.whole and self._shards.idle, "the shards, to end the phase")
+
+        # From here to `_closed`, the state is not one to checkpoint, so a request to stop has to wait.
+        evaluations.submit(ledger.steps, learners.broadcast, ["control"])
+        consolidated = self._consolidate()
+        learners.call("broadcast", then=learners.publish)
+        self._wait_regardless(lambda: learners.idle, "the learners' weights")
+        policies = learners.broadcast.policies
+        evaluations.submit(ledger.steps, learners.broadcast, [name for name in policies if name != "control"])
+        self._save_policies(ledger.phase.index)
+        self._save_policies(None)
+        self.epoch.logs.gather(consolidated)
+        self.watch.log()
+        self._closed = True
+
+        self._wait(lambda: evaluations.idle, "the evaluation that ends the phase")
+        returns = ", ".join(f"{name} {value:.0f}" for name, value in evaluations.returns.items())
+        self._events.record(
+            "phase_ended",
+            f"Phase {ledger.phase.index} ended at step {ledger.steps:,}. Returns: {returns}.",
+            phase=ledger.phase.index,
+            updates=ledger.updates,
+            returns=evaluations.returns,
+        )
+
+    def _consolidate(self) -> Metrics:
+        """Returns the last value of each metric."""
+        metrics: Metrics = {}
+        phase, shards = self.epoch.ledger.phase, self._shards.view()
+        while True:
+            answers: list[Progress | None] = []
+            self._learners.call("consolidate", phase, shards, then=answers.append)
+            self._wait_regardless(lambda: self._learners.idle, "the learners to consolidate the phase")
+            if answers[0] is None:
+                return metrics
+            self.watch.advanced()
+            self._learners.report(answers[0])
+            metrics |= answers[0].metrics
+
+    def _open_phase(self, phase: PhaseSpec) -> None:
+        epoch, learners = self.epoch, self._learners
+        epoch.ledger = self._new_ledger(phase, epoch.number, epoch.ledger.updates)
+        self._closed, self._updates_before_phase = False, epoch.ledger.updates
+        epoch.logs.forget()
+        self._shards.start_phase()
+        learners.call("start_phase", phase)
+        learners.call("broadcast", then=learners.publish)
+        self._wait_regardless(lambda: learners.idle and self._shards.idle, "the roles to begin the phase")
+        self._announce_phase()
+
+    def _announce_phase(self) -> None:
+        phase = self.epoch.ledger.phase
+        names = [self._plan.run.tasks[task].name for task in phase.weights]
+        message = f"Phase {phase.index}: {', '.join(names)}, for {phase.steps:,} steps."
+        self._events.record("phase_started", message, phase=phase.index, tasks=names)
+
+    def _checkpoint(self, meanwhile: Callable[[], None] | None = None) -> None:
+        """Tries until one is committed, unless there is work to do `meanwhile`."""
+        previous = self.store.latest
+        while self.store.latest is previous:
+            writing = self._checkpointer.cut(self._closed)
+            # A control that was reset and has had no update is no policy to offer as the latest.
+            if self.epoch.ledger.updates > self._updates_before_phase:
+                self._save_policies(None)
+            for _ in writing or ():
+                meanwhile() if meanwhile else self._poll("the shards to send a checkpoint")
+            if meanwhile:
+                break
+        self._checkpointed_at = time.monotonic()
+        self.watch.summarise(finished=False)
+
+    def _save_policies(self, phase: int | None) -> None:
+        run, ledger = self._plan.run, self.epoch.ledger
+        saved = SavedPolicies(
+            step=ledger.steps,
+            policies=self._learners.broadcast.policies,
+            tasks=run.tasks,
+            task_input=run.task_input,
+            last_task=next(iter(ledger.phase.weights)),
+        )
+        self._directory.save_policies(saved, phase)
+
+    def _wait(self, condition: Callable[[], bool], what: str) -> None:
+        self._wait_regardless(lambda: condition() or self._stopping(), what)
+        if not condition():
+            raise StoppedError
+
+    def _wait_regardless(self, condition: Callable[[], bool], what: str) -> None:
+        while not condition():
+            self._poll(what)
+
+    def _poll(self, waiting_for: str | None) -> None:
+        self.epoch.fleet.poll()
+        self._staffing.tick()
+        self.watch.tick(waiting_for)
+
+    def _new_ledger(self, phase: PhaseSpec, epoch: int, updates: int) -> Ledger:
+        return Ledger(phase, self._plan.config.control.pacing(self._plan.run, phase), epoch, updates)

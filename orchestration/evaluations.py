@@ -1,0 +1,134 @@
+"""The coordinator's side of the evaluator: when to evaluate, and what came of it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Any
+
+from habitus.actors.evaluator import Evaluator, Scores, Trial
+from habitus.learners.agent import Broadcast
+from habitus.orchestration.epoch import Epoch
+from habitus.orchestration.fleet import LossLimit, Worker
+from habitus.orchestration.runtime import Needs, slice_seconds
+
+
+@dataclass
+class _Job:
+    """One policy, on every task from `task` on."""
+
+    step: int
+    phase: int
+    name: str
+    policy: bytes
+    estimators: dict[str, bytes]
+    task: int = 0
+
+
+class Evaluations:
+    def __init__(self, epoch: Epoch, state: Mapping[str, Any]) -> None:
+        """`state` is from `state_dict`, or empty for a fresh start."""
+        self._epoch = epoch
+        self._config = epoch.plan.config.evaluation
+        self._jobs = [_Job(**job) for job in state.get("jobs", ())]
+        self._last_step: int = state.get("last_step", -1)
+        self.returns: dict[str, float] = dict(state.get("returns", {}))
+        """The control's latest mean return, by task name."""
+        self._evaluated: dict[str, bytes] = {}
+        self._limit = LossLimit("the evaluator")
+        self.worker = self._start()
+
+    @property
+    def idle(self) -> bool:
+        return not self._jobs
+
+    @property
+    def horizon(self) -> int:
+        """The lowest step for which a result may still come."""
+        return min([self._epoch.ledger.steps, *(job.step for job in self._jobs), *self._due()])
+
+    def when_due(self, broadcast: Broadcast) -> None:
+        """Evaluates at each multiple of `every`, with weights that have seen at most that many steps."""
+        for step in self._due():
+            self._last_step = step
+            if self._jobs:
+                self._epoch.events.record("evaluation_skipped", due=step, reason="the last one is not over")
+            else:
+                # A policy that has not changed would play the same episodes again.
+                changed = [n for n, p in broadcast.policies.items() if n == "control" or p != self._evaluated.get(n)]
+                self.submit(step, broadcast, changed)
+
+    def submit(self, step: int, broadcast: Broadcast, policies: list[str]) -> None:
+        self._last_step = step
+        for name in policies:
+            self._evaluated[name] = broadcast.policies[name]
+            estimators = broadcast.estimators if name == "control" else {}
+            self._jobs.append(_Job(step, self._epoch.ledger.phase.index, name, self._evaluated[name], estimators))
+        self._play()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "jobs": [*map(asdict, self._jobs)],
+            "last_step": self._last_step,
+            "returns": dict(self.returns),
+        }
+
+    def _due(self) -> range:
+        ledger, every = self._epoch.ledger, self._config.every
+        reached = min(ledger.steps, ledger.phase.stop - 1)  # The end of a phase has an evaluation of its own.
+        if every is None:
+            return range(self._last_step + 1, 1)
+        return range((self._last_step // every + 1) * every, reached + 1, every)
+
+    def _start(self) -> Worker:
+        plan = self._epoch.plan
+        return self._epoch.fleet.start(
+            "evaluator",
+            Needs(resources=plan.config.replay.resources, spread=True),
+            plan.config.actors.timeout_seconds,
+            (Evaluator, plan.tasks, plan.run.action_repeat, plan.run.seed),
+            on_lost=self._lost,
+            on_ready=lambda _: self._play(),
+        )
+
+    def _play(self, afresh: bool = True) -> None:
+        if self._jobs and self.worker.ready and not self.worker.load:
+            job, config = self._jobs[0], self._config
+            trial = Trial(job.policy, job.task, config.episodes, config.max_length, job.estimators)
+            seconds = slice_seconds(self._epoch.fleet.runtime, self.worker.timeout)
+            self._epoch.fleet.call(self.worker, "play", trial if afresh else None, seconds, then=self._played)
+
+    def _played(self, scores: Scores | None) -> None:
+        if scores is not None:
+            self._limit.worked()
+            job = self._jobs[0]
+            self._record(job, scores)
+            job.task += 1
+            if job.task == len(self._epoch.plan.tasks):
+                self._jobs.pop(0)
+        self._play(afresh=scores is not None)
+
+    def _record(self, job: _Job, scores: Scores) -> None:
+        logs, task = self._epoch.logs, self._epoch.plan.run.tasks[job.task].name
+        for message, count in Counter(scores.failures).items():
+            self._epoch.events.record("episode_dropped", f"Dropped an evaluation episode of {message}", episodes=count)
+        if not scores.episodes:
+            return
+        for number, result in scores.episodes.items():
+            logs.evaluation(job.step, job.phase, job.name, number, result)
+        mean = fmean(result.total for result in scores.episodes.values())
+        logs.scalar(f"evaluation/{job.name}/{task}", job.step, mean)
+        if job.name == "control":
+            self.returns[task] = mean
+        # An estimator knows the rewards of only those tasks that have been trained on.
+        if any(job.task in phase.weights for phase in self._epoch.plan.run.phases[: job.phase + 1]):
+            for name, pairs in scores.values.items():
+                for label, values in zip(
+                    ("predicted_value", "discounted_return"), zip(*pairs, strict=True), strict=True
+                ):
+                    logs.scalar(f"{name}/value/{task}/{label}", job.step, fmean(values))
+
+    def _lost(self, worker: Worker, reason: str) -> None:
+        self._epoch.events.record("evaluator_lost", f"Lost the evaluator ({reason}); it starts again.", reason=reason)
+        self._limit.lost(reason)
+        self.worker = self._start()

@@ -1,0 +1,165 @@
+"""The run's processes and the calls in flight to them. Everything else hears of both through callbacks."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from habitus.core.errors import PeerLostError, RunError
+from habitus.core.messages import Future, Peer
+from habitus.orchestration.runtime import Identity, Needs, Runtime
+
+_PING_SECONDS = 1.0
+_BUILD_SECONDS = 300.0
+"""Many processes that import torch at once, from a network disk, are slow but not hung."""
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class _Call:
+    method: str
+    future: Future
+    then: Callable[[Any], None] | None
+
+
+@dataclass(eq=False)
+class Worker:
+    name: str
+    peer: Peer
+    needs: Needs
+    timeout: float
+    on_lost: Callable[["Worker", str], None]
+    identity: Identity | None = None
+    """None until there is room for it."""
+    ready: bool = False
+    alive: bool = True
+    calls: deque[_Call] = field(default_factory=deque)
+    since: float = field(default_factory=time.monotonic)
+    """When it began its oldest call, or last answered one."""
+
+    @property
+    def load(self) -> int:
+        """Calls that it has yet to answer, pings aside."""
+        return sum(call.method != "identify" for call in self.calls)
+
+    def describe(self) -> dict[str, Any]:
+        assert self.identity
+        return {"name": self.name, "pid": self.identity.pid, "node": self.identity.node}
+
+
+class Fleet:
+    """Callbacks run one at a time, from `poll`, and never wait."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.workers: list[Worker] = []
+
+    def start(
+        self,
+        name: str,
+        needs: Needs,
+        timeout: float,
+        role: Sequence[Any],
+        on_lost: Callable[[Worker, str], None],
+        on_ready: Callable[[Worker], None] | None = None,
+    ) -> Worker:
+        """Starts a process, and in it `role[0](*role[1:])`."""
+        worker = Worker(name, self.runtime.start(needs), needs, timeout, on_lost)
+        self.workers.append(worker)
+
+        def placed(identity: Identity) -> None:
+            worker.identity = identity
+            self.call(worker, "build", *role, then=built)
+
+        def built(_: None) -> None:
+            worker.ready = True
+            if on_ready:
+                on_ready(worker)
+
+        self.call(worker, "identify", then=placed)
+        return worker
+
+    def call(self, worker: Worker, method: str, *arguments: Any, then: Callable[[Any], None] | None = None) -> None:
+        """`then` gets the answer, unless the worker is lost first."""
+        if not worker.alive:
+            return
+        if not worker.calls:
+            worker.since = time.monotonic()
+        worker.calls.append(_Call(method, worker.peer.call(method, *arguments), then))
+
+    def poll(self, only: Iterable[Worker] | None = None) -> None:
+        """Waits a moment for answers, and acts on them and on any loss."""
+        workers = [worker for worker in (self.workers if only is None else only) if worker.alive]
+        for worker in workers:
+            if not (worker.calls or self.runtime.serial) and time.monotonic() - worker.since > _PING_SECONDS:
+                self.call(worker, "identify")
+        waiting = {worker.calls[0].future: worker for worker in workers if worker.calls}
+        now = time.monotonic()
+        if not waiting and not self.runtime.serial:
+            time.sleep(_POLL_SECONDS)
+        for future in self.runtime.wait(list(waiting), _POLL_SECONDS) if waiting else ():
+            self._answer(waiting.pop(future))
+        for worker in waiting.values():
+            patience = max(worker.timeout, 0 if worker.ready else _BUILD_SECONDS)
+            if worker.identity and worker.calls and now - worker.since > patience:
+                self.lose(worker, f"silent for {patience:g} s in {worker.calls[0].method}")
+
+    def stop(self, worker: Worker) -> None:
+        if worker.alive:
+            worker.alive = worker.ready = False
+            worker.calls.clear()
+            self.workers.remove(worker)
+            self.runtime.kill(worker.peer)
+
+    def lose(self, worker: Worker, reason: str) -> None:
+        if worker.alive:
+            self.stop(worker)
+            worker.on_lost(worker, reason)
+
+    def close(self) -> None:
+        for worker in list(self.workers):
+            self.stop(worker)
+
+    def activity(self, longer_than: float) -> list[str]:
+        """What each worker has been doing for that long."""
+        sentences = []
+        for worker in self.workers:
+            seconds = time.monotonic() - worker.since
+            if worker.calls and seconds > longer_than:
+                doing = f"been in {worker.calls[0].method}" if worker.identity else "waited for room"
+                sentences.append(f"{worker.name} has {doing} for {seconds:.0f} s")
+        return sentences
+
+    def _answer(self, worker: Worker) -> None:
+        if not worker.alive:
+            return
+        call = worker.calls.popleft()
+        worker.since = time.monotonic()
+        try:
+            answer = call.future.result()
+        except PeerLostError as error:
+            self.lose(worker, str(error))
+        except RunError as error:
+            raise RunError(f"{worker.name}: {error}") from None
+        else:
+            if call.then:
+                call.then(answer)
+
+
+class LossLimit:
+    """Ends the run when a role is lost again and again with no work done in between."""
+
+    def __init__(self, role: str) -> None:
+        self._role, self._losses = role, 0
+
+    def worked(self) -> None:
+        self._losses = 0
+
+    def lost(self, reason: str, members: int = 1) -> None:
+        self._losses += 1
+        if self._losses > members + 5:
+            raise RunError(
+                f"{self._role} was lost {self._losses} times with no work done in between (last: {reason}). "
+                "Run with --in-process to see why, or raise its timeout_seconds if it is only slow."
+            )

@@ -1,0 +1,140 @@
+"""Hosts each role in a Ray actor."""
+
+import traceback
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import ray
+from ray.exceptions import RayError, RayTaskError, RuntimeEnvSetupError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from habitus.core.errors import HabitusError, PeerLostError, RunError
+from habitus.core.messages import Future, Peer
+from habitus.orchestration.runtime import Host, Identity, Needs
+
+_NODE_ID_DIGITS = 12
+
+
+@dataclass(frozen=True)
+class _Failure:
+    """A role's own exception, sent as a value so that it is never taken for the loss of the process."""
+
+    error: HabitusError
+
+
+class _RayHost(Host):
+    def identify(self) -> Identity:
+        node = ray.get_runtime_context().get_node_id()[:_NODE_ID_DIGITS]
+        return Identity(super().identify().pid, node, ray.util.get_node_ip_address())
+
+    def dispatch(self, method: str, *arguments: Any) -> Any:
+        try:
+            return super().dispatch(method, *arguments)
+        except HabitusError as error:
+            return _Failure(error)
+        except Exception:
+            return _Failure(RunError(f"{method} raised an exception.\n{traceback.format_exc()}"))
+
+
+@dataclass(frozen=True, eq=False)
+class _RayFuture:
+    ref: ray.ObjectRef
+
+    def result(self) -> Any:
+        try:
+            value = ray.get(self.ref)
+        except (RayTaskError, RuntimeEnvSetupError) as error:
+            raise RunError(f"a worker cannot load the run's code. Install it on every node.\n{error}") from None
+        except RayError as error:
+            raise PeerLostError(type(error).__name__) from None
+        if isinstance(value, _Failure):
+            raise value.error
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class _RayPeer:
+    handle: Any
+
+    def call(self, method: str, *arguments: Any) -> Future:
+        return _RayFuture(self.handle.dispatch.remote(method, *arguments))
+
+
+class RayRuntime:
+    """Ray restarts and retries nothing here: the coordinator must know of each loss to account for it."""
+
+    serial = False
+
+    def __init__(self, private: bool) -> None:
+        self.private = private
+        self._host: Any = ray.remote(_RayHost)
+        self._spread: dict[Peer, str] = {}
+
+    def gpus(self) -> int:
+        return int(ray.cluster_resources().get("GPU", 0))
+
+    def start(self, needs: Needs) -> Peer:
+        options: dict[str, Any] = {
+            "num_cpus": needs.cpus,
+            "num_gpus": needs.gpus,
+            "resources": {**needs.resources},
+        }
+        if needs.memory:
+            options["memory"] = needs.memory
+        if node := needs.spread and self._emptiest_node(needs):
+            options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(node, soft=True, _spill_on_unavailable=True)
+        peer = _RayPeer(self._host.options(**options).remote())
+        if node:
+            self._spread[peer] = node
+        return peer
+
+    def kill(self, peer: Peer) -> None:
+        self._spread.pop(peer, None)
+        ray.kill(cast(_RayPeer, peer).handle)
+
+    def wait(self, futures: Sequence[Future], seconds: float) -> list[Future]:
+        by_ref = {cast(_RayFuture, future).ref: future for future in futures}
+        if not ray.wait(list(by_ref), timeout=seconds)[0]:
+            return []
+        return [by_ref[ref] for ref in ray.wait(list(by_ref), num_returns=len(by_ref), timeout=0)[0]]
+
+    def share(self, value: bytes) -> Future:
+        # The coordinator owns it, so it outlives the learner that made it.
+        return _RayFuture(ray.put(value))
+
+    def shortage(self, needs: Needs) -> str:
+        wanted, free, total = _bundle(needs), ray.available_resources(), ray.cluster_resources()
+        return "; ".join(
+            f"it needs {amount:,g} {name} on one node, and the cluster has {free.get(name, 0):,g} free of "
+            f"{total.get(name, 0):,g}"
+            for name, amount in wanted.items()
+        )
+
+    def has_room(self, needs: Needs) -> bool:
+        return bool(self._emptiest_node(needs)) and _fits(needs, ray.available_resources())
+
+    def may_grow(self, needs: Needs) -> bool:
+        if self.private:
+            return False
+        # Ray has no public way to ask what its autoscaler may add.
+        config = ray._private.state.state.get_cluster_config()
+        groups = config.node_group_configs if config else []
+        return any(group.max_count != 0 and _fits(needs, group.resources) for group in groups)
+
+    def _emptiest_node(self, needs: Needs) -> str | None:
+        nodes = [node for node in ray.nodes() if node["Alive"] and _fits(needs, node["Resources"])]
+        taken = Counter(self._spread.values())
+        # A node without CPUs is a head that is meant to run nothing.
+        nodes.sort(key=lambda node: (not node["Resources"].get("CPU"), taken[node["NodeID"]]))
+        return nodes[0]["NodeID"] if nodes else None
+
+
+def _bundle(needs: Needs) -> dict[str, float]:
+    amounts = {"CPU": needs.cpus, "GPU": needs.gpus, "memory": needs.memory, **needs.resources}
+    return {name: amount for name, amount in amounts.items() if amount}
+
+
+def _fits(needs: Needs, resources: Mapping[str, float]) -> bool:
+    return all(resources.get(name, 0) >= amount for name, amount in _bundle(needs).items())

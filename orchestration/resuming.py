@@ -1,0 +1,44 @@
+"""Whether a config may go on with the run in a directory."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from habitus.core.errors import InputError
+from habitus.orchestration.config import Config
+from habitus.orchestration.config_files import read_config
+from habitus.orchestration.run_directory import RunDirectory
+
+_MAY_CHANGE = {
+    "actors": True,
+    "learners": True,
+    "evaluation": True,
+    "checkpoint": True,
+    "cluster": True,
+    "replay": {"shards", "resources", "timeout_seconds"},
+}
+
+
+def check_resumable(config: Config, directory: RunDirectory) -> None:
+    """Where and how fast it runs may change, and phases may be appended. What is learned may not."""
+    if not directory.config.exists():
+        return
+    exclude: Any = _MAY_CHANGE
+    stored, given = (c.model_dump(mode="json", exclude=exclude) for c in (read_config(directory.config), config))
+    given["phases"] = given["phases"][: len(stored["phases"])]
+    for key, was, now in _differences(stored, given, ()):
+        raise InputError(
+            f"{directory.path} holds a run whose {key} is {was}, not {now}. "
+            "Give the same value to resume it, or choose another --out."
+        )
+
+
+def _differences(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, list) and isinstance(new, list):
+        if len(old) != len(new):
+            yield f"number of {'.'.join(path)}", len(old), len(new)
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from _differences(old.get(key), new.get(key), (*path, str(key)))
+    elif old != new:
+        yield ".".join(path), old, new

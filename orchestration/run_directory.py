@@ -1,0 +1,172 @@
+"""The files of a run, and who may write them."""
+
+import contextlib
+import json
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+import psutil
+
+from habitus.core import codec
+from habitus.core.errors import DamagedDataError, InputError
+from habitus.core.settings import Settings
+from habitus.core.specs import TaskSpec
+from habitus.orchestration.runtime import usable_cpus
+
+FORMAT = 1
+
+_PACKAGES = (
+    "habitus",
+    "torch",
+    "ray",
+    "numpy",
+    "gymnasium",
+    "dm-control",
+    "mujoco",
+    "msgpack",
+    "tensorboard",
+)
+
+
+def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
+    """Readers see the old contents or the new, whatever becomes of this process or of the disk's space."""
+    path.parent.mkdir(exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with temporary.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+class SavedPolicies(Settings):
+    """Snapshots by name, with all that is needed to act with them."""
+
+    step: int
+    policies: dict[str, bytes]
+    tasks: tuple[TaskSpec, ...]
+    task_input: bool
+    last_task: int
+    """A task of the phase in which they were trained."""
+
+
+class RunDirectory:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.config = self.path / "config.yaml"
+        self.manifest = self.path / "manifest.json"
+        self.summary = self.path / "summary.json"
+        self.status = self.path / "status.json"
+        self.events = self.path / "events.jsonl"
+        self.evaluations = self.path / "evaluations.csv"
+        self.episodes = self.path / "episodes.csv"
+        self.tensorboard = self.path / "tensorboard"
+        self.checkpoints = self.path / "checkpoints"
+        self.policies = self.path / "policies"
+        self.scale_request = self.path / "scale.request"
+        self.stop_request = self.path / "stop.request"
+        self._lock = self.path / "writer.lock"
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "RunDirectory":
+        """A directory that holds a run, in a format that this version reads."""
+        directory = cls(path)
+        if not directory.manifest.is_file():
+            raise InputError(f"{path} holds no run: it has no manifest.json.")
+        version = directory.read(directory.manifest).get("format")
+        if version != FORMAT:
+            raise InputError(f"{path} is in format {version}, and this habitus reads {FORMAT}. Upgrade habitus.")
+        return directory
+
+    def read(self, path: Path) -> dict[str, Any]:
+        """One of the JSON files; empty if it is not there yet."""
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            return {}
+        except (ValueError, TypeError) as error:
+            raise DamagedDataError(f"{path} is damaged ({error}).") from None
+
+    def write(self, path: Path, value: dict[str, Any], durable: bool = True) -> None:
+        write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n", durable)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Makes this process the only writer. The operating system frees the lock when it ends."""
+        lock = filelock.FileLock(self._lock)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=1)  # `is_running` holds it for an instant.
+        except filelock.Timeout:
+            raise InputError(
+                f"another process is training in {self.path}. End it with `habitus stop`, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be written ({error.strerror}). Choose another --out.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_running(self) -> bool:
+        try:
+            with filelock.FileLock(self._lock, timeout=0.2):
+                return False
+        except filelock.Timeout:
+            return True
+        except OSError:  # A directory that may only be read.
+            return self.read(self.status).get("state") in ("starting", "running")
+
+    def create(self, facts: dict[str, Any]) -> None:
+        ours = [self.config, self.summary, self.status, self.events, self.evaluations, self.episodes]
+        for path in [*ours, self.tensorboard, self.checkpoints, self.policies]:
+            if path.exists():
+                raise InputError(f"{self.path} holds no run, but has a {path.name}. Choose another --out.")
+        self.write(self.manifest, {"format": FORMAT, "epoch": 0, **_environment(), **facts})
+
+    def next_epoch(self) -> int:
+        """A number that no earlier start of this run has had, even one that left no checkpoint."""
+        manifest = self.read(self.manifest)
+        manifest["epoch"] += 1
+        self.write(self.manifest, manifest)
+        return int(manifest["epoch"])
+
+    def save_policies(self, saved: SavedPolicies, phase: int | None) -> None:
+        """As those that ended `phase`, or with None as the latest."""
+        write_atomically(self._policy_file(phase), codec.seal(saved.model_dump()))
+
+    def load_policies(self, phase: int | None) -> SavedPolicies:
+        path = self._policy_file(phase)
+        try:
+            return SavedPolicies.model_validate(codec.unseal(path.read_bytes()))
+        except FileNotFoundError:
+            raise InputError(
+                f"{path} does not exist. Policies are saved at each checkpoint, and as each phase ends."
+            ) from None
+        except (DamagedDataError, ValueError) as error:
+            raise DamagedDataError(f"{path} is damaged: {error}.") from None
+
+    def _policy_file(self, phase: int | None) -> Path:
+        return self.policies / ("latest.msgpack" if phase is None else f"phase-{phase}.msgpack")
+
+
+def _environment() -> dict[str, Any]:
+    return {
+        "python": sys.version.split()[0],
+        "packages": {name: metadata.version(name) for name in _PACKAGES},
+        "hardware": {
+            "platform": platform.platform(),
+            "cpus": usable_cpus(),
+            "memory_bytes": psutil.virtual_memory().total,
+        },
+    }

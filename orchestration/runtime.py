@@ -1,0 +1,133 @@
+"""What the coordinator needs of whatever hosts its roles, and the host that runs in one thread."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from habitus.core.messages import Future, Peer
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What one process reserves."""
+
+    cpus: float = 0
+    gpus: int = 0
+    memory: int = 0
+    resources: Mapping[str, float] = field(default_factory=dict)
+    spread: bool = False
+    """Whether it should go to the node that has the fewest such processes."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    pid: int
+    node: str
+    address: str
+
+
+class Host:
+    """Holds one role, wherever it runs, and passes calls on to it."""
+
+    def __init__(self) -> None:
+        self._role: Any = None
+
+    def identify(self) -> Identity:
+        return Identity(os.getpid(), "local", "127.0.0.1")
+
+    def build(self, role: Callable[..., Any], *arguments: Any) -> None:
+        self._role = role(*arguments)
+
+    def dispatch(self, method: str, *arguments: Any) -> Any:
+        return getattr(self if method in ("identify", "build") else self._role, method)(*arguments)
+
+
+class Runtime(Protocol):
+    serial: bool
+    """Whether each call runs as it is made. Nothing then overlaps, and nothing depends on the clock."""
+    private: bool
+    """Whether it is this machine alone, started for this run."""
+
+    def gpus(self) -> int: ...
+
+    def start(self, needs: Needs) -> Peer:
+        """A new, empty `Host`. It answers once there is room for it."""
+
+    def kill(self, peer: Peer) -> None: ...
+
+    def wait(self, futures: Sequence[Future], seconds: float) -> list[Future]:
+        """Those that are done, as soon as one is, or after `seconds`."""
+
+    def share(self, value: bytes) -> Future:
+        """Stores a value once, for any number of roles to fetch."""
+
+    def shortage(self, needs: Needs) -> str:
+        """What `needs` asks for, beside what is free."""
+
+    def has_room(self, needs: Needs) -> bool:
+        """Whether `needs` fits now, so that a process which has not started is only slow."""
+
+    def may_grow(self, needs: Needs) -> bool:
+        """Whether a node with room for `needs` could be added."""
+
+
+def usable_cpus() -> int:
+    """The CPUs that this process may run on, which under Slurm or taskset are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True, eq=False)
+class _Done:
+    value: Any
+
+    def result(self) -> Any:
+        return self.value
+
+
+class LocalPeer:
+    """A role in this thread. Its exceptions reach the caller, and a debugger, as they are."""
+
+    def __init__(self, role: Any = None) -> None:
+        self.host = Host()
+        self.host.build(lambda: role)
+
+    def call(self, method: str, *arguments: Any) -> Future:
+        return _Done(self.host.dispatch(method, *arguments))
+
+
+class LocalRuntime:
+    serial = True
+    private = True
+
+    def gpus(self) -> int:
+        import torch
+
+        return torch.cuda.device_count()
+
+    def start(self, needs: Needs) -> Peer:
+        return LocalPeer()
+
+    def kill(self, peer: Peer) -> None:
+        pass
+
+    def wait(self, futures: Sequence[Future], seconds: float) -> list[Future]:
+        return list(futures)
+
+    def share(self, value: bytes) -> Future:
+        return _Done(value)
+
+    def shortage(self, needs: Needs) -> str:
+        return ""
+
+    def has_room(self, needs: Needs) -> bool:
+        return True
+
+    def may_grow(self, needs: Needs) -> bool:
+        return False
+
+
+def slice_seconds(runtime: Runtime, timeout: float) -> float:
+    """How long a role may work in one call, so that silence past `timeout` means a hang."""
+    return math.inf if runtime.serial else min(2.0, timeout / 4)

@@ -1,0 +1,145 @@
+"""Tells people how the run is going: status, summary, rates, and who waits for whom when nothing moves."""
+
+import time
+from typing import Any
+
+from habitus.orchestration.actor_pool import ActorPool
+from habitus.orchestration.epoch import Epoch
+from habitus.orchestration.evaluations import Evaluations
+from habitus.orchestration.learner_pool import LearnerPool
+from habitus.orchestration.progress import Display
+from habitus.orchestration.run_directory import RunDirectory
+from habitus.orchestration.shard_pool import ShardPool
+
+_STATUS_SECONDS = 0.5
+_LOG_SECONDS = 2.0
+_LEAST_POINTS = 50
+STALL_SECONDS = 20.0
+
+
+class Watch:
+    def __init__(self, epoch: Epoch, directory: RunDirectory, display: Display) -> None:
+        self._epoch, self._directory, self._display = epoch, directory, display
+        self._pools: tuple[LearnerPool, ShardPool, ActorPool, Evaluations] | None = None
+        self._first_counts = self._logged_counts = self._seen_counts = self._counts()
+        self._logged_at = self._advanced_at = time.monotonic()
+        self._written_at = 0.0
+        self._patience = STALL_SECONDS
+        self._stall: str | None = None
+        self._speed = (0.0, 0.0)
+
+    def follow(self, learners: LearnerPool, shards: ShardPool, actors: ActorPool, evaluations: Evaluations) -> None:
+        self._pools = learners, shards, actors, evaluations
+
+    def advanced(self) -> None:
+        self._advanced_at, self._patience, self._stall = time.monotonic(), STALL_SECONDS, None
+
+    def tick(self, waiting_for: str | None) -> None:
+        now, counts = time.monotonic(), self._counts()
+        if counts != self._seen_counts:
+            if self._seen_counts == self._first_counts:
+                self._epoch.events.record("advancing")
+            self._seen_counts = counts
+            self.advanced()
+            # The last point of a phase waits for what its consolidation has to add.
+            due = now - self._logged_at > _LOG_SECONDS
+            due |= counts[0] - self._logged_counts[0] >= self._epoch.ledger.phase.steps / _LEAST_POINTS
+            if due and counts[0] < self._epoch.ledger.phase.stop:
+                self.log()
+        elif now - self._advanced_at > self._patience:
+            self._stall = self._diagnose(waiting_for)
+            message = f"Nothing has advanced for {now - self._advanced_at:.0f} s. {self._stall}"
+            self._epoch.events.record("stall", message)
+            self._patience *= 2
+        if now - self._written_at > _STATUS_SECONDS:
+            self._written_at = now
+            self.write_status("starting" if counts == self._first_counts else "running", self._stall or waiting_for)
+
+    def log(self) -> None:
+        if not self._pools:
+            return
+        _, shards, actors, evaluations = self._pools
+        logs, now, counts = self._epoch.logs, time.monotonic(), self._counts()
+        if counts != self._logged_counts:
+            seconds = now - self._logged_at
+            self._speed = (
+                (counts[0] - self._logged_counts[0]) / seconds,
+                (counts[1] - self._logged_counts[1]) / seconds,
+            )
+            logs.gather({"system/steps_per_second": self._speed[0], "system/updates_per_second": self._speed[1]})
+        self._logged_at, self._logged_counts = now, counts
+        gauges = {
+            "counters/steps": counts[0],
+            "counters/transitions": logs.transitions,
+            "counters/updates": counts[1],
+            "counters/phase": self._epoch.ledger.phase.index,
+            "system/actors": sum(worker.ready for worker in actors.workers),
+        }
+        for shard in shards.shards:
+            gauges |= {f"replay/{table}/shard_{shard.index}": rows for table, rows in shard.rows().items()}
+        for tag, value in gauges.items():
+            logs.scalar(tag, counts[0], value)
+        logs.flush(counts[0], evaluations.horizon)
+
+    def write_status(self, state: str, waiting: str | None = None) -> None:
+        ledger = self._epoch.ledger
+        status: dict[str, Any] = {
+            "state": state,
+            "phase": ledger.phase.index,
+            "phases": len(self._epoch.plan.run.phases),
+            "steps": ledger.steps,
+            "total_steps": self._epoch.plan.run.steps,
+            "updates": ledger.updates,
+            "seconds": self._epoch.events.seconds,
+            "steps_per_second": round(self._speed[0], 1),
+            "updates_per_second": round(self._speed[1], 1),
+            "waiting_for": waiting,
+            "returns": {},
+            "actors": [],
+            "shards": [],
+            "learners": [],
+            "evaluators": [],
+        }
+        if self._pools:
+            learners, shards, actors, evaluations = self._pools
+            status["returns"] = evaluations.returns
+            roles = {
+                "actors": actors.workers,
+                "learners": learners.workers,
+                "evaluators": [evaluations.worker],
+            }
+            status |= {role: [w.describe() for w in workers if w.ready] for role, workers in roles.items()}
+            status["shards"] = [
+                {**shard.worker.describe(), "size": sum(shard.rows().values()), "tables": shard.rows()}
+                for shard in shards.shards
+                if shard.up and shard.worker.ready
+            ]
+        self._display.update(status)
+        self._directory.write(self._directory.status, status, durable=False)
+
+    def summarise(self, finished: bool) -> None:
+        ledger = self._epoch.ledger
+        summary = {
+            "finished": finished,
+            "steps": ledger.steps,
+            "transitions": self._epoch.logs.transitions,
+            "updates": ledger.updates,
+            "seconds": self._epoch.events.seconds,
+            "final_return": self._pools[3].returns if self._pools else {},
+        }
+        self._directory.write(self._directory.summary, summary)
+
+    def _counts(self) -> tuple[int, int]:
+        return self._epoch.ledger.steps, self._epoch.ledger.updates
+
+    def _diagnose(self, waiting_for: str | None) -> str:
+        ledger = self._epoch.ledger
+        if waiting_for:
+            who = f"The run waits for {waiting_for}"
+        elif self._pools and not self._pools[1].view():
+            who = "Actors and learners wait for a shard"
+        elif ledger.pending_updates:
+            who = f"The actors wait for the learners to make {ledger.pending_updates:,} updates"
+        else:
+            who = "The learners wait for the actors to store steps"
+        return "; ".join([who, *self._epoch.fleet.activity(STALL_SECONDS / 2)[:8]]) + "."

@@ -1,0 +1,1 @@
+"""Replay tables, the ways to sample them, and the shard that serves them."""

@@ -1,0 +1,131 @@
+"""One process's share of every replay table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from habitus.core.messages import Grant, Receipt, Sizes
+from habitus.core.spaces import Arrays
+from habitus.core.specs import TableSpec
+from habitus.core.trajectories import Trajectories
+from habitus.replay.fifo import FifoTable
+from habitus.replay.reservoir import ReservoirTable
+from habitus.replay.table import Page, Table
+from habitus.replay.views import View
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A request to one shard for `count` samples."""
+
+    table: str
+    view: View
+    count: int
+    weights: Mapping[int, float] | None = None
+    """The relative chance of a row, by task index. None: all alike."""
+
+
+@dataclass(frozen=True)
+class ShardCut:
+    """A shard at one instant."""
+
+    pages: dict[str, list[Page]]
+    seen: dict[str, int]
+    sizes: Sizes
+    receipts: list[Receipt]
+
+
+def share(total: int, parts: int, index: int) -> int:
+    """Part `index` of `total`, when the parts are as equal as they can be and add up exactly."""
+    return total // parts + (index < total % parts)
+
+
+class ReplayShard:
+    """Stores what actors and learners send, and serves samples. No call ever waits for another."""
+
+    def __init__(self, specs: Sequence[TableSpec], index: int, shards: int, epoch: int, seed: int) -> None:
+        self._rng = np.random.default_rng(seed)
+        self._capacities = {spec.name: max(1, share(spec.capacity, shards, index)) for spec in specs}
+        self._tables = {spec.name: self._empty(spec) for spec in specs}
+        self._epoch = epoch
+        self._floor = 0
+        self._receipts: dict[int, Receipt] = {}
+        self._revoked: set[Grant] = set()
+
+    def insert(self, receipt: Receipt, payloads: Mapping[str, bytes]) -> Sizes | None:
+        """Stores all that came of one grant, or nothing. None if the grant is void.
+
+        Steps that the shard already holds are dropped, so a retry counts nothing twice.
+        """
+        grant = receipt.grant
+        if grant.epoch != self._epoch or grant in self._revoked or grant.start < self._floor:
+            return None
+        if grant.start not in self._receipts:
+            self.write(payloads)
+            self._receipts[grant.start] = receipt
+        elif self._receipts[grant.start].grant != grant:
+            return None
+        if grant.floor > self._floor:
+            self._floor = grant.floor
+            self._receipts = {start: held for start, held in self._receipts.items() if start >= self._floor}
+            self._revoked = {revoked for revoked in self._revoked if revoked.start >= self._floor}
+        return self.sizes()
+
+    def settle(self, grant: Grant) -> Receipt | None:
+        """The receipt of a grant whose actor is lost. If there is none yet, there never will be."""
+        receipt = self._receipts.get(grant.start)
+        if receipt and receipt.grant == grant:
+            return receipt
+        self._revoked.add(grant)
+        return None
+
+    def write(self, payloads: Mapping[str, bytes]) -> Sizes:
+        """Stores encoded trajectories that count as no steps: a learner's, or a checkpoint's."""
+        for name, trajectories in {n: Trajectories.decode(data) for n, data in payloads.items()}.items():
+            self._tables[name].insert(trajectories)
+        return self.sizes()
+
+    def sample(self, draws: Sequence[Draw]) -> list[Arrays]:
+        tables = [self._tables[draw.table] for draw in draws]
+        return [
+            draw.view.gather(table, *table.locate(draw.count, draw.weights))
+            for draw, table in zip(draws, tables, strict=True)
+        ]
+
+    def sizes(self) -> Sizes:
+        return {name: dict(table.counts) for name, table in self._tables.items()}
+
+    def start_phase(self) -> Sizes:
+        """Empties the tables that do not outlive a phase."""
+        for name, table in self._tables.items():
+            if not table.spec.persistent:
+                self._tables[name] = self._empty(table.spec)
+        return self.sizes()
+
+    def cut(self, known: Mapping[str, set[Page]]) -> ShardCut:
+        """Fixes the contents for a checkpoint. `page` then gives those that are not `known` already."""
+        return ShardCut(
+            pages={name: table.cut(known.get(name, set())) for name, table in self._tables.items()},
+            seen={name: table.seen for name, table in self._tables.items()},
+            sizes=self.sizes(),
+            receipts=list(self._receipts.values()),
+        )
+
+    def page(self, table: str, page: Page) -> tuple[int, bytes]:
+        """How many rows the page has, and its encoded trajectories."""
+        trajectories = self._tables[table].page(page)
+        return len(trajectories), trajectories.encode()
+
+    def remember(self, seen: Mapping[str, int]) -> Sizes:
+        """Tells restored reservoirs how much they had been offered, so that they stay uniform."""
+        for name, table in self._tables.items():
+            if table.spec.removal == "reservoir":
+                table.seen = max(table.seen, seen.get(name, 0))
+        return self.sizes()
+
+    def _empty(self, spec: TableSpec) -> Table:
+        capacity = self._capacities[spec.name]
+        if spec.removal == "reservoir":
+            return ReservoirTable(spec, capacity, self._rng)
+        return FifoTable(spec, capacity, self._rng)

@@ -1,0 +1,83 @@
+"""The shapes in which a table serves its steps. No view reaches past the end of a trajectory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from habitus.core.spaces import Arrays
+from habitus.replay.table import Table
+
+NEXT = "next_"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Single steps: every column of the table, and `task`."""
+
+    def gather(self, table: Table, positions: np.ndarray, slots: np.ndarray) -> Arrays:
+        rows = positions % table.capacity
+        batch = {name: array.take(rows, axis=0) for name, array in table.steps.items()}
+        return {**batch, "task": table.header["task"][slots]}
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """Rows with the outcome of up to `length` steps.
+
+    `reward` is their discounted sum. `discount` weighs the value of the observation under `next_`:
+    it is 0 after a termination, but not after a time limit.
+    """
+
+    length: int
+    discount: float
+
+    def gather(self, table: Table, positions: np.ndarray, slots: np.ndarray) -> Arrays:
+        batch = Rows().gather(table, positions, slots)
+        left = table.header["stop"][slots] - positions
+        taken = np.minimum(left, self.length)
+        offsets = np.arange(self.length)
+        powers = (self.discount ** np.arange(self.length + 1)).astype(np.float32)
+        rewards = table.steps["reward"][(positions[:, None] + offsets) % table.capacity]
+        batch["reward"] = (rewards * (offsets < taken[:, None]) * powers[:-1]).sum(axis=1)
+        batch["discount"] = powers[taken] * ~(table.header["terminated"][slots] & (taken == left))
+        for name in table.final:
+            batch[NEXT + name] = _observations(table, name, positions + taken, slots)
+        return batch
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Up to `length` consecutive steps, on axis 1; observations have one more.
+
+    `mask` is true at real steps, and the rest are zero. Past the end of its trajectory, a sequence
+    repeats the last observation. `terminated` is true at a step that ended its episode for good.
+    """
+
+    length: int
+
+    def gather(self, table: Table, positions: np.ndarray, slots: np.ndarray) -> Arrays:
+        grid = positions[:, None] + np.arange(self.length + 1)
+        stops = table.header["stop"][slots, None]
+        mask = grid[:, :-1] < stops
+        batch = {
+            "task": table.header["task"][slots],
+            "mask": mask,
+            "terminated": table.header["terminated"][slots, None] & (grid[:, 1:] == stops),
+        }
+        for name, array in table.steps.items():
+            if name in table.final:
+                batch[name] = _observations(table, name, grid, np.broadcast_to(slots[:, None], grid.shape))
+            else:
+                batch[name] = array.take(grid[:, :-1] % table.capacity, axis=0)
+                batch[name][~mask] = 0
+        return batch
+
+
+View = Rows | Transitions | Sequences
+
+
+def _observations(table: Table, name: str, positions: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    values = table.steps[name].take(positions % table.capacity, axis=0)
+    past = positions >= table.header["stop"][slots]
+    values[past] = table.final[name][slots[past]]
+    return values

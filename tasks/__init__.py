@@ -1,0 +1,1 @@
+"""Environments: finding them by id, describing their spaces and stepping them."""

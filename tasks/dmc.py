@@ -1,0 +1,68 @@
+"""The DeepMind Control Suite (Tassa et al., 2018) as Gymnasium environments."""
+
+import math
+import os
+from types import ModuleType
+from typing import Any
+from unittest import mock
+
+import gymnasium
+import numpy as np
+
+from habitus.core.errors import InputError, suggest
+
+
+def _suite() -> ModuleType:
+    # Left to itself, dm_control tries each OpenGL library as it is imported, which fails on many nodes.
+    backend = os.environ.get("MUJOCO_GL") or "disable"
+    try:
+        with mock.patch.dict(os.environ, MUJOCO_GL=backend):
+            from dm_control import suite
+    except Exception as error:
+        raise InputError(
+            f"dm_control does not load with MUJOCO_GL={backend} ({type(error).__name__}: {error}). "
+            "Install that OpenGL library, or unset MUJOCO_GL: tasks with state observations need none."
+        ) from error
+    return suite
+
+
+def task_names() -> list[str]:
+    return [f"{domain}-{task}" for domain, task in _suite().ALL_TASKS]
+
+
+class ControlSuiteEnv(gymnasium.Env):
+    """One task of the suite, named `DOMAIN-TASK`."""
+
+    def __init__(self, name: str, **task_kwargs: Any) -> None:
+        if name not in task_names():
+            raise InputError(f"there is no such task. {suggest(name, task_names())}")
+        self._env = _suite().load(*name.split("-"), task_kwargs=task_kwargs)
+        action = self._env.action_spec()
+        self.action_space = gymnasium.spaces.Box(action.minimum, action.maximum, dtype=np.float64)
+        self.observation_space = gymnasium.spaces.Dict(
+            {
+                key: gymnasium.spaces.Box(-np.inf, np.inf, spec.shape, np.float64)
+                for key, spec in self._env.observation_spec().items()
+            }
+        )
+        limit = self._env._step_limit
+        self.time_limit = math.ceil(limit) if math.isfinite(limit) else None
+
+    def lift_time_limit(self) -> None:
+        self._env._step_limit = math.inf
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None:
+            self._env.task.random.seed(seed)
+        return self._env.reset().observation, {}
+
+    def step(self, action: np.ndarray) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
+        step = self._env.step(action)
+        terminated = step.last() and step.discount == 0
+        return step.observation, step.reward, terminated, step.last() and not terminated, {}
+
+    def close(self) -> None:
+        self._env.close()

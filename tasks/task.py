@@ -1,0 +1,94 @@
+"""From a task's config to something that any process can make environments with."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import gymnasium
+
+from habitus.core.errors import InputError, suggest
+from habitus.core.specs import TaskSpec
+from habitus.tasks.config import TaskConfig
+from habitus.tasks.describe import describe_actions, describe_observations
+from habitus.tasks.dmc import ControlSuiteEnv, task_names
+
+Factory = Callable[[], gymnasium.Env]
+
+
+@dataclass(frozen=True)
+class Task:
+    spec: TaskSpec
+    make: Factory
+
+
+def find_task(config: TaskConfig) -> Task:
+    """Makes and resets one environment, so that a bad task fails here and not in an actor."""
+    try:
+        make = partial(_wrapped, _factory(config), config)
+        with make() as env:
+            spec = _describe(env, config)
+            spec.observation.pack(env.reset(seed=0)[0])
+    except InputError as error:
+        raise InputError(f"{config.name}: {error}") from error
+    except Exception as error:
+        remedy = " Set MUJOCO_GL=egl or MUJOCO_GL=osmesa." if "OpenGL" in str(error) else ""
+        raise InputError(f"{config.name}: it does not start ({type(error).__name__}: {error}).{remedy}") from error
+    return Task(spec, make)
+
+
+def user_modules(config: TaskConfig) -> list[str]:
+    """The modules that the task's config imports by name."""
+    paths = [config.id.partition("/")[2], *(wrapper.id for wrapper in config.wrappers)]
+    return [path.partition(":")[0] for path in paths if ":" in path]
+
+
+def _factory(config: TaskConfig) -> Factory:
+    suite, _, name = config.id.partition("/")
+    if suite.lower() == "dmc":
+        return partial(_control_suite, name, config)
+    if suite.lower() == "gym":
+        module, _, name = name.rpartition(":")
+        if module:
+            importlib.import_module(module)
+        # The spec travels to the workers, so they need not have seen the call that registered it.
+        return partial(_gymnasium, gymnasium.spec(name), config)
+    known = [f"dmc/{name}" for name in task_names()] + [f"gym/{name}" for name in gymnasium.registry]
+    raise InputError(f"a task's id begins with dmc/ or gym/. {suggest(config.id, known)}")
+
+
+def _control_suite(name: str, config: TaskConfig) -> gymnasium.Env:
+    env = ControlSuiteEnv(name, **config.kwargs)
+    if config.time_limit is None:
+        return env
+    env.lift_time_limit()
+    return gymnasium.wrappers.TimeLimit(env, config.time_limit)
+
+
+def _gymnasium(spec: gymnasium.envs.registration.EnvSpec, config: TaskConfig) -> gymnasium.Env:
+    return gymnasium.make(spec, config.time_limit, disable_env_checker=True, **config.kwargs)
+
+
+def _wrapped(factory: Factory, config: TaskConfig) -> gymnasium.Env:
+    env = factory()
+    for wrapper in config.wrappers:
+        env = pkgutil.resolve_name(wrapper.id)(env, **wrapper.kwargs)
+    return env
+
+
+def _describe(env: gymnasium.Env, config: TaskConfig) -> TaskSpec:
+    base = env.unwrapped
+    if isinstance(base, ControlSuiteEnv):
+        # The suite pays at most 1 a step, but for lqr, which has no time limit.
+        time_limit = config.time_limit or base.time_limit
+        best_return = time_limit if base.time_limit and not config.wrappers else None
+    else:
+        time_limit, best_return = config.time_limit or (env.spec and env.spec.max_episode_steps) or None, None
+    return TaskSpec(
+        name=config.name,
+        observation=describe_observations(env.observation_space),
+        action=describe_actions(env.action_space, config.action_bounds),
+        time_limit=time_limit,
+        best_return=best_return,
+    )
