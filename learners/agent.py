@@ -23,7 +23,7 @@ from habitus.networks.encoder import Encoder, InputSpec
 from habitus.networks.snapshots import freeze
 
 Block = Mapping[str, Mapping[str, Mapping[str, Tensor]]]
-"""Columns of shape [updates, rows, ...], by role and by the name that the part gave its request."""
+"""Columns of shape [batches, rows, ...], by role and by the name that the part gave its request."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,11 @@ class Agent(nn.Module):
                 steps[role] = Step(
                     phase=moment.phase,
                     progress=progress,
-                    batches={name: stack[index] for name, stack in batches[role].items()},
+                    batches={
+                        name: batches[role][name][index // request.every]
+                        for name, request in wanted.batches.items()
+                        if index % request.every == 0
+                    },
                     noise={name: self._noise(*shape) for name, shape in wanted.noise.items()},
                     policy=self.control.distribution,
                     policy_terms=policy_terms,

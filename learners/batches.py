@@ -22,6 +22,11 @@ class Request:
     """Whether each task is equally likely, and not each row."""
     tasks: tuple[int, ...] | None = None
     """The only tasks to sample."""
+    every: int = 1
+    """A batch comes with the first update of a block, and then with one in this many."""
+
+    def count(self, updates: int) -> int:
+        return -(-updates // self.every)
 
 
 @dataclass(frozen=True)

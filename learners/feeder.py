@@ -29,7 +29,7 @@ class Shards:
 @dataclass(frozen=True)
 class _Fetch:
     requests: Sequence[Request]
-    batches: int
+    updates: int
     replies: list[tuple[Future, list[int]]]
     """For each shard that was asked: its answer, and which requests that covers."""
 
@@ -40,24 +40,24 @@ class Feeder:
         self._rng = np.random.default_rng(seed)
         self._ahead: _Fetch | None = None
 
-    def take(self, shards: Shards, requests: Sequence[Request], batches: int, ahead: bool) -> list[Arrays]:
+    def take(self, shards: Shards, requests: Sequence[Request], updates: int, ahead: bool) -> list[Arrays]:
         """For each request, columns of shape [batches, this learner's share of the size, ...]."""
         fetch, self._ahead = self._ahead, None
-        if fetch is None or fetch.requests != requests or fetch.batches < batches:
-            fetch = self._ask(shards, requests, batches)
+        if fetch is None or fetch.requests != requests or fetch.updates < updates:
+            fetch = self._ask(shards, requests, updates)
         parts: list[list[Arrays]] = [[] for _ in requests]
         for reply, covered in fetch.replies:
             for index, part in zip(covered, reply.result(), strict=True):
                 parts[index].append(part)
         if ahead:
-            self._ahead = self._ask(shards, requests, fetch.batches)
-        return [self._mix(part, request, batches) for part, request in zip(parts, requests, strict=True)]
+            self._ahead = self._ask(shards, requests, fetch.updates)
+        return [self._mix(part, request, request.count(updates)) for part, request in zip(parts, requests, strict=True)]
 
     def drop(self) -> None:
         """Forgets what was fetched ahead."""
         self._ahead = None
 
-    def _ask(self, shards: Shards, requests: Sequence[Request], batches: int) -> _Fetch:
+    def _ask(self, shards: Shards, requests: Sequence[Request], updates: int) -> _Fetch:
         draws: list[dict[int, Draw]] = [{} for _ in shards.peers]
         for index, request in enumerate(requests):
             weights = {
@@ -67,14 +67,14 @@ class Feeder:
             }
             held = [sizes[request.table] for sizes in shards.sizes]
             mass = np.array([sum(rows * weights.get(task, 0) for task, rows in h.items()) for h in held])
-            counts = self._rng.multinomial(batches * self._share(request), mass / mass.sum())
+            counts = self._rng.multinomial(request.count(updates) * self._share(request), mass / mass.sum())
             uniform = not request.balanced and request.tasks is None
             for shard in np.flatnonzero(counts):
                 draws[shard][index] = Draw(
                     request.table, request.view, int(counts[shard]), None if uniform else weights
                 )
         asked = [(peer, wanted) for peer, wanted in zip(shards.peers, draws, strict=True) if wanted]
-        return _Fetch(requests, batches, [(peer.call("sample", [*w.values()]), [*w]) for peer, w in asked])
+        return _Fetch(requests, updates, [(peer.call("sample", [*w.values()]), [*w]) for peer, w in asked])
 
     def _mix(self, parts: list[Arrays], request: Request, batches: int) -> Arrays:
         total = sum(len(part["task"]) for part in parts)

@@ -1,18 +1,21 @@
 """The one way in which weights change."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from habitus.learners.group import Group
-from habitus.learners.state import widen
 
 
 class Optimiser(nn.Module):
-    """Adam, on gradients averaged over the learners. As a module, it is saved with the part that owns it."""
+    """Adam, on gradients averaged over the learners. As a module, it is saved with the part that owns it.
 
+    It calls torch's fused kernel itself: for small networks, `torch.optim` takes five times as long
+    around that call as in it, and seconds to import.
+    """
+
+    steps: Tensor
     skipped: Tensor
     """How many steps were not taken, because their gradient was not finite."""
 
@@ -20,28 +23,46 @@ class Optimiser(nn.Module):
         """`rates` pairs parameters with their learning rate."""
         super().__init__()
         self._group = group
-        self._adam = torch.optim.Adam([{"params": list(p), "lr": rate} for p, rate in rates], fused=True)
-        self._weights = [weight for entry in self._adam.param_groups for weight in entry["params"]]
+        self._weights: list[Tensor] = []
+        self._spans: list[tuple[slice, float]] = []
+        for weights, rate in rates:
+            start = len(self._weights)
+            self._weights.extend(weights)
+            self._spans.append((slice(start, len(self._weights)), rate))
+        self.means, self.squares = _zeros_like(self._weights), _zeros_like(self._weights)
+        self.register_buffer("steps", torch.zeros(()))
         self.register_buffer("skipped", torch.zeros(()), persistent=False)
 
     def minimise(self, loss: Tensor) -> None:
-        gradients = self._group.mean(list(torch.autograd.grad(loss, self._weights, materialize_grads=True)))
-        for weight, gradient in zip(self._weights, gradients, strict=True):
-            weight.grad = gradient.contiguous()
-        broken = 1 - torch.nn.utils.get_total_norm(gradients, foreach=True).isfinite().float()
-        self.skipped += broken
-        # Fused Adam skips the step where this is 1, so a GPU need not tell the host.
-        self._adam.found_inf = broken  # type: ignore[attr-defined]
-        self._adam.step()
+        own = torch.autograd.grad(loss, self._weights, materialize_grads=True)
+        gradients = self._group.mean([gradient.contiguous() for gradient in own])
+        flat = torch.cat([gradient.view(-1) for gradient in gradients])
+        # The kernel skips the step where this is 1, so a GPU need not tell the host.
+        broken = flat.dot(flat).isfinite().logical_not().float()
+        self.skipped.add_(broken)
+        self.steps.add_(1 - broken)
+        means, squares = list(self.means.buffers()), list(self.squares.buffers())
+        with torch.no_grad():
+            for span, rate in self._spans:
+                weights = self._weights[span]
+                torch._fused_adam_(
+                    *(weights, gradients[span], means[span], squares[span], [], [self.steps] * len(weights)),
+                    lr=rate,
+                    beta1=0.9,
+                    beta2=0.999,
+                    eps=1e-8,
+                    weight_decay=0.0,
+                    amsgrad=False,
+                    maximize=False,
+                    found_inf=broken,
+                )
 
-    def get_extra_state(self) -> dict[str, Any]:
-        return self._adam.state_dict()
 
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        for index, moments in state["state"].items():
-            for name in ("exp_avg", "exp_avg_sq"):
-                moments[name] = widen(moments[name], torch.zeros_like(self._weights[index]))
-        self._adam.load_state_dict(state)
+def _zeros_like(weights: list[Tensor]) -> nn.Module:
+    holder = nn.Module()
+    for index, weight in enumerate(weights):
+        holder.register_buffer(str(index), torch.zeros_like(weight))
+    return holder
 
 
 @torch.no_grad()

@@ -18,11 +18,11 @@ def import_state(module: nn.Module, arrays: dict[str, Any]) -> None:
     state = _convert(arrays, np.ndarray, torch.tensor)
     for name, current in module.state_dict().items():
         if isinstance(current, Tensor):
-            state[name] = widen(state[name], current)
+            state[name] = _widen(state[name], current)
     module.load_state_dict(state)
 
 
-def widen(stored: Tensor, initial: Tensor) -> Tensor:
+def _widen(stored: Tensor, initial: Tensor) -> Tensor:
     """`initial`, with `stored` in its leading corner."""
     if stored.shape == initial.shape:
         return stored

@@ -26,7 +26,7 @@ class VariationalLinear(nn.Linear):
 
     def kept(self) -> Tensor:
         """Which weights are more than noise."""
-        return self.log_alpha() < _PRUNED_LOG_ALPHA
+        return self.weight.abs() > (self.log_std - _PRUNED_LOG_ALPHA / 2).exp()
 
     def forward(self, inputs: Tensor, noise: Tensor | None = None) -> Tensor:
         """With standard normal `noise` for each output, the result of fresh weights for each row.

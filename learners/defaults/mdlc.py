@@ -49,7 +49,7 @@ class MdlcConfig(Kind):
     for one task; for several, 0 with a threshold and 0.5 without."""
     final_states: Natural = 20_000
     """States of a phase without a threshold that its final control labels."""
-    final_updates: Natural = 3000
+    final_updates: Natural = 2000
     """Updates of the default at the end of each phase."""
     beta: NonNegative = 1.0
     """The weight of the sparsity prior: of the mean KL of a weight, against the mean KL of a state."""
@@ -57,7 +57,7 @@ class MdlcConfig(Kind):
     """The part of a phase's distillation over which that weight rises from 0."""
     capacity: Count = 200_000
     """Rows of the distillation table, which is a reservoir over the whole run."""
-    batch_size: Count = 256
+    batch_size: Count = 128
     learning_rate: Positive = 1e-3
     dropout_learning_rate: Positive = 1e-2
     """For the weights' log deviations, which have far to go."""
@@ -136,6 +136,7 @@ class Mdlc(Part):
 
     def needs(self, moment: Moment) -> Needs:
         config = self._config
+        self.penalty.start_block(moment.progress)
         start = config.start(self._context.run, moment.phase)
         self._ramp = (start + (1 - start) * config.beta_ramp[0], start + (1 - start) * config.beta_ramp[1])
         needs = self._distillation() if start < 1 and moment.progress >= start and moment.rows[TABLE] else Needs()
@@ -147,6 +148,8 @@ class Mdlc(Part):
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
         parallel = len(step.phase.weights) > 1
         if not (self._phases or (parallel and self._updates >= _UPDATES_BEFORE_USE)):
+            return None
+        if not self.penalty.wanted():
             return None
         with torch.no_grad():
             default = self.default.distribution(batch.inputs, step.noise.get("penalty"))

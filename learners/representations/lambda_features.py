@@ -34,8 +34,10 @@ class LambdaFeaturesConfig(Kind):
     """Steps of experience in each target. auto: 3 if decay is 1, and otherwise 1."""
     hidden: Widths = (128, 128)
     batch_size: Count = 128
+    every: Count = 4
+    """Updates of the control for each of its own."""
     learning_rate: Positive = 1e-3
-    polyak: Annotated[Share, Field(gt=0)] = 0.05
+    polyak: Annotated[Share, Field(gt=0)] = 0.1
     """How far the target network moves at each update."""
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
@@ -90,7 +92,7 @@ class LambdaFeatures(Part):
     def needs(self, moment: Moment) -> Needs:
         size = self._config.batch_size
         return Needs(
-            {"steps": Request(EXPERIENCE, Sequences(self._length), size)},
+            {"steps": Request(EXPERIENCE, Sequences(self._length), size, every=self._config.every)},
             {"action": (size, self._context.run.action.width)},
         )
 
@@ -111,7 +113,8 @@ class LambdaFeatures(Part):
         return metrics
 
     def update(self, step: Step) -> None:
-        batch = step.batches["steps"]
+        if (batch := step.batches.get("steps")) is None:
+            return
         with torch.no_grad():
             last = batch.inputs[:, -1]
             action, _ = step.policy(last).probe(step.noise["action"])

@@ -1,0 +1,127 @@
+import multiprocessing
+
+import pytest
+import torch
+from agents import BATCH, learn, new_agent, tensors
+from half_learner import learn_on_half
+from made_up import run_spec
+from torch import nn
+
+from habitus.core import codec
+from habitus.learners.group import Group
+from habitus.learners.optimiser import Optimiser
+from habitus.learners.state import export_state, import_state
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+
+
+def transfer(source, target):
+    import_state(target, codec.decode(codec.encode(export_state(source))))
+    return target
+
+
+def test_ten_updates_a_checkpoint_and_ten_more_equal_twenty():
+    straight, interrupted = new_agent(Group()), new_agent(Group())
+    learn(straight, seed=1), learn(interrupted, seed=1)
+    halfway = tensors(straight)
+    resumed = transfer(interrupted, new_agent(Group()))
+    assert learn(resumed, seed=2) == learn(straight, seed=2)
+    torch.testing.assert_close(tensors(resumed), tensors(straight), rtol=0, atol=0)
+    for part in ("control.log_temperature", "control.targets.head.weight", "default_policy.penalty.log_weight"):
+        assert not torch.equal(halfway[f"by_role.{part}"], tensors(straight)[f"by_role.{part}"])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_state_from_any_device_goes_on_learning_on_the_cpu(device):
+    agent = new_agent(Group(device=device))
+    learn(agent, seed=1, device=device)
+    restored = transfer(agent, new_agent(Group()))
+    torch.testing.assert_close(tensors(restored), tensors(agent), rtol=0, atol=0)
+    assert all(torch.tensor(list(learn(restored, seed=2).values())).isfinite())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_kinds_own_torch_optimiser_keeps_its_types_through_the_codec(device):
+    class Own(nn.Linear):
+        def __init__(self):
+            super().__init__(2, 2, device=device)
+            self.adam = torch.optim.Adam(self.parameters(), betas=(0.8, 0.9))
+
+        def step(self):
+            self.adam.zero_grad()
+            self.weight.square().sum().backward()
+            self.adam.step()
+
+        def get_extra_state(self):
+            return self.adam.state_dict()
+
+        def set_extra_state(self, state):
+            self.adam.load_state_dict(state)
+
+    original = Own()
+    original.step()
+    restored = transfer(original, Own())
+    assert repr(restored.adam.state_dict()["param_groups"]) == repr(original.adam.state_dict()["param_groups"])
+    assert list(restored.adam.state_dict()["state"]) == [0]
+    original.step(), restored.step()
+    assert torch.equal(restored.weight, original.weight)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_optimiser_is_adam_and_skips_a_step_that_is_not_finite(device):
+    ours = [nn.Parameter(torch.randn(3, 2, device=device)) for _ in range(2)]
+    theirs = [nn.Parameter(weight.detach().clone()) for weight in ours]
+    optimiser = Optimiser(Group(), (ours[:1], 0.1), (ours[1:], 0.01)).to(device)
+    reference = torch.optim.Adam([{"params": theirs[:1], "lr": 0.1}, {"params": theirs[1:], "lr": 0.01}])
+    for _ in range(5):
+        optimiser.minimise(ours[0].sum() * torch.nan)
+        optimiser.minimise((ours[0] @ ours[1].T).sin().sum())
+        reference.zero_grad()
+        (theirs[0] @ theirs[1].T).sin().sum().backward()
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
+    assert optimiser.skipped == 5
+
+
+def test_a_loss_that_is_not_finite_reaches_no_weight():
+    agent = new_agent(Group())
+    learn(agent, seed=1, reward=1e35)
+    assert agent.take_skipped() == {"control": 10}
+    assert all(value.isfinite().all() for value in tensors(agent).values())
+
+
+def test_a_state_loads_into_a_run_with_more_tasks():
+    agent = new_agent(Group())
+    learn(agent, seed=1)
+    wider = transfer(agent, new_agent(Group(), tasks=3))
+    inputs = {"observation/vector": torch.randn(4, 2)}, torch.tensor([0, 1, 1, 0]), torch.zeros(4, 0)
+    torch.testing.assert_close(wider.control.policy(*inputs).action, agent.control.policy(*inputs).action)
+    assert wider.control.log_temperature.exp().tolist()[2] == pytest.approx(0.1)
+
+
+def test_a_new_phase_resets_the_control_and_keeps_the_default_and_the_normaliser():
+    agent = new_agent(Group())
+    learn(agent, seed=1)
+    before = tensors(agent)
+    agent.start_phase(run_spec().phases[1])
+    same = {name for name, value in tensors(agent).items() if torch.equal(value, before[name])}
+    assert {"encoder.normaliser.mean", "by_role.default_policy.default.head.weight"} <= same
+    assert not {"by_role.control.policy.head.weight", "by_role.control.actor_optimiser.steps"} & same
+
+
+def test_two_learners_on_half_batches_update_as_one_does_on_the_whole():
+    context = multiprocessing.get_context("spawn")
+    meeting, results = context.Queue(), context.Queue()
+    ranks = [context.Process(target=learn_on_half, args=(rank, meeting, results), daemon=True) for rank in range(2)]
+    for rank in ranks:
+        rank.start()
+    first, second = ({k: torch.tensor(v) for k, v in results.get(timeout=120).items()} for _ in ranks)
+    whole, half = new_agent(Group()), new_agent(Group())
+    learn(whole, seed=1), learn(half, seed=1, rows=slice(BATCH // 2))
+
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    # Running sums are averaged over learners, which changes no statistic made from them.
+    expected = {name: value for name, value in tensors(whole).items() if not name.endswith("moments")}
+    torch.testing.assert_close({name: first[name] for name in expected}, expected, rtol=1e-4, atol=2e-6)
+    head = "by_role.control.policy.head.weight"
+    assert not torch.allclose(tensors(half)[head], expected[head], atol=1e-4)

@@ -1,0 +1,101 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from runs import SMALL_SAC, curves, events, rows, small, toy, train
+
+import habitus
+from habitus.learners.defaults.penalty import Penalty, PenaltyConfig
+from habitus.learners.group import Group
+from habitus.networks.distributions import Categorical
+
+MDLC = {"kind": "mdlc", "final_states": 1000, "final_updates": 600, "batch_size": 64, "learning_rate": 3e-3}
+CONTROL, DEFAULT = Categorical(torch.tensor([[0.5, 0.5]]).log()), Categorical(torch.tensor([[0.9, 0.1]]).log())
+FORWARD, REVERSE = 0.36806, 0.51083
+
+
+def penalise(penalty, progress=0.0):
+    return penalty(SimpleNamespace(progress=torch.tensor(progress), log=lambda *_: None), CONTROL, DEFAULT).item()
+
+
+@pytest.mark.parametrize(
+    ("settings", "progress", "expected"),
+    [
+        ({"rule": "fixed"}, 0.9, 2 * FORWARD),
+        ({"rule": "fixed", "direction": "reverse"}, 0, 2 * REVERSE),
+        ({"rule": "fading"}, 0, 2 * np.log(1 + FORWARD)),
+        ({"rule": "fading"}, 0.25, np.log(1 + FORWARD)),
+        ({"rule": "fading"}, 0.75, 0),
+    ],
+)
+def test_the_penalty_has_its_hand_worked_value(settings, progress, expected):
+    penalty = Penalty(PenaltyConfig(weight=2, **settings), Group(), 0.1)
+    assert penalise(penalty, progress) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(("target", "rises"), [(0.3, True), (0.4, False)])
+def test_a_learned_weight_rises_only_while_the_kl_is_above_its_target(target, rises):
+    penalty = Penalty(PenaltyConfig(rule="learned", target=target), Group(), 0.1)
+    assert (penalise(penalty) < penalise(penalty)) == rises
+
+
+@pytest.fixture(scope="module")
+def sequence(tmp_path_factory):
+    """A task, and then one that pays nothing: all that its control can learn comes from the default."""
+    out = tmp_path_factory.mktemp("mdlc")
+    phases = (toy("Aim"), 2000), (toy("Aim", "unpaid", pay=0), 1000)
+    default = {**MDLC, "kl": {"rule": "fixed", "weight": 3}, "dropout_learning_rate": 0.03}
+    train(small(*phases, control={**SMALL_SAC, "n_step": 1, "entropy_target": -1.5}, default_policy=default), out)
+    return out
+
+
+def test_the_default_copies_the_control_with_most_of_its_weights_pruned(sequence):
+    run = habitus.load(sequence, phase=0)
+    for seen in np.linspace(-0.7, 0.7, 5):
+        assert run.act([seen, 0], policy="default") == pytest.approx(run.act([seen, 0]), abs=0.1)
+    logged = curves(sequence)
+    assert dict(logged["default_policy/sparsity"])[2000] > 0.5
+    assert min(step for step, _ in logged["default_policy/distillation_loss"]) == 2000
+
+
+def test_a_new_control_is_drawn_to_the_default(sequence):
+    run = habitus.load(sequence, phase=1)
+    assert run.act([0.6, 0])[0] > 0.4 > -0.4 > run.act([-0.6, 0])[0]
+    assert min(step for step, _ in curves(sequence)["default_policy/kl"]) > 2000
+
+
+def test_the_distillation_table_outlives_its_phase(sequence):
+    assert events(sequence, "checkpoint")[-1]["replay"] == {
+        "experience": {"unpaid": 1000},
+        "distillation": {"aim": 1000, "unpaid": 1000},
+    }
+
+
+def test_the_default_acts_during_the_next_warm_up(out):
+    phases = (toy("Aim"), 2000), (toy("Aim", "again"), 500)
+    control = {**SMALL_SAC, "n_step": 1, "warmup_steps": 400, "entropy_target": -1.5}
+    train(small(*phases, control=control, default_policy={**MDLC, "final_updates": 200}), out)
+    returns = {
+        step: [float(r["return"]) for r in rows(out, "episodes.csv") if step < int(r["step"]) <= step + 400]
+        for step in (0, 2000)
+    }
+    assert np.mean(returns[2000]) > np.mean(returns[0]) + 1
+
+
+def test_in_parallel_only_episodes_above_the_threshold_are_distilled(out):
+    tasks = [toy("Aim", "paid"), toy("Aim", "unpaid", pay=0)]
+    train(small((tasks, 1000), default_policy={**MDLC, "return_threshold": 2.5, "final_updates": 10}), out)
+    passed = sum(int(row["length"]) for row in rows(out, "episodes.csv") if float(row["return"]) >= 2.5)
+    assert 0 < passed < 500
+    assert events(out, "checkpoint")[-1]["replay"]["distillation"] == {"paid": passed}
+    assert min(step for step, _ in curves(out)["default_policy/gates/task_id"]) < 1000
+
+
+def test_late_distillation_starts_at_its_share_of_the_phase_and_ramps_the_prior(out):
+    default = {**MDLC, "distill_after": 0.5, "final_states": 0, "final_updates": 0}
+    train(small((toy("Aim"), 2000), default_policy=default), out)
+    beta = curves(out)["default_policy/beta"]
+    assert 1000 < beta[0][0] < 1200
+    assert {value for step, value in beta if step <= 1400} == {0}
+    assert {value for step, value in beta if step >= 1750} == {1}

@@ -1,0 +1,52 @@
+"""An agent with all three networks, and fixed batches for it."""
+
+import numpy as np
+import torch
+from made_up import run_spec, table_spec, trajectories
+
+from habitus.core.spaces import VECTOR
+from habitus.learners.agent import Agent
+from habitus.learners.control.sac import SacConfig
+from habitus.learners.defaults.mdlc import MdlcConfig
+from habitus.learners.parts import Moment
+from habitus.learners.representations.lambda_features import LambdaFeaturesConfig
+from habitus.replay.fifo import FifoTable
+
+BATCH = 16
+KINDS = {
+    "control": SacConfig(kind="sac", hidden=[8, 8], batch_size=BATCH),
+    "default_policy": MdlcConfig(kind="mdlc", batch_size=BATCH, kl={"rule": "learned"}, sample_weights=True),
+    "representation": LambdaFeaturesConfig(kind="lambda_features", hidden=[8], batch_size=BATCH, every=2),
+}
+
+
+def new_agent(group, tasks=2):
+    agent = Agent(run_spec(tasks), KINDS, group)
+    agent.parts["default_policy"].set_extra_state({"updates": 10_000, "phases": 0})
+    return agent
+
+
+def learn(agent, seed, updates=10, rows=slice(None), device="cpu", reward=1e-3):
+    """A block of updates on batches that depend on `seed` alone; on `rows` of each."""
+    rng = np.random.default_rng(seed)
+    table = FifoTable(table_spec(100), 100, rng)
+    table.insert(trajectories(*[(name, 6, name % 3 == 0, name % 2) for name in range(10)]))
+    table.steps["reward"] *= reward
+    table.steps["action"][:] = rng.uniform(-1, 1, (100, 1))
+    table.steps["distribution"] = rng.normal(size=(100, 2)).astype(np.float32)
+    moment = Moment(run_spec().phases[0], 0.8, {"experience": 60, "distillation": 60})
+    needs = {role: part.needs(moment) for role, part in agent.parts.items()}
+    block = {role: {} for role in needs}
+    for role, wanted in needs.items():
+        for name, request in wanted.batches.items():
+            columns = request.view.gather(table, *table.locate(request.count(updates) * BATCH, None))
+            assert VECTOR in columns
+            block[role][name] = {
+                key: torch.from_numpy(array).unflatten(0, (-1, BATCH))[:, rows].to(device)
+                for key, array in columns.items()
+            }
+    return agent.learn(moment, needs, block, updates)
+
+
+def tensors(agent):
+    return {name: value.cpu().clone() for name, value in agent.state_dict().items() if torch.is_tensor(value)}
