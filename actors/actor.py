@@ -14,6 +14,7 @@ from habitus.actors.recording import Piece, join
 from habitus.core.errors import PeerLostError
 from habitus.core.messages import EpisodeResult, Future, Grant, Peer, Receipt, Sizes
 from habitus.core.seeds import derive_seed
+from habitus.core.spaces import Arrays
 from habitus.core.specs import Feed, PhaseSpec
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import thaw
@@ -49,6 +50,9 @@ class _Rollout:
     episode: Episode
     state: Tensor
     first_step: int
+    held: Arrays | None = None
+    """The row of an action that a grant ended in the middle of. The next grant goes on repeating it."""
+    repeats_left: int = 0
     unsent: Piece | None = None
     history: list[Piece] = field(default_factory=list)
     """The whole episode so far, if a table may want it."""
@@ -81,7 +85,7 @@ class Actor:
                 self._rollouts.append(_Rollout(self._begin(order.phase), policy.initial_state(), step))
             active = self._rollouts[: min(order.envs, -(-(grant.stop - step) // self._repeat))]
             step += self._step(policy, active, order, grant.stop - step)
-            transitions += len(active)
+            transitions += sum(rollout.held is None for rollout in active)
             for rollout in active:
                 if rollout.episode.over and not rollout.episode.failed:
                     results.append(rollout.episode.result())
@@ -128,17 +132,22 @@ class Actor:
         with torch.inference_mode():
             inputs = policy_inputs([rollout.episode for rollout in active])
             decision = policy(*inputs, torch.stack([rollout.state for rollout in active]), self._generator)
-        outputs = {name: t.numpy() for name, t in {**decision.extras, "action": decision.action}.items()}
+        outputs = {name: t.numpy().copy() for name, t in {**decision.extras, "action": decision.action}.items()}
         taken = 0
         for index, (rollout, state) in enumerate(zip(active, decision.state, strict=True)):
             episode = rollout.episode
-            row = episode.observation | {name: output[index] for name, output in outputs.items()}
-            before = episode.length
-            reward = self._simulator.step(episode, row["action"], min(self._repeat, allowed - taken))
+            if rollout.held is None:
+                chosen = {name: output[index] for name, output in outputs.items()}
+                rollout.held = episode.observation | chosen | {"reward": np.zeros(())}
+                rollout.repeats_left, rollout.state = self._repeat, state
+            row, before = rollout.held, episode.length
+            row["reward"] += self._simulator.step(episode, row["action"], min(rollout.repeats_left, allowed - taken))
             taken += episode.length - before
-            rollout.state = state
-            rollout.unsent = rollout.unsent or Piece(episode.task, order.phase.index, order.version)
-            rollout.unsent.rows.append(row | {"reward": np.array(reward)})
+            rollout.repeats_left -= episode.length - before
+            if episode.over or not rollout.repeats_left:
+                rollout.unsent = rollout.unsent or Piece(episode.task, order.phase.index, order.version)
+                rollout.unsent.rows.append(row)
+                rollout.held = None
         return taken
 
 
@@ -147,7 +156,7 @@ def _post(rollout: _Rollout, feeds: Sequence[Feed], outbox: list[list[Piece]]) -
     piece, episode = rollout.unsent, rollout.episode
     if piece is None:
         return
-    piece.final, piece.terminated, rollout.unsent = episode.observation, episode.terminated, None
+    piece.final, piece.terminated, rollout.unsent = rollout.held or episode.observation, episode.terminated, None
     if any(feed.episodes and rollout.first_step >= feed.episodes.from_step for feed in feeds):
         rollout.history.append(piece)
     for feed, pieces in zip(feeds, outbox, strict=True):

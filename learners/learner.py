@@ -90,8 +90,11 @@ class Learner:
             self._feeder.drop()
             boundary = _Boundary(self, phase, shards, self._seat.block)
             self._closing = (done for part in self.agent.parts.values() for done in part.end_phase(boundary))
-        with threads(self._seat.threads):
-            metrics = next(self._closing, None)
+        try:
+            with threads(self._seat.threads):
+                metrics = next(self._closing, None)
+        except PeerLostError:  # Half a consolidation cannot be undone, so this learner is as good as lost.
+            raise PeerLostError("a shard or another learner was lost during its consolidation") from None
         if metrics is None:
             self._closing = None
             return None

@@ -35,9 +35,11 @@ class Checkpointer:
         began = time.monotonic()
         epoch, state = self.epoch, list[bytes]()
         epoch.fleet.call(self.learners.workers[0], "save", then=state.append)
-        self.wait(lambda: bool(state) and self.shards.whole, "the learners and shards, to take a checkpoint")
+        self.wait(lambda: bool(state), "the learners, to take a checkpoint")
 
-        shards, cuts = list(self.shards.shards), dict[Shard, ShardCut]()
+        shards, cuts = [shard for shard in self.shards.shards if shard.up], dict[Shard, ShardCut]()
+        # A shard that is being replaced keeps what the last checkpoint had of it.
+        carried = [self.shards.stored(shard) for shard in self.shards.shards if not shard.up]
         for shard in shards:
             known = {table: {page for name, page in shard.saved if name == table} for table in shard.sizes}
             epoch.fleet.call(shard.worker, "cut", known, then=partial(cuts.__setitem__, shard))
@@ -51,15 +53,16 @@ class Checkpointer:
             for receipt in cut.receipts:
                 self.actors.count(receipt)
 
-        epoch.logs.flush(epoch.ledger.steps, self.evaluations.horizon)
+        epoch.logs.settle(self.evaluations.horizon)
+        seen = [*(cut.seen for cut in cuts.values()), *(seen for _, seen in carried)]
         checkpoint = Checkpoint(
             phase=epoch.ledger.phase.index,
             closed=closed,
             ledger=epoch.ledger.state_dict(),
             learner=state[0],
-            shards=len(shards),
-            pages=[],
-            seen=dict(sum((Counter(cut.seen) for cut in cuts.values()), Counter())),
+            shards=len(self.shards.shards),
+            pages=[page for pages, _ in carried for page in pages],
+            seen=dict(sum(map(Counter, seen), Counter[str]())),
             logs=epoch.logs.state_dict(),
             evaluations=self.evaluations.state_dict(),
         )
@@ -85,8 +88,11 @@ class Checkpointer:
                     if not shard.up:
                         return
                 count, data = answer[0]
-                saved[shard][key] = StoredPage(shard.index, key[0], count, self.store.write_page(data))
-        self.store.commit(replace(checkpoint, pages=[page for pages in saved.values() for page in pages.values()]))
+                saved[shard][key] = StoredPage(shard.index, key[0], self.store.write_page(data), 0, count)
+        written = [page for pages in saved.values() for page in pages.values()]
+        self.store.commit(replace(checkpoint, pages=checkpoint.pages + written))
+        if self.shards.whole:
+            self.shards.limit.worked()
         for shard, pages in saved.items():
             shard.saved = pages
         self.epoch.events.record(

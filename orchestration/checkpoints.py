@@ -5,6 +5,7 @@ files called after their SHA-256 and shared among checkpoints.
 """
 
 import hashlib
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -13,15 +14,23 @@ from typing import Any, NamedTuple
 from habitus.core import codec
 from habitus.core.errors import DamagedDataError
 from habitus.orchestration.run_directory import write_atomically
+from habitus.replay.shard import share
 
 _KEPT = 2
 
 
 class StoredPage(NamedTuple):
+    """The rows [start, stop) of the file called `digest`."""
+
     shard: int
     table: str
-    rows: int
     digest: str
+    start: int
+    stop: int
+
+    @property
+    def rows(self) -> int:
+        return self.stop - self.start
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,27 @@ class Checkpoint:
     logs: dict[str, Any]
     evaluations: dict[str, Any]
 
+    def deal(self, shards: int, index: int) -> Iterator[StoredPage]:
+        """What shard `index` of `shards` is restored from, oldest first.
+
+        With another number of shards than the checkpoint's, each takes its exact share of every table.
+        """
+        if shards == self.shards:
+            yield from (page for page in self.pages if page.shard == index)
+            return
+        for table in dict.fromkeys(page.table for page in self.pages):
+            own = [page for page in self.pages if page.table == table]
+            by_shard = [[page for page in own if page.shard == shard] for shard in range(self.shards)]
+            dealt = 0
+            for page in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_shard))):
+                *before, own_rows = (
+                    share(dealt + page.rows, shards, i) - share(dealt, shards, i) for i in range(index + 1)
+                )
+                dealt += page.rows
+                if own_rows:
+                    start = page.start + sum(before)
+                    yield page._replace(shard=index, start=start, stop=start + own_rows)
+
 
 class CheckpointStore:
     def __init__(self, folder: Path) -> None:
@@ -52,9 +82,9 @@ class CheckpointStore:
         """The newest checkpoint that is whole, and True; failing that, the newest with what is left of its replay."""
         readable = list(self._readable(warn))
         if not readable:
-            if any(self._files()):
+            if self.exists():
                 raise DamagedDataError(
-                    f"no checkpoint in {self._folder} can be read. Restore one, or delete that folder to start again."
+                    f"no checkpoint in {self._folder} can be read. Restore one, or choose another --out."
                 )
             return None, True
         # With no page at all, replay was deleted on purpose, and an older checkpoint would be no better.
@@ -66,6 +96,9 @@ class CheckpointStore:
         path, checkpoint = readable[0]
         self._good = [(path, replace(checkpoint, pages=[*filter(self._is_whole, checkpoint.pages)]))]
         return self.latest, False
+
+    def exists(self) -> bool:
+        return bool(self._files())
 
     def read_page(self, digest: str) -> bytes:
         try:

@@ -68,7 +68,12 @@ class Coordinator:
             try:
                 self._run_phases()
             except StoppedError:
-                self._checkpoint()
+                saved = self._checkpoint()
+                assert saved
+                # Steps that came in after the cut will be taken again, so they are not to be reported.
+                self.epoch.ledger.load_state_dict(saved.ledger)
+                self._events.step = self.epoch.ledger.steps
+                self.watch.summarise(finished=False)
                 raise
 
     def _start_roles(self, saved: Checkpoint | None) -> None:
@@ -110,25 +115,24 @@ class Coordinator:
     def _run_phases(self) -> None:
         phases = self._plan.run.phases
         while True:
+            ended_before = self._closed and self._evaluations.idle
             if not self._closed:
                 self._train()
                 self._close_phase()
+            if not ended_before:
+                self._end_phase()
             following = self.epoch.ledger.phase.index + 1
             if following == len(phases):
                 break
             self._open_phase(phases[following])
             self._checkpoint()
-        self._wait(lambda: self._evaluations.idle, "the last evaluation")
         self._checkpoint()
 
     def _train(self) -> None:
         while not self.epoch.ledger.done:
             if self._stopping():
                 raise StoppedError
-            if (
-                self._shards.whole
-                and time.monotonic() - self._checkpointed_at > self._plan.config.checkpoint.every_seconds
-            ):
+            if time.monotonic() - self._checkpointed_at > self._plan.config.checkpoint.every_seconds:
                 self._checkpoint(meanwhile=self._advance)
             self._advance()
 
@@ -150,15 +154,15 @@ class Coordinator:
         """No step or update is in flight, and none starts until the next phase is open."""
         ledger, learners, evaluations = self.epoch.ledger, self._learners, self._evaluations
         evaluations.when_due(learners.broadcast)
+        self._checkpoint()  # So that a loss during the consolidation costs no steps.
         self._wait(lambda: self._shards.whole, "the shards, to end the phase")
-        self._shards.refresh()
-        self._wait(lambda: self._shards.whole and self._shards.idle, "the shards, to end the phase")
 
         # From here to `_closed`, the state is not one to checkpoint, so a request to stop has to wait.
         evaluations.submit(ledger.steps, learners.broadcast, ["control"])
         consolidated = self._consolidate()
         learners.call("broadcast", then=learners.publish)
-        self._wait_regardless(lambda: learners.idle, "the learners' weights")
+        self._shards.refresh()
+        self._wait_regardless(lambda: learners.idle and self._shards.idle, "the learners' weights")
         policies = learners.broadcast.policies
         evaluations.submit(ledger.steps, learners.broadcast, [name for name in policies if name != "control"])
         self._save_policies(ledger.phase.index)
@@ -166,7 +170,10 @@ class Coordinator:
         self.epoch.logs.gather(consolidated)
         self.watch.log()
         self._closed = True
+        self._checkpoint()  # What consolidation wrote to the shards cannot be made again once the control is reset.
 
+    def _end_phase(self) -> None:
+        ledger, evaluations = self.epoch.ledger, self._evaluations
         self._wait(lambda: evaluations.idle, "the evaluation that ends the phase")
         returns = ", ".join(f"{name} {value:.0f}" for name, value in evaluations.returns.items())
         self._events.record(
@@ -208,7 +215,7 @@ class Coordinator:
         message = f"Phase {phase.index}: {', '.join(names)}, for {phase.steps:,} steps."
         self._events.record("phase_started", message, phase=phase.index, tasks=names)
 
-    def _checkpoint(self, meanwhile: Callable[[], None] | None = None) -> None:
+    def _checkpoint(self, meanwhile: Callable[[], None] | None = None) -> Checkpoint | None:
         """Tries until one is committed, unless there is work to do `meanwhile`."""
         previous = self.store.latest
         while self.store.latest is previous:
@@ -218,10 +225,11 @@ class Coordinator:
                 self._save_policies(None)
             for _ in writing or ():
                 meanwhile() if meanwhile else self._poll("the shards to send a checkpoint")
-            if meanwhile:
-                break
+            if meanwhile and self.store.latest is previous:
+                return None
         self._checkpointed_at = time.monotonic()
         self.watch.summarise(finished=False)
+        return self.store.latest
 
     def _save_policies(self, phase: int | None) -> None:
         run, ledger = self._plan.run, self.epoch.ledger

@@ -15,13 +15,14 @@ from habitus.orchestration.runtime import Needs, slice_seconds
 
 @dataclass
 class _Job:
-    """One policy, on every task from `task` on."""
+    """One policy, on the tasks from `task` up to `tasks`, which a resume may have added to since."""
 
     step: int
     phase: int
     name: str
     policy: bytes
     estimators: dict[str, bytes]
+    tasks: int
     task: int = 0
 
 
@@ -63,7 +64,8 @@ class Evaluations:
         for name in policies:
             self._evaluated[name] = broadcast.policies[name]
             estimators = broadcast.estimators if name == "control" else {}
-            self._jobs.append(_Job(step, self._epoch.ledger.phase.index, name, self._evaluated[name], estimators))
+            phase, tasks = self._epoch.ledger.phase.index, len(self._epoch.plan.tasks)
+            self._jobs.append(_Job(step, phase, name, self._evaluated[name], estimators, tasks))
         self._play()
 
     def state_dict(self) -> dict[str, Any]:
@@ -104,7 +106,7 @@ class Evaluations:
             job = self._jobs[0]
             self._record(job, scores)
             job.task += 1
-            if job.task == len(self._epoch.plan.tasks):
+            if job.task == job.tasks:
                 self._jobs.pop(0)
         self._play(afresh=scores is not None)
 

@@ -26,7 +26,7 @@ class LearnerPool:
         config = plan.config.learners
         # Learners that share a batch make the update that one makes alone, so one thread needs only one.
         count = 1 if runtime.serial else config.count
-        self.device = config.device if config.device != "auto" else "cuda" if runtime.gpus() >= count else "cpu"
+        self.device = config.device
         cpus = 0 if runtime.private else config.threads
         needs = Needs(cpus=cpus, gpus=int(self.device == "cuda"), resources=config.resources)
         self.workers = [

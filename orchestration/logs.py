@@ -96,10 +96,12 @@ class Logs:
         for tag, value in metrics.items():
             self._gathered[tag].append(value)
 
-    def flush(self, step: int, horizon: int) -> None:
-        """No point will be written below `horizon` from now on."""
+    def flush(self, step: int) -> None:
         for tag in [tag for tag in self._gathered if step > self._last.get(tag, -1)]:
             self.scalar(tag, step, fmean(self._gathered.pop(tag)))
+
+    def settle(self, horizon: int) -> None:
+        """No point will be written below `horizon` from now on."""
         self._horizon = horizon
         self._recent = [point for point in self._recent if point[1] >= horizon]
 

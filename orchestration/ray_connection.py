@@ -15,11 +15,13 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import psutil
 import ray
 import torch
 from ray._private import ray_constants
 
 from habitus.core.errors import RunError
+from habitus.orchestration import janitor
 from habitus.orchestration.ray_runtime import RayRuntime
 from habitus.orchestration.runtime import usable_cpus
 
@@ -44,8 +46,11 @@ def connect(address: str | None, modules: Sequence[str], resources: Sequence[str
         stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         if address is None:
             home = stack.enter_context(private_head())
-            stack.callback(ray.shutdown, wait_for_processes=True)
+            earlier = set(psutil.Process().children(recursive=True))
+            stack.callback(ray.shutdown)  # For a start that fails half way.
             _start(home, resources)
+            stack.enter_context(janitor.watching(home, [*set(psutil.Process().children(recursive=True)) - earlier]))
+            stack.callback(ray.shutdown)
         else:
             stack.callback(ray.shutdown)
             _join(address, modules)

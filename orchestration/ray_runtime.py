@@ -112,8 +112,11 @@ class RayRuntime:
             for name, amount in wanted.items()
         )
 
-    def has_room(self, needs: Needs) -> bool:
-        return bool(self._emptiest_node(needs)) and _fits(needs, ray.available_resources())
+    def could_fit(self, needs: Needs, beside: Sequence[Needs]) -> bool:
+        left = Counter(ray.cluster_resources())
+        for other in beside:
+            left.subtract(_bundle(other))
+        return bool(self._emptiest_node(needs)) and _fits(needs, left)
 
     def may_grow(self, needs: Needs) -> bool:
         if self.private:

@@ -66,8 +66,8 @@ class Runtime(Protocol):
     def shortage(self, needs: Needs) -> str:
         """What `needs` asks for, beside what is free."""
 
-    def has_room(self, needs: Needs) -> bool:
-        """Whether `needs` fits now, so that a process which has not started is only slow."""
+    def could_fit(self, needs: Needs, beside: Sequence[Needs]) -> bool:
+        """Whether the present nodes have room for all of these, when other jobs leave it."""
 
     def may_grow(self, needs: Needs) -> bool:
         """Whether a node with room for `needs` could be added."""
@@ -121,7 +121,7 @@ class LocalRuntime:
     def shortage(self, needs: Needs) -> str:
         return ""
 
-    def has_room(self, needs: Needs) -> bool:
+    def could_fit(self, needs: Needs, beside: Sequence[Needs]) -> bool:
         return True
 
     def may_grow(self, needs: Needs) -> bool:

@@ -1,6 +1,7 @@
 """The coordinator's side of the shards: their sizes, their replacement, and their part of a checkpoint."""
 
 import itertools
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -11,12 +12,15 @@ from habitus.core.messages import Sizes
 from habitus.core.seeds import derive_seed
 from habitus.core.trajectories import Trajectories
 from habitus.learners.feeder import Shards
-from habitus.orchestration.checkpoints import Checkpoint, CheckpointStore, StoredPage
+from habitus.orchestration.checkpoints import CheckpointStore, StoredPage
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.fleet import LossLimit, Worker
 from habitus.orchestration.runtime import Needs
 from habitus.replay.shard import ReplayShard, share
 from habitus.replay.table import Page
+
+_STEADY_SECONDS = 120.0
+"""A shard that lasted this long did not die of something that its replacement will meet at once."""
 
 
 @dataclass(eq=False)
@@ -26,6 +30,7 @@ class Shard:
     sizes: Sizes
     up: bool = False
     """Whether it is restored, and takes grants."""
+    started: float = field(default_factory=time.monotonic)
     granted: int = 0
     saved: dict[tuple[str, Page], StoredPage] = field(default_factory=dict)
     """Its pages that the latest checkpoint has."""
@@ -41,7 +46,7 @@ class ShardPool:
     def __init__(self, epoch: Epoch, store: CheckpointStore) -> None:
         self._epoch, self._store = epoch, store
         self._starts = itertools.count()
-        self._limit = LossLimit("a shard")
+        self.limit = LossLimit("a shard")
         self.on_lost: Callable[[Shard], None] = lambda _: None
         self.shards = [self._start(index, held=None) for index in range(epoch.plan.config.replay.shards)]
 
@@ -70,8 +75,8 @@ class ShardPool:
         }
 
     def refresh(self) -> None:
-        """Asks for the sizes, as those that actors bring can arrive out of order."""
-        for shard in self.shards:
+        """Asks for the sizes, which learners change without telling."""
+        for shard in (shard for shard in self.shards if shard.up):
             self._epoch.fleet.call(shard.worker, "sizes", then=shard.resize)
 
     def start_phase(self) -> None:
@@ -83,6 +88,16 @@ class ShardPool:
                 self.shards[shard.index] = self._start(shard.index, held=None)
             else:
                 self._epoch.fleet.call(shard.worker, "start_phase", then=shard.resize)
+
+    def stored(self, shard: Shard) -> tuple[list[StoredPage], dict[str, int]]:
+        """A shard's part of the latest checkpoint: its pages, and how much each of its tables had seen."""
+        checkpoint, count = self._store.latest, len(self.shards)
+        if checkpoint is None:
+            return [], {}
+        same_phase = checkpoint.phase == self._epoch.ledger.phase.index
+        wanted = {table.name for table in self._epoch.plan.tables if same_phase or table.persistent}
+        pages = [page for page in checkpoint.deal(count, shard.index) if page.table in wanted]
+        return pages, {table: share(checkpoint.seen.get(table, 0), count, shard.index) for table in wanted}
 
     def _start(self, index: int, held: dict[str, int] | None) -> Shard:
         epoch, plan = self._epoch, self._epoch.plan
@@ -106,17 +121,16 @@ class ShardPool:
         self._epoch.events.record(
             "shard_lost", f"Lost {shard.worker.name} ({reason}).", shard=shard.index, reason=reason, rows=held
         )
-        self._limit.lost(reason, len(self.shards))
+        if time.monotonic() - shard.started > _STEADY_SECONDS:
+            self.limit.worked()
+        self.limit.lost(reason, len(self.shards))
         self.on_lost(shard)
         self.shards[shard.index] = self._start(shard.index, held)
 
     def _restore(self, shard: Shard, held: dict[str, int] | None) -> None:
         """Streams the shard's part of the latest checkpoint to it, a page at a time."""
-        checkpoint, count = self._store.latest, len(self.shards)
-        payloads = self._payloads(checkpoint, shard.index) if checkpoint else iter(())
-        seen = (
-            {table: share(total, count, shard.index) for table, total in checkpoint.seen.items()} if checkpoint else {}
-        )
+        pages, seen = self.stored(shard)
+        payloads = self._payloads(pages)
 
         def send(_: object = None) -> None:
             if payload := next(payloads, None):
@@ -129,7 +143,6 @@ class ShardPool:
     def _open(self, shard: Shard, held: dict[str, int] | None, sizes: Sizes) -> None:
         shard.granted = min((other.granted for other in self.shards if other.up), default=0)
         shard.sizes, shard.up = sizes, True
-        self._limit.worked()
         if held is not None:
             missing = dict(Counter(held) - Counter(shard.rows()))
             self._epoch.events.record(
@@ -141,33 +154,11 @@ class ShardPool:
                 rows_lost=missing,
             )
 
-    def _payloads(self, checkpoint: Checkpoint, index: int) -> Iterator[dict[str, bytes]]:
-        same_phase = checkpoint.phase == self._epoch.ledger.phase.index
-        wanted = {table.name for table in self._epoch.plan.tables if same_phase or table.persistent}
-        for page, start, stop in deal(checkpoint, len(self.shards), index):
-            if page.table in wanted:
-                try:
-                    trajectories = Trajectories.decode(self._store.read_page(page.digest))
-                except DamagedDataError as error:
-                    self._epoch.events.record("replay_lost", f"Warning: {error}; its rows are lost.")
-                else:
-                    yield {page.table: trajectories.rows(start, stop).encode()}
-
-
-def deal(checkpoint: Checkpoint, shards: int, index: int) -> Iterator[tuple[StoredPage, int, int]]:
-    """The rows [start, stop) of each page that belong to shard `index`, oldest first.
-
-    With another number of shards than the checkpoint's, each takes its exact share of every table.
-    """
-    if shards == checkpoint.shards:
-        yield from ((page, 0, page.rows) for page in checkpoint.pages if page.shard == index)
-        return
-    for table in dict.fromkeys(page.table for page in checkpoint.pages):
-        own = [page for page in checkpoint.pages if page.table == table]
-        by_shard = [[page for page in own if page.shard == shard] for shard in range(checkpoint.shards)]
-        dealt = 0
-        for page in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_shard))):
-            parts = [share(dealt + page.rows, shards, i) - share(dealt, shards, i) for i in range(index + 1)]
-            dealt += page.rows
-            if parts[-1]:
-                yield page, sum(parts[:-1]), sum(parts)
+    def _payloads(self, pages: list[StoredPage]) -> Iterator[dict[str, bytes]]:
+        for page in pages:
+            try:
+                trajectories = Trajectories.decode(self._store.read_page(page.digest))
+            except DamagedDataError as error:
+                self._epoch.events.record("replay_lost", f"Warning: {error}; its rows are lost.")
+            else:
+                yield {page.table: trajectories.rows(page.start, page.stop).encode()}

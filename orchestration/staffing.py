@@ -102,8 +102,11 @@ class Staffing:
 
     def _give_up_if_hopeless(self, worker: Worker, waited: float) -> None:
         runtime, limit = self._epoch.fleet.runtime, self._epoch.plan.config.cluster.wait_seconds
+        placed = [other.needs for other in self._epoch.fleet.workers if other.identity]
         # Once a run is under way, the nodes that it loses are expected back.
-        hopeful = self._epoch.events.under_way or runtime.has_room(worker.needs) or runtime.may_grow(worker.needs)
+        hopeful = (
+            self._epoch.events.under_way or runtime.could_fit(worker.needs, placed) or runtime.may_grow(worker.needs)
+        )
         if waited > limit or not hopeful:
             raise RunError(
                 f"there is no room for {worker.name} after {waited:.0f} s: {runtime.shortage(worker.needs)}. "

@@ -2,14 +2,16 @@
 
 import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import torch
 
 from habitus.core.errors import InputError, RunError
+from habitus.orchestration.checkpoints import CheckpointStore
 from habitus.orchestration.config_files import write_yaml
 from habitus.orchestration.coordinator import Coordinator, StoppedError
 from habitus.orchestration.events import Events
@@ -40,7 +42,7 @@ def check_machine(plan: Plan, in_process: bool) -> None:
 
 def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: bool, began: float) -> None:
     directory = RunDirectory(out)
-    with directory.writing(), Display(quiet) as display, StopSignals() as signals:
+    with _explaining_disk_errors(), directory.writing(), Display(quiet) as display, StopSignals() as signals:
         if not _prepare(plan, directory, "in-process" if in_process else "ray"):
             display.say(f"The run in {directory.path} is finished. Add a phase to go on, or choose another --out.")
             return
@@ -56,6 +58,7 @@ def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: b
         try:
             with _runtime(plan, address, in_process) as runtime:
                 signals.install()
+                plan = _on_device(plan, runtime)
                 _supervise(events, lambda: Coordinator(plan, directory, runtime, events, display, stopping))
             state = "finished"
             events.record("finished")
@@ -67,17 +70,29 @@ def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: b
             state = "interrupted"
             events.record("interrupted", "Interrupted. The same command resumes from the last checkpoint.")
             raise
-        except OSError as error:
-            events.record("failed", reason=str(error))
-            raise RunError(
-                f"{error}. Put that right, and the same command resumes from the last checkpoint."
-            ) from error
         except Exception as error:
             events.record("failed", reason=str(error))
             raise
         finally:
             with contextlib.suppress(OSError):
                 _write_state(directory, state, events)
+
+
+@contextlib.contextmanager
+def _explaining_disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"{error}. Put that right, and the same command resumes from the last checkpoint.") from error
+
+
+def _on_device(plan: Plan, runtime: Runtime) -> Plan:
+    """Decided once, so that a learner whose GPU is lost waits for another and does not go on with a CPU."""
+    learners = plan.config.learners
+    if learners.device == "auto":
+        enough = runtime.gpus() >= (1 if runtime.serial else learners.count)
+        learners = learners.model_copy(update={"device": "cuda" if enough else "cpu"})
+    return replace(plan, config=plan.config.model_copy(update={"learners": learners}))
 
 
 def _supervise(events: Events, new_coordinator: Callable[[], Coordinator]) -> None:
@@ -122,6 +137,11 @@ def _prepare(plan: Plan, directory: RunDirectory, runtime: str) -> bool:
     summary = directory.read(directory.summary)
     if summary.get("finished") and summary["steps"] == plan.run.steps:
         return False
+    if summary.get("steps") and not CheckpointStore(directory.checkpoints).exists():
+        raise InputError(
+            f"{directory.path} has trained for {summary['steps']:,} steps, but its checkpoints are gone, so it "
+            "cannot go on. Restore them, or choose another --out."
+        )
     if summary:
         directory.write(directory.summary, summary | {"finished": False})
     directory.write(directory.manifest, directory.read(directory.manifest) | facts)

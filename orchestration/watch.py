@@ -79,7 +79,8 @@ class Watch:
             gauges |= {f"replay/{table}/shard_{shard.index}": rows for table, rows in shard.rows().items()}
         for tag, value in gauges.items():
             logs.scalar(tag, counts[0], value)
-        logs.flush(counts[0], evaluations.horizon)
+        logs.flush(counts[0])
+        logs.settle(evaluations.horizon)
 
     def write_status(self, state: str, waiting: str | None = None) -> None:
         ledger = self._epoch.ledger

@@ -66,11 +66,13 @@ def test_a_time_limit_keeps_the_true_last_observation_and_is_no_termination():
     ]
 
 
-def test_a_repeated_action_counts_each_step_and_sums_the_rewards():
-    rig = Rig((toy("Counter"), 1000), envs=1, repeat=2)
-    receipt = rig.collect(7)
-    assert (receipt.steps, receipt.transitions) == (7, 5)
-    assert rig.sent[0].steps["reward"].tolist() == [2, 1, 2, 1, 1]
+def test_a_repeated_action_counts_each_step_and_is_not_cut_short_by_the_end_of_a_grant():
+    rig = Rig((toy("Counter", length=5), 1000), envs=1, repeat=2)
+    receipts = [rig.collect(8, version=1, action=0.25), rig.collect(2, version=2, action=0.5)]
+    assert [(receipt.steps, receipt.transitions) for receipt in receipts] == [(8, 4), (2, 2)]
+    assert [sent.steps["reward"].tolist() for sent in rig.sent] == [[2, 2, 1, 2], [2, 1]]
+    assert [seen[:, 1].tolist() for seen, _ in rig.pieces()] == [[0, 2, 4, 5], [0, 2], [2, 4, 5]]
+    assert rig.sent[1].steps["action"].ravel().tolist() == [0.25, 0.5]
 
 
 def test_a_task_is_drawn_for_each_episode_by_its_weight():

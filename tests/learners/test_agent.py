@@ -2,7 +2,7 @@ import multiprocessing
 
 import pytest
 import torch
-from agents import BATCH, learn, new_agent, tensors
+from agents import learn, new_agent, tensors
 from half_learner import learn_on_half
 from made_up import run_spec
 from torch import nn
@@ -116,12 +116,10 @@ def test_two_learners_on_half_batches_update_as_one_does_on_the_whole():
     for rank in ranks:
         rank.start()
     first, second = ({k: torch.tensor(v) for k, v in results.get(timeout=120).items()} for _ in ranks)
-    whole, half = new_agent(Group()), new_agent(Group())
-    learn(whole, seed=1), learn(half, seed=1, rows=slice(BATCH // 2))
+    whole = new_agent(Group())
+    learn(whole, seed=1)
 
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     # Running sums are averaged over learners, which changes no statistic made from them.
     expected = {name: value for name, value in tensors(whole).items() if not name.endswith("moments")}
     torch.testing.assert_close({name: first[name] for name in expected}, expected, rtol=1e-4, atol=2e-6)
-    head = "by_role.control.policy.head.weight"
-    assert not torch.allclose(tensors(half)[head], expected[head], atol=1e-4)

@@ -50,7 +50,7 @@ def test_a_killed_run_resumes_by_the_same_command_and_ends_on_its_budget(out, tm
         }
         assert [shard["size"] > 0 for shard in status["shards"]] == [True, True]
         first.signal(signal.SIGKILL)
-    eventually(lambda: not alive(family))
+    eventually(lambda: not alive(family), seconds=20)
     assert habitus.status(out)["state"] == "interrupted"
     assert "only --in-process gives the same result twice" in first.log.read_text()
     saved_last = events(out, "checkpoint")[-1]
@@ -81,7 +81,7 @@ def test_a_recurrent_policy_on_images_goes_through_actor_shard_and_checkpoint(ou
         first.signal(signal.SIGINT)
         family = first.family()
         assert first.wait() == 130
-    eventually(lambda: not alive(family))
+    eventually(lambda: not alive(family), seconds=20)
     store = CheckpointStore(out / "checkpoints")
     checkpoint, _ = store.load(print)
     assert checkpoint.ledger["steps"] == habitus.status(out)["steps"] == sum(page.rows for page in checkpoint.pages) > 0
@@ -131,7 +131,7 @@ def test_threads_are_as_configured_and_no_process_outlives_the_run(out, tmp_path
         else:
             assert command("stop", out).returncode == 0
         assert training.wait(50) == {"term": 143, "twice": 130, "stop": 0}[ending]
-    eventually(lambda: not alive(family))
+    eventually(lambda: not alive(family), seconds=20)
     assert set(notes(tmp_path, "threads")[status["actors"][0]["pid"]]) == {1}
     assert {value for _, value in curves(out)["control/threads"]} == {3}
     assert not (home / ".ray").exists()

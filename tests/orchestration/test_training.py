@@ -109,6 +109,13 @@ def test_a_folder_of_other_files_is_not_written_over(out):
     assert (out / "config.yaml").read_text() == "mine"
 
 
+def test_a_run_whose_checkpoints_are_deleted_is_not_started_over(finished, out):
+    shutil.copytree(finished, out, ignore=shutil.ignore_patterns("checkpoints"))
+    with pytest.raises(InputError, match="its checkpoints are gone"):
+        train({**SEQUENCE, "phases": SEQUENCE["phases"] * 2}, out)
+    assert summary(out) == summary(finished)
+
+
 def test_a_later_format_is_refused(finished, out):
     shutil.copytree(finished, out)
     (out / "manifest.json").write_text(json.dumps({"format": 2}))
@@ -172,6 +179,6 @@ def test_a_loss_that_is_never_finite_ends_the_run(out):
 
 
 def test_replay_that_cannot_fit_in_memory_is_refused_before_anything_starts(out):
-    with pytest.raises(InputError, match=r"replay would take 29,1\d\d\.\d GB"):
+    with pytest.raises(InputError, match=r"replay would take 3\d,\d{3}\.\d GB"):
         train(small((toy("Pixels"), 10**9), replay={"capacity": 10**9}), out)
     assert not out.exists()

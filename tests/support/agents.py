@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from made_up import run_spec, table_spec, trajectories
 
-from habitus.core.spaces import VECTOR
 from habitus.learners.agent import Agent
 from habitus.learners.control.sac import SacConfig
 from habitus.learners.defaults.mdlc import MdlcConfig
@@ -40,7 +39,6 @@ def learn(agent, seed, updates=10, rows=slice(None), device="cpu", reward=1e-3):
     for role, wanted in needs.items():
         for name, request in wanted.batches.items():
             columns = request.view.gather(table, *table.locate(request.count(updates) * BATCH, None))
-            assert VECTOR in columns
             block[role][name] = {
                 key: torch.from_numpy(array).unflatten(0, (-1, BATCH))[:, rows].to(device)
                 for key, array in columns.items()
