@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCE := api actors analysis configs core learners networks orchestration replay tabular tasks
 
-.PHONY: demo test lint install
+.PHONY: demo test test-cluster lint install
 
 demo: install
 	$(BIN)/habitus train quickstart
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -m 'not cluster'
+
+test-cluster: install
+	$(BIN)/pytest -m cluster
 
 lint: install
 	$(BIN)/ruff check .

@@ -46,7 +46,7 @@ class ControlKind(Kind):
     """A way to learn the current task from the `experience` table."""
 
     discount: Annotated[Share, Field(lt=1)] = 0.99
-    """For each action, however often it is repeated."""
+    """For each step, so that `action_repeat` does not change how far ahead the agent looks."""
     batch_size: Count = 128
     """Over all learners."""
     reset: bool = True
@@ -57,6 +57,10 @@ class ControlKind(Kind):
 
     @abstractmethod
     def build(self, context: "Context") -> "Control": ...
+
+    def action_discount(self, run: RunSpec) -> float:
+        """The discount from one stored transition to the next."""
+        return self.discount**run.action_repeat
 
     def extras(self, run: RunSpec) -> dict[str, ArraySpec]:
         """The extras of its acting policy that are stored with each step."""

@@ -1,5 +1,6 @@
 """The learner role: feeds the agent from the shards, and answers the coordinator."""
 
+import hashlib
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -109,6 +110,9 @@ class Learner:
 
     def save(self) -> bytes:
         return codec.encode(export_state(self.agent))
+
+    def fingerprint(self) -> bytes:
+        return hashlib.sha256(self.save()).digest()
 
     def load(self, state: bytes) -> None:
         import_state(self.agent, codec.decode(state))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from habitus.orchestration.actor_pool import ActorPool
 from habitus.orchestration.checkpoints import Checkpoint, CheckpointStore, StoredPage
@@ -33,9 +34,8 @@ class Checkpointer:
         The iterator then writes it. Grants may go on while it does; it ends early if a shard is lost.
         """
         began = time.monotonic()
-        epoch, state = self.epoch, list[bytes]()
-        epoch.fleet.call(self.learners.workers[0], "save", then=state.append)
-        self.wait(lambda: bool(state), "the learners, to take a checkpoint")
+        epoch = self.epoch
+        state, distinct = self._learner_state()
 
         shards, cuts = [shard for shard in self.shards.shards if shard.up], dict[Shard, ShardCut]()
         # A shard that is being replaced keeps what the last checkpoint had of it.
@@ -59,22 +59,33 @@ class Checkpointer:
             phase=epoch.ledger.phase.index,
             closed=closed,
             ledger=epoch.ledger.state_dict(),
-            learner=state[0],
+            learner=state,
             shards=len(self.shards.shards),
             pages=[page for pages, _ in carried for page in pages],
             seen=dict(sum(map(Counter, seen), Counter[str]())),
             logs=epoch.logs.state_dict(),
             evaluations=self.evaluations.state_dict(),
         )
-        return self._write(checkpoint, cuts, self.shards.counts(), time.monotonic() - began)
+        facts = {
+            "replay": self.shards.counts(),
+            "distinct_learner_states": distinct,
+            "paused_seconds": round(time.monotonic() - began, 3),
+        }
+        return self._write(checkpoint, cuts, facts)
 
-    def _write(
-        self,
-        checkpoint: Checkpoint,
-        cuts: dict[Shard, ShardCut],
-        rows: dict[str, dict[str, int]],
-        paused: float,
-    ) -> Iterator[None]:
+    def _learner_state(self) -> tuple[bytes, int]:
+        """Rank 0's state, and how many different ones the ranks had."""
+        fleet, workers = self.epoch.fleet, self.learners.workers
+        state, fingerprints = list[bytes](), set[bytes]()
+        fleet.call(workers[0], "save", then=state.append)
+        for worker in workers if len(workers) > 1 else ():
+            fleet.call(worker, "fingerprint", then=fingerprints.add)
+        self.wait(lambda: self.learners.idle, "the learners, to take a checkpoint")
+        if len(fingerprints) > 1:  # Unlike processors round the same step differently.
+            self.learners.call("load", state[0])
+        return state[0], max(1, len(fingerprints))
+
+    def _write(self, checkpoint: Checkpoint, cuts: dict[Shard, ShardCut], facts: dict[str, Any]) -> Iterator[None]:
         saved: dict[Shard, dict[tuple[str, Page], StoredPage]] = {shard: {} for shard in cuts}
         for shard, cut in cuts.items():
             for key in [(table, page) for table, pages in cut.pages.items() for page in pages]:
@@ -100,6 +111,5 @@ class Checkpointer:
             step=checkpoint.ledger["steps"],
             phase=checkpoint.phase,
             updates=checkpoint.ledger["updates"],
-            replay=rows,
-            paused_seconds=round(paused, 3),
+            **facts,
         )

@@ -31,7 +31,7 @@ class SacConfig(ControlKind):
     learning_rate: Positive = 1e-3
     n_step: Count = 3
     """How many rewards are summed before the critic's estimate takes over."""
-    polyak: Annotated[Share, Field(gt=0)] = 0.01
+    polyak: Annotated[Share, Field(gt=0)] = 0.02
     """How far the target critics move at each update."""
     layer_norm: bool = True
     """In the critics."""
@@ -84,6 +84,7 @@ class Sac(Control):
         super().__init__()
         run = context.run
         self._config, self._action = config, run.action
+        self._view = Transitions(config.n_step, config.action_discount(run))
         self._task_names = [task.name for task in run.tasks]
         self._tasks: list[int] = []
         self.policy = FeedForwardPolicy(config.policy_spec(run), context.encoder)
@@ -103,7 +104,7 @@ class Sac(Control):
         self._tasks = list(moment.phase.weights)
         shape = (config.batch_size, self._action.width)
         return Needs(
-            {"transitions": Request(EXPERIENCE, Transitions(config.n_step, config.discount), config.batch_size)},
+            {"transitions": Request(EXPERIENCE, self._view, config.batch_size)},
             {"action": shape, "next_action": shape},
         )
 

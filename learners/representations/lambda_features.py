@@ -140,7 +140,7 @@ class LambdaFeatures(Part):
             action=context.run.action,
             hidden=config.hidden,
             tasks=len(context.run.tasks),
-            discount=context.control.discount,
+            discount=context.control.action_discount(context.run),
             decay=config.decay,
         )
         self.values = FeatureValues(spec, context.encoder)

@@ -95,3 +95,25 @@ def test_a_task_can_be_added_to_a_run_that_stopped_with_an_evaluation_pending(ou
     train(small(first, second, representation="lambda_features"), out)
     evaluated = {(int(row["step"]), row["task"]) for row in rows(out, "evaluations.csv")}
     assert evaluated == {(0, "a"), (0, "b"), (100, "a"), (100, "b"), (200, "a"), (200, "b"), (200, "c")}
+
+
+def test_a_run_cut_off_while_its_actors_wait_for_updates_goes_on_with_fewer_roles(out, flaky, monkeypatch):
+    config = small(
+        (toy("Counter"), 400), control={"kind": "own_kinds:Puppet", "ratio": 8}, checkpoint={"every_seconds": 1e-3}
+    )
+    commit = CheckpointStore.commit
+
+    def cut_off(self, checkpoint):
+        commit(self, checkpoint)
+        if checkpoint.ledger["steps"] > 250:
+            raise KeyboardInterrupt
+
+    flaky(0, {})
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(CheckpointStore, "commit", cut_off)
+        train(config, out, "actors.count=8", "replay.shards=4")
+    train(config, out, "actors.count=1", "replay.shards=1")
+    (resumed,) = events(out, "resumed")
+    assert resumed["replay"] == {"experience": {"counter": resumed["step"]}}
+    assert 8 * (resumed["step"] - 10) - resumed["updates"] > 8 * 64, "the actors were not held back at the cut"
+    assert (summary(out)["steps"], summary(out)["updates"]) == (400, 8 * 390)

@@ -157,8 +157,8 @@ class Faulty(Aim):
 
 
 class Spy(Aim):
-    """Notes its seeds, actions and torch threads in `folder`, a file a process. It sleeps `delay` a step,
-    and for ever while the folder has a file called `hang-PID`."""
+    """Notes its seeds, actions and torch threads in `folder`, a file a process. It sleeps `delay` a step
+    until the folder has a file called `hurry`, and for ever while the folder has a file called `hang-PID`."""
 
     def __init__(self, folder, delay=0.0):
         super().__init__()
@@ -176,7 +176,8 @@ class Spy(Aim):
     def step(self, action):
         if self.t == 0:
             self.note(action=float(action[0]), threads=sys.modules["torch"].get_num_threads())
-        time.sleep(self.delay)
+        if self.delay and not (self.folder / "hurry").exists():
+            time.sleep(self.delay)
         while (self.folder / f"hang-{os.getpid()}").exists():
             time.sleep(0.1)
         return super().step(action)

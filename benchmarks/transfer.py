@@ -1,0 +1,47 @@
+"""Does the default policy help? Trains the quickstart three ways, and compares the returns of its last task.
+
+Usage: python benchmarks/transfer.py OUT [SEED ...]
+"""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import fmean
+
+from results import curve, over_seeds
+
+VARIANTS = {
+    "mdlc": [],
+    "none": ["default_policy.kind=none"],
+    "fine-tuning": ["default_policy.kind=none", "control.reset=false"],
+}
+# The representation has no effect on the control, so it is left out.
+SHARED = ["representation.kind=none", "evaluation.episodes=2", "--in-process"]
+
+
+def train(out, variant, seed):
+    run = out / f"{variant}-{seed}"
+    command = [sys.executable, "-m", "habitus", "train", "quickstart", f"seed={seed}", "--out", run]
+    subprocess.run([*command, *VARIANTS[variant], *SHARED], check=True, capture_output=True)
+    return run
+
+
+def main(out, *seeds):
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        jobs = {(v, s): pool.submit(train, Path(out), v, s) for s in seeds or (11, 12, 13) for v in VARIANTS}
+    print("variant | mean over walker-run, by seed | mean | final walker-run | mean | final walker-walk | mean")
+    means = {}
+    for variant in VARIANTS:
+        runs = [job.result() for (name, _), job in jobs.items() if name == variant]
+        running = [list(curve(run, "dmc/walker-run", 2).values()) for run in runs]
+        walking = [list(curve(run, "dmc/walker-walk", 1).values()) for run in runs]
+        columns = [[*map(fmean, running)], [c[-1] for c in running], [c[-1] for c in walking]]
+        means[variant] = fmean(columns[0])
+        print(" | ".join([variant, *map(over_seeds, columns)]))
+    print(", ".join(f"{variant} / none = {mean / means['none']:.2f}" for variant, mean in means.items()))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
