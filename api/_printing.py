@@ -51,7 +51,7 @@ def status(found: Mapping[str, Any]) -> None:
     if processes:
         table(
             ["process", "pid", "node", "rows"],
-            [[p["name"], p["pid"], p["node"], p.get("size", "")] for p in processes],
+            [[p["name"], p["pid"], p["node"][:12], p.get("size", "")] for p in processes],
         )
     if found.get("returns"):
         table(["task", "return"], [[name, f"{value:.1f}"] for name, value in found["returns"].items()])

@@ -1,6 +1,7 @@
 """`habitus.train`."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -55,6 +56,10 @@ def prepare(
     """Checks all that can be checked without starting or writing anything."""
     if in_process and address:
         raise InputError("--in-process runs without Ray, so it takes no --address.")
+    if address is not None and not re.fullmatch(r"auto|[^/\s]+:\d{1,5}", address):
+        raise InputError(
+            f"--address is {address}, but should be HOST:PORT of a cluster's head, or auto on one of its nodes."
+        )
     path = None if isinstance(config, Mapping) else locate(config)
     _search([Path.cwd(), *([path.parent] if path and path not in presets().values() else [])])
     settings = read_config(config, [overrides] if isinstance(overrides, str) else overrides)

@@ -1,4 +1,4 @@
-"""Does the default policy help? Trains the quickstart three ways, and compares the returns of its last task.
+"""Does the default policy help? Trains the quickstart four ways, and compares the returns of its last task.
 
 Usage: python benchmarks/transfer.py OUT [SEED ...]
 """
@@ -16,6 +16,8 @@ VARIANTS = {
     "mdlc": [],
     "none": ["default_policy.kind=none"],
     "fine-tuning": ["default_policy.kind=none", "control.reset=false"],
+    # Unlike `none`, this fits its normaliser to walker-run.
+    "alone": ["default_policy.kind=none", "phases=[{tasks: dmc/walker-run, steps: 80_000}]"],
 }
 # The representation has no effect on the control, so it is left out.
 SHARED = ["representation.kind=none", "evaluation.episodes=2", "--in-process"]
@@ -35,9 +37,10 @@ def main(out, *seeds):
     means = {}
     for variant in VARIANTS:
         runs = [job.result() for (name, _), job in jobs.items() if name == variant]
-        running = [list(curve(run, "dmc/walker-run", 2).values()) for run in runs]
-        walking = [list(curve(run, "dmc/walker-walk", 1).values()) for run in runs]
-        columns = [[*map(fmean, running)], [c[-1] for c in running], [c[-1] for c in walking]]
+        running = [list(curve(run, "dmc/walker-run", 0 if variant == "alone" else 2).values())[-8:] for run in runs]
+        columns = [[*map(fmean, running)], [returns[-1] for returns in running]]
+        if variant != "alone":
+            columns.append([curve(run, "dmc/walker-walk", 1)[180_000] for run in runs])
         means[variant] = fmean(columns[0])
         print(" | ".join([variant, *map(over_seeds, columns)]))
     print(", ".join(f"{variant} / none = {mean / means['none']:.2f}" for variant, mean in means.items()))

@@ -41,7 +41,9 @@ class ActorsConfig(_RoleConfig):
     count: Auto | _Few = 1
     """auto: as many as the learners can keep up with, from `min` to `max`."""
     min: _Few = 1
+    """The fewest that auto runs."""
     max: _Few = 32
+    """The most that auto runs."""
     envs: _Few = 8
     """The most environments that one actor steps together."""
     unroll: _Few = 32
@@ -58,6 +60,7 @@ class ActorsConfig(_RoleConfig):
 
 class ReplayConfig(_RoleConfig):
     shards: _Few = 2
+    """Processes that hold replay."""
     capacity: Count = 1_000_000
     """Transitions of the control's table, over all shards. A transition is one action, however often repeated."""
     across_phases: bool = False
@@ -96,7 +99,9 @@ class ClusterConfig(Settings):
 
 class Config(Settings):
     seed: Natural = 0
+    """Every other seed is derived from it."""
     phases: Annotated[tuple[PhaseConfig, ...], Field(min_length=1)]
+    """In the order in which they are trained."""
     action_repeat: Auto | _Few = "auto"
     """Steps for which each action is held. auto: 2 if every task is from DeepMind Control, and otherwise 1."""
     task_input: Auto | bool = "auto"

@@ -105,16 +105,16 @@ class Fleet:
             if worker.identity and worker.calls and now - worker.since > patience:
                 self.lose(worker, f"silent for {patience:g} s in {worker.calls[0].method}")
 
-    def stop(self, worker: Worker) -> None:
+    def stop(self, worker: Worker, lost: bool = False) -> None:
         if worker.alive:
             worker.alive = worker.ready = False
             worker.calls.clear()
             self.workers.remove(worker)
-            self.runtime.kill(worker.peer)
+            self.runtime.kill(worker.peer, worker.identity.node if lost and worker.identity else None)
 
     def lose(self, worker: Worker, reason: str) -> None:
         if worker.alive:
-            self.stop(worker)
+            self.stop(worker, lost=True)
             worker.on_lost(worker, reason)
 
     def close(self) -> None:

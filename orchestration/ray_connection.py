@@ -7,6 +7,7 @@ import os
 import secrets
 import shutil
 import site
+import socket
 import sys
 import sysconfig
 import tempfile
@@ -14,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
 import psutil
 import ray
@@ -115,9 +117,17 @@ def _join(address: str, modules: Sequence[str]) -> None:
     if sources := _sources(modules):
         runtime_env["py_modules"] = sources
     try:
+        if address != "auto":
+            _knock(address)
         _init(address=address, runtime_env=runtime_env)
-    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+    except (OSError, ValueError, ray.exceptions.RayError) as error:
         raise RunError(f"the Ray cluster at {address} cannot be joined: {error}") from None
+
+
+def _knock(address: str) -> None:
+    """Ray itself would go on trying a dead address for a quarter of an hour."""
+    url = urlsplit(f"//{address}")
+    socket.create_connection((url.hostname or "", url.port or 0), timeout=10).close()
 
 
 def _init(**options: Any) -> None:

@@ -1,5 +1,6 @@
 """Hosts each role in a Ray actor."""
 
+import time
 import traceback
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,8 @@ from habitus.core.errors import HabitusError, PeerLostError, RunError
 from habitus.core.messages import Future, Peer
 from habitus.orchestration.runtime import Host, Identity, Needs
 
-_NODE_ID_DIGITS = 12
+_SUSPECT_SECONDS = 60.0
+"""Ray can take this long to notice that a node is dead."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class _Failure:
 
 class _RayHost(Host):
     def identify(self) -> Identity:
-        node = ray.get_runtime_context().get_node_id()[:_NODE_ID_DIGITS]
+        node = ray.get_runtime_context().get_node_id()
         return Identity(super().identify().pid, node, ray.util.get_node_ip_address())
 
     def dispatch(self, method: str, *arguments: Any) -> Any:
@@ -71,6 +73,7 @@ class RayRuntime:
         self.private = private
         self._host: Any = ray.remote(_RayHost)
         self._spread: dict[Peer, str] = {}
+        self._suspects: dict[str, float] = {}
 
     def gpus(self) -> int:
         return int(ray.cluster_resources().get("GPU", 0))
@@ -90,8 +93,10 @@ class RayRuntime:
             self._spread[peer] = node
         return peer
 
-    def kill(self, peer: Peer) -> None:
+    def kill(self, peer: Peer, suspect: str | None = None) -> None:
         self._spread.pop(peer, None)
+        if suspect:
+            self._suspects[suspect] = time.monotonic()
         ray.kill(cast(_RayPeer, peer).handle)
 
     def wait(self, futures: Sequence[Future], seconds: float) -> list[Future]:
@@ -128,9 +133,12 @@ class RayRuntime:
 
     def _emptiest_node(self, needs: Needs) -> str | None:
         nodes = [node for node in ray.nodes() if node["Alive"] and _fits(needs, node["Resources"])]
+        suspects = {node for node, at in self._suspects.items() if time.monotonic() - at < _SUSPECT_SECONDS}
         taken = Counter(self._spread.values())
         # A node without CPUs is a head that is meant to run nothing.
-        nodes.sort(key=lambda node: (not node["Resources"].get("CPU"), taken[node["NodeID"]]))
+        nodes.sort(
+            key=lambda node: (not node["Resources"].get("CPU"), node["NodeID"] in suspects, taken[node["NodeID"]])
+        )
         return nodes[0]["NodeID"] if nodes else None
 
 

@@ -55,7 +55,8 @@ class Runtime(Protocol):
     def start(self, needs: Needs) -> Peer:
         """A new, empty `Host`. It answers once there is room for it."""
 
-    def kill(self, peer: Peer) -> None: ...
+    def kill(self, peer: Peer, suspect: str | None = None) -> None:
+        """`suspect` is a node that may have died with it, and is to be avoided for a while."""
 
     def wait(self, futures: Sequence[Future], seconds: float) -> list[Future]:
         """Those that are done, as soon as one is, or after `seconds`."""
@@ -109,7 +110,7 @@ class LocalRuntime:
     def start(self, needs: Needs) -> Peer:
         return LocalPeer()
 
-    def kill(self, peer: Peer) -> None:
+    def kill(self, peer: Peer, suspect: str | None = None) -> None:
         pass
 
     def wait(self, futures: Sequence[Future], seconds: float) -> list[Future]:

@@ -14,7 +14,7 @@ from habitus.orchestration.shard_pool import ShardPool
 _STATUS_SECONDS = 0.5
 _LOG_SECONDS = 2.0
 _LEAST_POINTS = 50
-STALL_SECONDS = 20.0
+_STALL_SECONDS = 20.0
 
 
 class Watch:
@@ -24,7 +24,7 @@ class Watch:
         self._first_counts = self._logged_counts = self._seen_counts = self._counts()
         self._logged_at = self._advanced_at = time.monotonic()
         self._written_at = 0.0
-        self._patience = STALL_SECONDS
+        self._patience = _STALL_SECONDS
         self._stall: str | None = None
         self._speed = (0.0, 0.0)
 
@@ -32,7 +32,7 @@ class Watch:
         self._pools = learners, shards, actors, evaluations
 
     def advanced(self) -> None:
-        self._advanced_at, self._patience, self._stall = time.monotonic(), STALL_SECONDS, None
+        self._advanced_at, self._patience, self._stall = time.monotonic(), _STALL_SECONDS, None
 
     def tick(self, waiting_for: str | None) -> None:
         now, counts = time.monotonic(), self._counts()
@@ -48,7 +48,7 @@ class Watch:
                 self.log()
         elif now - self._advanced_at > self._patience:
             self._stall = self._diagnose(waiting_for)
-            message = f"Nothing has advanced for {now - self._advanced_at:.0f} s. {self._stall}"
+            message = f"Nothing has advanced for {now - self._advanced_at:.0f} s. The run waits for {self._stall}."
             self._epoch.events.record("stall", message)
             self._patience *= 2
         if now - self._written_at > _STATUS_SECONDS:
@@ -136,11 +136,11 @@ class Watch:
     def _diagnose(self, waiting_for: str | None) -> str:
         ledger = self._epoch.ledger
         if waiting_for:
-            who = f"The run waits for {waiting_for}"
+            whom = waiting_for
         elif self._pools and not self._pools[1].view():
-            who = "Actors and learners wait for a shard"
+            whom = "a shard, and so do the actors and the learners"
         elif ledger.pending_updates:
-            who = f"The actors wait for the learners to make {ledger.pending_updates:,} updates"
+            whom = f"the learners to make {ledger.pending_updates:,} updates, and so do the actors"
         else:
-            who = "The learners wait for the actors to store steps"
-        return "; ".join([who, *self._epoch.fleet.activity(STALL_SECONDS / 2)[:8]]) + "."
+            whom = "the actors to store steps, and so do the learners"
+        return "; ".join([whom, *self._epoch.fleet.activity(_STALL_SECONDS / 2)[:8]])

@@ -29,6 +29,7 @@ class SacConfig(ControlKind):
     hidden: Widths = (128, 128)
     """The layers of the policy and of each critic."""
     learning_rate: Positive = 1e-3
+    """Of the policy, the critics and the temperatures."""
     n_step: Count = 3
     """How many rewards are summed before the critic's estimate takes over."""
     polyak: Annotated[Share, Field(gt=0)] = 0.02

@@ -58,7 +58,9 @@ class MdlcConfig(Kind):
     capacity: Count = 200_000
     """Rows of the distillation table, which is a reservoir over the whole run."""
     batch_size: Count = 128
+    """Of distillation, over all learners."""
     learning_rate: Positive = 1e-3
+    """Of the default, and of a learned KL weight."""
     dropout_learning_rate: Positive = 1e-2
     """For the weights' log deviations, which have far to go."""
 

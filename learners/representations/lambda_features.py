@@ -33,10 +33,13 @@ class LambdaFeaturesConfig(Kind):
     n_step: Auto | Count = "auto"
     """Steps of experience in each target. auto: 3 if decay is 1, and otherwise 1."""
     hidden: Widths = (128, 128)
+    """The layers of its network."""
     batch_size: Count = 128
+    """Over all learners."""
     every: Count = 4
     """Updates of the control for each of its own."""
     learning_rate: Positive = 1e-3
+    """Of its network."""
     polyak: Annotated[Share, Field(gt=0)] = 0.1
     """How far the target network moves at each update."""
 

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 
@@ -65,6 +66,15 @@ def test_a_module_beside_the_config_is_found_for_training_and_later_for_eval(tmp
     assert json.loads(evaluated.stdout) == {
         "two": habitus.load(tmp_path / "runs/experiment").summary["final_return"]["two"]
     }
+
+
+def test_an_address_where_nothing_listens_fails_at_once(out):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(habitus.RunError, match="cannot be joined"):
+            habitus.train(PARALLEL, out=out, address=f"127.0.0.1:{unused.getsockname()[1]}")
+    with pytest.raises(InputError, match="should be HOST:PORT"):
+        habitus.train(PARALLEL, out=out, address="ray://127.0.0.1:1")
 
 
 def test_status_of_a_finished_run(run):

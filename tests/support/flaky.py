@@ -61,7 +61,7 @@ class FlakyRuntime(LocalRuntime):
         self.peers.append(Peer(self))
         return self.peers[-1]
 
-    def kill(self, peer):
+    def kill(self, peer, suspect=None):
         peer.dead = True
         self.peers.remove(peer)
 

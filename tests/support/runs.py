@@ -74,7 +74,7 @@ class Training:
         if self.process.poll() is None:
             self.process.kill()
         self.process.wait()
-        print(self.log.read_text())
+        print(self.log.read_text(), file=sys.stderr)
 
     def until(self, condition, seconds=120):
         """The first status for which `condition` holds."""

@@ -1,0 +1,93 @@
+"""How many processes a run gets, and gives back, on real Ray nodes."""
+
+import os
+import signal
+
+import psutil
+import pytest
+import ray
+from clusters import autoscaling, live_nodes, nodes
+from runs import SMALL_SAC, Training, events, eventually, small, summary, toy, train
+
+import habitus
+
+pytestmark = pytest.mark.cluster
+ENDLESS = 10**9
+
+
+def test_two_learners_keep_equal_weights_through_a_phase_boundary_and_a_loss(out):
+    config = small(
+        (toy("Aim", "a"), 1500),
+        (toy("Aim", "b", gain=-1), 3000),
+        control={**SMALL_SAC, "n_step": 1},
+        default_policy={"kind": "mdlc", "final_states": 1500, "final_updates": 40},
+        representation={"kind": "lambda_features", "hidden": [16]},
+        learners={"count": 2},
+        checkpoint={"every_seconds": 2},
+    )
+    with nodes(1, 2) as cluster, Training(config, out, "--address", cluster.address) as training:
+        status = training.until(lambda status: status["steps"] > 2000)
+        sockets = psutil.Process(status["learners"][0]["pid"]).net_connections()
+        assert {socket.laddr.ip for socket in sockets} <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+        os.kill(status["learners"][1]["pid"], signal.SIGKILL)
+        assert training.wait() == 0
+    assert len(events(out, "learner_lost")) == 1
+    assert {event["distinct_learner_states"] for event in events(out, "checkpoint")} == {1}
+    assert events(out, "checkpoint")[-1]["replay"]["distillation"] == {"a": 1500, "b": 1500}
+    assert (summary(out)["steps"], summary(out)["updates"]) == (4500, 1200 // 4 + 2400 // 4)
+    assert summary(out)["final_return"]["b"] > 4.3
+
+
+def test_runs_share_a_small_cluster_with_what_fits_and_a_missing_gpu_fails_soon(tmp_path):
+    config = small((toy("Counter"), ENDLESS), control="own_kinds:Puppet")
+    with nodes(2, 2) as cluster, Training(config, tmp_path / "first", "--address", cluster.address) as first:
+        before = first.until(lambda status: status["actors"])
+        with Training(config, tmp_path / "gpu", "learners.device=cuda", "--address", cluster.address) as greedy:
+            assert greedy.wait(60) == 1
+        assert "it needs 1 GPU on one node, and the cluster has 0 free of 0" in greedy.log.read_text()
+
+        with Training(config, tmp_path / "second", "actors.count=64", "--address", cluster.address) as second:
+            second.until(lambda _: events(second.out, "actors_limited"))
+            assert "Running 1 actors, while 63 more wait for room" in events(second.out, "actors_limited")[0]["message"]
+            second.advance(100)
+            assert habitus.stop(second.out)
+        after = first.advance(100)
+        assert [after[role] for role in ("actors", "learners")] == [before[role] for role in ("actors", "learners")]
+
+
+def test_a_run_confined_to_one_cpu_sizes_itself_for_one(out):
+    config = small((toy("Counter"), ENDLESS), control="own_kinds:Puppet", actors={"count": 64, "cpus": 0.5})
+    cpu = str(min(os.sched_getaffinity(0)))
+    with Training(config, out, prefix=["taskset", "-c", cpu]) as training:
+        training.until(lambda status: len(status["actors"]) == 2)
+        (raylet,) = [process for process in training.family() if process.name() == "raylet"]
+        assert "CPU,1," in " ".join(raylet.cmdline())
+    assert "Running 2 of the 64 actors asked for" in events(out, "actors_limited")[0]["message"]
+
+
+def test_a_learner_without_a_gpu_is_refused_at_once(out, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
+    with pytest.raises(habitus.InputError, match="needs 1 GPU, and this machine has 0"):
+        train(small((toy("Aim"), 100), learners={"device": "cuda"}), out)
+
+
+def test_auto_asks_for_nodes_while_the_environment_is_slow_and_gives_them_back(out, tmp_path):
+    config = small(
+        (toy("Spy", folder=str(tmp_path), delay=0.02), ENDLESS),
+        control={**SMALL_SAC, "warmup_steps": 50, "updates_per_step": 1},
+        actors={"count": "auto", "max": 5, "envs": 2, "unroll": 8},
+        evaluation={"every": None, "episodes": 1},
+    )
+    with (
+        autoscaling(head_cpus=2, node_cpus=2, most=2) as address,
+        Training(config, out, "--address", address) as training,
+    ):
+        training.until(lambda status: len(status["actors"]) >= 4)
+        ray.init(address)
+        assert len(live_nodes()) == 3
+        (tmp_path / "hurry").touch()
+        status = training.until(lambda status: len(status["actors"]) == 1)
+        eventually(lambda: live_nodes() == [status["learners"][0]["node"]])
+        training.advance(100)
+    assert {event["cause"] for event in events(out, "scaled")} == {"auto"}
+    assert not events(out, "actor_lost")
