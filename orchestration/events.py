@@ -14,6 +14,7 @@ class Events:
     def __init__(self, directory: RunDirectory, began: float, show: Callable[[str], None]) -> None:
         """`began` is the `time.monotonic` at which the command began."""
         self._path, self._show = directory.events, show
+        self._shown = ""
         self._zero = began
         with contextlib.suppress(Exception):  # A status file is not flushed to disk, so a crash can tear it.
             self._zero -= directory.read(directory.status)["seconds"]
@@ -27,12 +28,14 @@ class Events:
         return round(time.monotonic() - self._zero, 3)
 
     def record(self, event: str, message: str | None = None, **facts: Any) -> None:
-        """An event with a `message` is shown in the terminal too."""
+        """An event with a `message` is shown in the terminal too, unless it repeats the last."""
         entry = {"event": event, "time": datetime.now(UTC).isoformat(timespec="milliseconds")}
         line = {**entry, "seconds": self.seconds, "step": self.step, **facts}
         if message:
             line["message"] = message
+        if message and message != self._shown:
             self._show(message)
+            self._shown = message
         # The event may be that the disk is full.
         with contextlib.suppress(OSError), self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line, ensure_ascii=False) + "\n")

@@ -22,7 +22,7 @@ import ray
 import torch
 from ray._private import ray_constants
 
-from habitus.core.errors import RunError
+from habitus.core.errors import InputError, RunError
 from habitus.orchestration import janitor
 from habitus.orchestration.ray_runtime import RayRuntime
 from habitus.orchestration.runtime import usable_cpus
@@ -41,6 +41,8 @@ def connect(address: str | None, modules: Sequence[str], resources: Sequence[str
     plenty of each of the custom `resources`, so that a cluster's config runs on it unchanged.
     """
     if ray.is_initialized():
+        if address not in (None, "auto", ray.get_runtime_context().gcs_address):
+            raise InputError(f"this program is connected to a cluster other than {address}. Call ray.shutdown first.")
         yield RayRuntime(private=False)
         return
     with contextlib.ExitStack() as stack:

@@ -47,6 +47,12 @@ def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+    if durable:  # Or a power cut could keep a later deletion, and lose this rename.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 class SavedPolicies(Settings):

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from habitus.core.messages import Future, Peer
 
@@ -32,16 +32,16 @@ class Host:
     """Holds one role, wherever it runs, and passes calls on to it."""
 
     def __init__(self) -> None:
-        self._role: Any = None
+        self.role: Any = None
 
     def identify(self) -> Identity:
         return Identity(os.getpid(), "local", "127.0.0.1")
 
     def build(self, role: Callable[..., Any], *arguments: Any) -> None:
-        self._role = role(*arguments)
+        self.role = role(*arguments)
 
     def dispatch(self, method: str, *arguments: Any) -> Any:
-        return getattr(self if method in ("identify", "build") else self._role, method)(*arguments)
+        return getattr(self if method in ("identify", "build") else self.role, method)(*arguments)
 
 
 class Runtime(Protocol):
@@ -92,7 +92,7 @@ class LocalPeer:
 
     def __init__(self, role: Any = None) -> None:
         self.host = Host()
-        self.host.build(lambda: role)
+        self.host.role = role
 
     def call(self, method: str, *arguments: Any) -> Future:
         return _Done(self.host.dispatch(method, *arguments))
@@ -111,7 +111,9 @@ class LocalRuntime:
         return LocalPeer()
 
     def kill(self, peer: Peer, suspect: str | None = None) -> None:
-        pass
+        # No process ends here, so nothing else would close the role's environments.
+        if close := getattr(cast(LocalPeer, peer).host.role, "close", None):
+            close()
 
     def wait(self, futures: Sequence[Future], seconds: float) -> list[Future]:
         return list(futures)

@@ -27,6 +27,8 @@ from habitus.orchestration.signals import StopSignals
 
 def check_machine(plan: Plan, in_process: bool) -> None:
     """Refuses a run that this machine alone cannot hold."""
+    if not in_process and "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return  # The caller's own connection may be to a cluster.
     learners, memory = plan.config.learners, psutil.virtual_memory().total
     needed, gpus = 1 if in_process else learners.count, torch.cuda.device_count()
     if learners.device == "cuda" and gpus < needed:

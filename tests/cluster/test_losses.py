@@ -112,10 +112,8 @@ def test_hung_roles_are_replaced_and_every_actor_takes_up_new_weights(out, tmp_p
         for role, count in (("shards", 2), ("learners", 1)):
             os.kill(pid := status[role][0]["pid"], signal.SIGSTOP)
             status = replaced(training, role, pid, count)
-        assert (
-            "The actors wait for the learners" in (stall := events(out, "stall")[-1]["message"])
-            or "checkpoint" in stall
-        )
+        stall = events(out, "stall")[-1]["message"]
+        assert "The run waits for the learners" in stall
         assert "learner 0 has been in" in stall
 
         (tmp_path / f"hang-{status['actors'][0]['pid']}").touch()

@@ -113,7 +113,7 @@ def test_with_no_readable_checkpoint_nothing_is_thrown_away(run):
     assert rows(run, "evaluations.csv") == before
 
 
-@pytest.mark.parametrize("writes", [3, 4, 9, 14])
+@pytest.mark.parametrize("writes", [1, 7, 12, 25])
 def test_a_full_disk_leaves_the_last_checkpoint_usable(run, monkeypatch, writes):
     left, fsync = iter(range(writes)), os.fsync
 
