@@ -1,10 +1,26 @@
-"""Reads runs, and sums up seeds, for the benchmarks."""
+"""Makes and reads runs, and sums up seeds, for the benchmarks."""
 
 import csv
+import json
+import subprocess
+import sys
 from collections import defaultdict
 from statistics import fmean
 
 from scipy import stats
+
+
+def train(config, run, *arguments):
+    """Runs the `train` command on a preset or a mapping, and returns `run`."""
+    if isinstance(config, dict):
+        run.parent.mkdir(parents=True, exist_ok=True)
+        run.with_name(f"{run.name}.yaml").write_text(json.dumps(config))
+        config = run.with_name(f"{run.name}.yaml")
+    command = [sys.executable, "-m", "habitus", "train", config, *arguments, "--out", run]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    if ended.returncode:
+        sys.exit(ended.stderr)
+    return run
 
 
 def curve(run, task, phase):

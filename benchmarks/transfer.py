@@ -4,13 +4,12 @@ Usage: python benchmarks/transfer.py OUT [SEED ...]
 """
 
 import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
-from results import curve, over_seeds
+from results import curve, over_seeds, train
 
 VARIANTS = {
     "mdlc": [],
@@ -23,16 +22,13 @@ VARIANTS = {
 SHARED = ["representation.kind=none", "evaluation.episodes=2", "--in-process"]
 
 
-def train(out, variant, seed):
-    run = out / f"{variant}-{seed}"
-    command = [sys.executable, "-m", "habitus", "train", "quickstart", f"seed={seed}", "--out", run]
-    subprocess.run([*command, *VARIANTS[variant], *SHARED], check=True, capture_output=True)
-    return run
-
-
 def main(out, *seeds):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        jobs = {(v, s): pool.submit(train, Path(out), v, s) for s in seeds or (11, 12, 13) for v in VARIANTS}
+        jobs = {
+            (name, seed): pool.submit(train, "quickstart", Path(out, f"{name}-{seed}"), f"seed={seed}", *own, *SHARED)
+            for seed in seeds or (11, 12, 13)
+            for name, own in VARIANTS.items()
+        }
     print("variant | mean over walker-run, by seed | mean | final walker-run | mean | final walker-walk | mean")
     means = {}
     for variant in VARIANTS:
