@@ -3,12 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCE := api actors analysis configs core learners networks orchestration replay tabular tasks
 
-.PHONY: demo test test-cluster lint install
+.PHONY: demo test test-cluster lint install install-envpool
 
 demo: install
 	$(BIN)/habitus train quickstart
 
-test: install
+test: install-envpool
 	$(BIN)/pytest -m 'not cluster'
 
 test-cluster: install
@@ -27,6 +27,9 @@ install: $(BIN)/pip
 		echo "Installing habitus into $(VENV)"; \
 		$(BIN)/pip install --quiet torch==2.13.0 --editable '.[dev]' --config-settings editable_mode=strict \
 		&& cp $(VENV)/wanted $(VENV)/installed; }
+
+install-envpool: install
+	@$(BIN)/pip install --quiet envpool
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -16,6 +16,7 @@ from habitus.core.messages import EpisodeResult, Future, Grant, Peer, Receipt, S
 from habitus.core.seeds import derive_seed
 from habitus.core.spaces import Arrays
 from habitus.core.specs import Feed, PhaseSpec
+from habitus.core.stopwatch import Seconds, Stopwatch
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import thaw
 from habitus.networks.threads import threads
@@ -42,7 +43,7 @@ class Delivery:
     receipt: Receipt
     sizes: Sizes | None
     """The shard's, afterwards. None if it did not confirm."""
-    seconds: float
+    seconds: Seconds
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Actor:
 
     def __init__(self, tasks: Sequence[Task], action_repeat: int, envs: int, seed: int) -> None:
         copies = itertools.count()
-        self._simulator = Simulator(tasks, lambda: derive_seed(seed, "env", next(copies)), max(10, 3 * envs))
+        self._simulator = Simulator(tasks, lambda: derive_seed(seed, "env", next(copies)), max(10, 3 * envs), envs)
         self._repeat = action_repeat
         self._rng = np.random.default_rng(seed)
         self._generator = torch.Generator().manual_seed(seed)
@@ -71,9 +72,26 @@ class Actor:
         self._version: int | None = None
         self._phase: int | None = None
         self._rollouts: list[_Rollout] = []
+        self._stopwatch = Stopwatch()
 
-    @threads(1)
     def collect(self, order: Order) -> Delivery:
+        with threads(1), self._stopwatch.timing("acting"):
+            receipt, payloads = self._roll_out(order)
+        try:
+            with self._stopwatch.timing("inserting"):
+                sizes = order.shard.call("insert", receipt, payloads).result()
+        except PeerLostError:
+            sizes = None
+        return Delivery(receipt, sizes, self._stopwatch.take())
+
+    def close(self) -> None:
+        """Drops the episodes in progress, and closes every environment."""
+        for rollout in self._rollouts:
+            self._simulator.release(rollout.episode)
+        self._rollouts = []
+        self._simulator.close()
+
+    def _roll_out(self, order: Order) -> tuple[Receipt, dict[str, bytes]]:
         began = time.monotonic()
         policy = self._prepare(order)
         grant = order.grant
@@ -95,23 +113,11 @@ class Actor:
             _post(rollout, order.feeds, outbox)
 
         receipt = Receipt(grant, step - grant.start, transitions, tuple(results), self._simulator.take_failures())
-        payloads = {
+        return receipt, {
             feed.table.name: join(pieces, feed.table).encode()
             for feed, pieces in zip(order.feeds, outbox, strict=True)
             if pieces
         }
-        try:
-            sizes = order.shard.call("insert", receipt, payloads).result()
-        except PeerLostError:
-            sizes = None
-        return Delivery(receipt, sizes, time.monotonic() - began)
-
-    def close(self) -> None:
-        """Drops the episodes in progress, and closes every environment."""
-        for rollout in self._rollouts:
-            self._simulator.release(rollout.episode)
-        self._rollouts = []
-        self._simulator.close()
 
     def _prepare(self, order: Order) -> ActingPolicy:
         if self._phase != order.phase.index:
@@ -125,30 +131,38 @@ class Actor:
         return self._policy
 
     def _begin(self, phase: PhaseSpec) -> Episode:
-        return self._simulator.begin(int(self._rng.choice(list(phase.weights), p=list(phase.weights.values()))))
+        task = int(self._rng.choice(list(phase.weights), p=list(phase.weights.values())))
+        with self._stopwatch.timing("simulating"):
+            return self._simulator.begin(task)
 
     def _step(self, policy: ActingPolicy, active: list[_Rollout], order: Order, allowed: int) -> int:
         """Takes one action in each episode, and returns how many steps that took."""
+        episodes = [rollout.episode for rollout in active]
         with torch.inference_mode():
-            inputs = policy_inputs([rollout.episode for rollout in active])
-            decision = policy(*inputs, torch.stack([rollout.state for rollout in active]), self._generator)
+            states = torch.stack([rollout.state for rollout in active])
+            decision = policy(*policy_inputs(episodes), states, self._generator)
         outputs = {name: t.numpy().copy() for name, t in {**decision.extras, "action": decision.action}.items()}
-        taken = 0
+        rows, repeats = [], []
         for index, (rollout, state) in enumerate(zip(active, decision.state, strict=True)):
-            episode = rollout.episode
             if rollout.held is None:
                 chosen = {name: output[index] for name, output in outputs.items()}
-                rollout.held = episode.observation | chosen | {"reward": np.zeros(())}
+                rollout.held = rollout.episode.observation | chosen | {"reward": np.zeros(())}
                 rollout.repeats_left, rollout.state = self._repeat, state
-            row, before = rollout.held, episode.length
-            row["reward"] += self._simulator.step(episode, row["action"], min(rollout.repeats_left, allowed - taken))
-            taken += episode.length - before
-            rollout.repeats_left -= episode.length - before
-            if episode.over or not rollout.repeats_left:
-                rollout.unsent = rollout.unsent or Piece(episode.task, order.phase.index, order.version)
+            rows.append(rollout.held)
+            repeats.append(min(rollout.repeats_left, allowed))
+            allowed -= repeats[-1]
+
+        lengths = [episode.length for episode in episodes]
+        with self._stopwatch.timing("simulating"):
+            rewards = self._simulator.step(episodes, [row["action"] for row in rows], repeats)
+        for rollout, row, reward, before in zip(active, rows, rewards, lengths, strict=True):
+            row["reward"] += reward
+            rollout.repeats_left -= rollout.episode.length - before
+            if rollout.episode.over or not rollout.repeats_left:
+                rollout.unsent = rollout.unsent or Piece(rollout.episode.task, order.phase.index, order.version)
                 rollout.unsent.rows.append(row)
                 rollout.held = None
-        return taken
+        return sum(episode.length for episode in episodes) - sum(lengths)
 
 
 def _post(rollout: _Rollout, feeds: Sequence[Feed], outbox: list[list[Piece]]) -> None:

@@ -85,7 +85,7 @@ class Evaluator:
                     predicted = {name: value(*inputs, actions).tolist() for name, value in estimators.items()}
                 for episode, action, earned in zip(episodes, actions.numpy(), rewards, strict=True):
                     if not episode.over:
-                        earned.append(self._simulator.step(episode, action, self._repeat))
+                        earned += self._simulator.step([episode], [action], [self._repeat])
                     if not episode.over and episode.length >= trial.max_length:
                         self._simulator.release(episode)
                 yield

@@ -9,9 +9,16 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from habitus.analysis.returns import task_phase_matrix
+from habitus.orchestration.time_use import shares
 
 if TYPE_CHECKING:
     from habitus.orchestration.plan import Plan
+
+_REMEDIES = {
+    "learners": "More actors would not help; a GPU or a lower control.updates_per_step would.",
+    "actors": "Add actors with `habitus scale`, if there are CPUs for them.",
+    "replay": "Raise replay.shards.",
+}
 
 
 def table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
@@ -47,6 +54,10 @@ def status(found: Mapping[str, Any]) -> None:
         print(f"{found['steps_per_second']:,.0f} steps/s, {found['updates_per_second']:,.0f} updates/s")
     if found.get("waiting_for"):
         print(f"waiting for {found['waiting_for']}")
+    if cause := found.get("bottleneck"):
+        print(f"bottleneck: {cause}. {_REMEDIES[cause]}")
+    for role, stages in shares(found.get("time", {})).items():
+        print(f"{role}: {', '.join(f'{stages[s]:.0%} {s}' for s in sorted(stages, key=lambda s: -stages[s]))}")
     processes = [entry for role in ("learners", "shards", "actors", "evaluators") for entry in found[role]]
     if processes:
         table(

@@ -90,7 +90,7 @@ class Run:
         if episodes is not None and episodes < 1:
             raise InputError(f"episodes is {episodes}, but should be at least 1.")
         snapshot = self._snapshot(policy)
-        plan = make_plan(read_config(self._directory.config))
+        plan = make_plan(read_config(self._directory.config, ["actors.backend=native"]))
         tasks = list(plan.tasks[: len(self.tasks)])
         if task is not None and task not in self.tasks:
             if self._saved.task_input or not task.lower().startswith(("dmc/", "gym/")):

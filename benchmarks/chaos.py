@@ -24,7 +24,7 @@ from habitus.orchestration.checkpoints import CheckpointStore
 
 COUNTS = {"actors": 2, "shards": 2, "learners": 1, "evaluators": 1}
 TARGETS = {"actors": 34, "shards": 34, "learners": 14, "evaluators": 12, "node": 6}
-PHASES, STEPS = 60, 1500
+PHASES, STEPS = 100, 1500
 
 
 def config(folder):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -138,5 +138,11 @@ class ActionSpec(Settings):
         """The action that the environment takes for a policy's `action`."""
         if self.choices:
             return int(action) + self.start
-        low, high = np.array(self.low, np.float32), np.array(self.high, np.float32)
-        return np.minimum(low + (action + 1) * ((high - low) / 2), high).reshape(self.shape)
+        radius, low, high = _scaling(self.low, self.high)
+        return np.minimum(low + (action + 1) * radius, high).reshape(self.shape)
+
+
+@cache
+def _scaling(low: tuple[float, ...], high: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    bottom, top = np.array(low, np.float32), np.array(high, np.float32)
+    return (top - bottom) / 2, bottom, top

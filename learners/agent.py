@@ -3,7 +3,6 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -17,33 +16,27 @@ from habitus.learners.batches import Batch
 from habitus.learners.group import Group
 from habitus.learners.kinds import ControlKind, Kind
 from habitus.learners.optimiser import Optimiser
-from habitus.learners.parts import Context, Control, Metrics, Moment, Needs, Part, Step
+from habitus.learners.parts import Context, Control, Figures, Moment, Needs, Part, Step
+from habitus.learners.programs import Programs, as_written
+from habitus.learners.tuning import Tuning, working_precision
 from habitus.networks.distributions import Distribution
 from habitus.networks.encoder import Encoder, InputSpec
-from habitus.networks.snapshots import freeze
+from habitus.networks.precision import set_precision
 
 Block = Mapping[str, Mapping[str, Mapping[str, Tensor]]]
 """Columns of shape [batches, rows, ...], by role and by the name that the part gave its request."""
 
 
-@dataclass(frozen=True)
-class Broadcast:
-    """Snapshots of the agent at one instant."""
-
-    policies: dict[str, bytes]
-    estimators: dict[str, bytes]
-    warmup: str
-    """The policy that acts during a warm-up."""
-
-
 class Agent(nn.Module):
     """Knows no kind by name, and nothing of where batches come from."""
 
-    def __init__(self, run: RunSpec, kinds: Mapping[str, Kind], group: Group) -> None:
+    def __init__(self, run: RunSpec, kinds: Mapping[str, Kind], group: Group, tuning: Tuning) -> None:
         """`kinds` is by role, with `control` first."""
         super().__init__()
         self.encoder = Encoder(InputSpec.of(run))
         self._context = Context(run, cast(ControlKind, kinds["control"]), self.encoder, group)
+        self.device, self.programs = group.device, Programs(tuning)
+        self._precision = working_precision(tuning, group.device)
         self._generator = torch.Generator(group.device)
         self._noise_seed = derive_seed(run.seed, "noise")
         self._draws = 0
@@ -52,7 +45,7 @@ class Agent(nn.Module):
             with self._seeded(role, phase=0):
                 if part := kind.build(self._context):
                     self.by_role[role] = part
-        self.to(group.device)
+        self._settle()
 
     @property
     def parts(self) -> Mapping[str, Part]:
@@ -69,72 +62,54 @@ class Agent(nn.Module):
         for role, part in self.parts.items():
             with self._seeded(f"start {role}", phase.index):
                 part.start_phase(phase)
-        self.to(self._context.group.device)
+        self._settle()
 
-    def learn(self, moment: Moment, needs: Mapping[str, Needs], block: Block, updates: int) -> Metrics:
-        """Runs `updates` updates of the parts whose roles are in `needs`."""
+    def learn(self, moment: Moment, needs: Mapping[str, Needs], block: Block, updates: int) -> Figures:
+        """Runs `updates` updates of the parts whose roles are in `needs`. It never waits for a GPU."""
         if moment.phase.index == 0 and "control" in needs:
             self._normalise(block["control"])
-        metrics: Metrics = {}
+        figures: Figures = {}
         batches: dict[str, dict[str, list[Batch]]] = {}
         for role in needs:
             stacked = {name: Batch.encode(columns, self.encoder) for name, columns in block[role].items()}
-            metrics |= _prefixed(role, self.parts[role].observe(moment, stacked))
+            figures |= _prefixed(role, self.parts[role].observe(moment, stacked))
             batches[role] = {name: batch.unstack() for name, batch in stacked.items()}
 
-        logs: defaultdict[str, list[Tensor]] = defaultdict(list)
-        steps: dict[str, Step] = {}
-
-        def log(role: str, name: str, value: Tensor) -> None:
-            logs[f"{role}/{name}"].append(value.detach())
-
-        def policy_terms(batch: Batch, policy: Distribution) -> list[Tensor]:
-            terms = (self.parts[role].policy_loss(step, batch, policy) for role, step in steps.items())
-            return [term for term in terms if term is not None]
-
-        progress = torch.tensor(moment.progress, device=self._context.group.device)
+        logs: defaultdict[tuple[str, ...], list[Tensor]] = defaultdict(list)
+        progress = torch.full((), moment.progress, device=self.device)
+        modes = tuple((wanted.mode, *wanted.batches.items(), *wanted.noise.items()) for wanted in needs.values())
+        repeatable = self._context.group.size == 1 and all(part.repeatable for part in self.parts.values())
+        programs = self.programs.for_mode(modes) if repeatable else None
         for index in range(updates):
-            # Noise depends on the count of updates alone, so no generator's state ties a run to a device.
-            self._generator.manual_seed(self._noise_seed + self._draws)
-            self._draws += 1
+            noise = self._draw_noise(needs)
             for role, wanted in needs.items():
-                steps[role] = Step(
-                    phase=moment.phase,
-                    progress=progress,
-                    batches={
-                        name: batches[role][name][index // request.every]
-                        for name, request in wanted.batches.items()
-                        if index % request.every == 0
-                    },
-                    noise={name: self._noise(*shape) for name, shape in wanted.noise.items()},
-                    policy=self.control.distribution,
-                    policy_terms=policy_terms,
-                    log=partial(log, role),
-                )
-            for role, step in steps.items():
-                self.parts[role].update(step)
+                given = {
+                    name: batches[role][name][index // request.every]
+                    for name, request in wanted.batches.items()
+                    if index % request.every == 0
+                }
+                if not given:
+                    continue
+                update = partial(self._update, role, progress, given, noise)
+                groups = [*(batch.columns for batch in given.values()), *noise.values()]
+                arguments = [progress, *(tensor for group in groups for tensor in group.values())]
+                names, values = programs((role, *given), update, arguments) if programs else as_written(update)
+                logs[names].append(values)
 
+        for names, rows in logs.items():
+            figures.update(zip(names, torch.stack(rows).mean(0), strict=False))
         for role in needs:
-            metrics |= _prefixed(role, self.parts[role].measure())
-        return metrics | {name: torch.stack(values).mean().item() for name, values in logs.items()}
+            figures |= _prefixed(role, self.parts[role].measure())
+        return figures
 
-    def take_skipped(self) -> dict[str, int]:
+    def take_skipped(self) -> dict[str, Tensor]:
         """By role, the most steps that one of its optimisers has skipped since the last call."""
-        skipped: dict[str, int] = {}
+        skipped = {}
         for role, part in self.parts.items():
-            for module in part.modules():
-                if isinstance(module, Optimiser) and module.skipped:
-                    skipped[role] = max(skipped.get(role, 0), int(module.skipped))
-                    module.skipped.zero_()
+            if counts := [module.skipped for module in part.modules() if isinstance(module, Optimiser)]:
+                skipped[role] = torch.stack(counts).max()
+                torch._foreach_zero_(counts)
         return skipped
-
-    def broadcast(self) -> Broadcast:
-        parts = self.parts.values()
-        return Broadcast(
-            policies={name: freeze(net) for part in parts for name, net in part.policies().items()},
-            estimators={name: freeze(net) for part in parts for name, net in part.estimators().items()},
-            warmup=next((name for part in parts if (name := part.warmup_policy())), "control"),
-        )
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"draws": self._draws}
@@ -142,12 +117,42 @@ class Agent(nn.Module):
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self._draws = state["draws"]
 
+    def _update(
+        self, role: str, progress: Tensor, batches: Mapping[str, Batch], noise: Mapping[str, Mapping[str, Tensor]]
+    ) -> dict[str, Tensor]:
+        logs: dict[str, Tensor] = {}
+
+        def step(role: str, batches: Mapping[str, Batch]) -> Step:
+            def log(name: str, value: Tensor) -> None:
+                logs[f"{role}/{name}"] = value
+
+            return Step(progress, batches, noise[role], self.control.distribution, policy_terms, log)
+
+        def policy_terms(batch: Batch, policy: Distribution) -> list[Tensor]:
+            terms = (self.parts[other].policy_loss(step(other, {}), batch, policy) for other in noise)
+            return [term for term in terms if term is not None]
+
+        self.parts[role].update(step(role, batches))
+        return logs
+
+    def _settle(self) -> None:
+        """Readies parts that are new."""
+        self.to(self.device)
+        set_precision(self, self._precision)
+        self.programs.forget()
+
+    def _draw_noise(self, needs: Mapping[str, Needs]) -> dict[str, dict[str, Tensor]]:
+        # Noise depends on the count of updates alone, so no generator's state ties a run to a device.
+        self._generator.manual_seed(self._noise_seed + self._draws)
+        self._draws += 1
+        return {role: {name: self._noise(*shape) for name, shape in needs[role].noise.items()} for role in needs}
+
     def _noise(self, rows: int, width: int) -> Tensor:
         """This learner's rows of noise that all learners draw alike."""
         group = self._context.group
         share = -(-rows // group.size)
         noise = torch.randn(share * group.size, width, generator=self._generator, device=group.device)
-        return noise[group.rank * share : (group.rank + 1) * share]
+        return noise if group.size == 1 else noise[group.rank * share : (group.rank + 1) * share]
 
     def _normalise(self, block: Mapping[str, Mapping[str, Tensor]]) -> None:
         for columns in block.values():
@@ -162,5 +167,5 @@ class Agent(nn.Module):
             yield
 
 
-def _prefixed(role: str, metrics: Metrics) -> Metrics:
-    return {f"{role}/{name}": value for name, value in metrics.items()}
+def _prefixed(role: str, figures: Figures) -> Figures:
+    return {f"{role}/{name}": value for name, value in figures.items()}

@@ -54,6 +54,8 @@ class Group:
 
     def all(self, condition: bool) -> bool:
         """Whether `condition` holds on every learner."""
+        if self.size == 1:
+            return condition
         return not self.mean([torch.tensor(float(not condition), device=self.device)])[0].item()
 
 

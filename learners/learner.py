@@ -1,13 +1,11 @@
 """The learner role: feeds the agent from the shards, and answers the coordinator."""
 
 import hashlib
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from habitus.core import codec
@@ -15,14 +13,18 @@ from habitus.core.errors import PeerLostError, RunError
 from habitus.core.messages import Sizes
 from habitus.core.seeds import derive_seed
 from habitus.core.specs import PhaseSpec, RunSpec
+from habitus.core.stopwatch import Seconds, Stopwatch
 from habitus.core.trajectories import HEADER, Trajectories
-from habitus.learners.agent import Agent, Block, Broadcast
+from habitus.learners.agent import Agent, Block
 from habitus.learners.batches import Batch, Request
 from habitus.learners.feeder import Feeder, Shards
 from habitus.learners.group import Group
 from habitus.learners.kinds import Kind
-from habitus.learners.parts import Metrics, Moment, Needs, Part
+from habitus.learners.parts import Figures, Moment, Needs, Part
+from habitus.learners.reports import PendingReport, Report
 from habitus.learners.state import export_state, import_state
+from habitus.learners.transfers import upload
+from habitus.learners.tuning import Tuning
 from habitus.networks.distributions import Distribution
 from habitus.networks.threads import threads
 
@@ -36,9 +38,6 @@ class Seat:
     rank: int = 0
     size: int = 1
     device: str = "cpu"
-    threads: int = 1
-    block: int = 32
-    """The most updates in one call."""
     epoch: int = 0
 
 
@@ -47,22 +46,22 @@ class Progress:
     """What came of one call."""
 
     updates: int = 0
-    metrics: Metrics = field(default_factory=dict)
-    skipped: dict[str, int] = field(default_factory=dict)
-    """By role, updates whose gradient was not finite."""
-    broadcast: Broadcast | None = None
-    """From rank 0, when the weights have changed."""
-    seconds: float = 0.0
+    report: Report = field(default_factory=Report)
+    behind: int = 0
+    """How many updates have been made since the report."""
+    seconds: Seconds = field(default_factory=dict)
 
 
 class Learner:
-    def __init__(self, run: RunSpec, kinds: Mapping[str, Kind], seat: Seat) -> None:
-        self._seat = seat
+    def __init__(self, run: RunSpec, kinds: Mapping[str, Kind], seat: Seat, tuning: Tuning) -> None:
+        self._seat, self._tuning = seat, tuning
         self.group = Group(seat.rank, seat.size, seat.device)
-        self.agent = Agent(run, kinds, self.group)
+        self.agent = Agent(run, kinds, self.group, tuning)
         self._feeder = Feeder(seat.size, derive_seed(run.seed, "feeder", seat.epoch, seat.rank))
-        self._closing: Iterator[Metrics] | None = None
+        self._closing: Iterator[Figures] | None = None
+        self._pending: PendingReport | None = None
         self._skipped_in_a_row: Counter[str] = Counter()
+        self._stopwatch = Stopwatch()
 
     def listen(self, address: str) -> tuple[str, int]:
         return self.group.listen(address)
@@ -72,7 +71,6 @@ class Learner:
 
     def update(self, phase: PhaseSpec, progress: float, shards: Shards, updates: int) -> Progress:
         """Runs a block of updates, or none if a shard is lost before every learner has its batches."""
-        began = time.monotonic()
         moment = Moment(phase, progress, shards.rows())
         needs = {role: part.needs(moment) for role, part in self.agent.parts.items()}
         try:
@@ -81,32 +79,39 @@ class Learner:
             block = None
         if not self.group.all(block is not None) or block is None:
             return Progress()
-        with threads(self._seat.threads):
-            metrics = self.agent.learn(moment, needs, block, updates)
-        return Progress(updates, metrics, self._skipped(updates), self.broadcast(), time.monotonic() - began)
+        with threads(self._tuning.threads), self._stopwatch.timing("updating"):
+            figures = self.agent.learn(moment, needs, block, updates)
+            pending: PendingReport | None = PendingReport(self.agent, figures, updates, not self._seat.rank)
+            if self._tuning.late_reports:
+                pending, self._pending = self._pending, pending
+            report = self._checked(pending) if pending else Report()
+        return Progress(updates, report, updates if self._pending else 0, self._stopwatch.take())
+
+    def report(self) -> Progress:
+        """The agent after every update so far."""
+        pending, self._pending = self._pending or PendingReport(self.agent, {}, 0, not self._seat.rank), None
+        return Progress(report=self._checked(pending))
 
     def consolidate(self, phase: PhaseSpec, shards: Shards) -> Progress | None:
-        """Does the next piece of the work that ends a phase. None when there is no more."""
+        """Does the next piece of the work that ends a phase, after a `report`. None when there is no more."""
         if self._closing is None:
             self._feeder.drop()
-            boundary = _Boundary(self, phase, shards, self._seat.block)
+            boundary = _Boundary(self, phase, shards, self._tuning.block)
             self._closing = (done for part in self.agent.parts.values() for done in part.end_phase(boundary))
         try:
-            with threads(self._seat.threads):
-                metrics = next(self._closing, None)
+            with threads(self._tuning.threads), self._stopwatch.timing("updating"):
+                figures = next(self._closing, None)
         except PeerLostError:  # Half a consolidation cannot be undone, so this learner is as good as lost.
             raise PeerLostError("a shard or another learner was lost during its consolidation") from None
-        if metrics is None:
+        if figures is None:
             self._closing = None
             return None
-        return Progress(metrics=metrics, skipped=self._skipped(self._seat.block))
+        report = self._checked(PendingReport(self.agent, figures, self._tuning.block, snapshots=False))
+        return Progress(report=report, seconds=self._stopwatch.take())
 
     def start_phase(self, phase: PhaseSpec) -> None:
         self._feeder.drop()
         self.agent.start_phase(phase)
-
-    def broadcast(self) -> Broadcast | None:
-        return self.agent.broadcast() if self._seat.rank == 0 else None
 
     def save(self) -> bytes:
         return codec.encode(export_state(self.agent))
@@ -117,25 +122,32 @@ class Learner:
     def load(self, state: bytes) -> None:
         import_state(self.agent, codec.decode(state))
 
+    def close(self) -> None:
+        self.agent.programs.close()
+
     def fetch(self, shards: Shards, needs: Mapping[str, Needs], updates: int, ahead: bool = True) -> Block:
         wanted = [(role, name) for role in needs for name in needs[role].batches]
         requests = [needs[role].batches[name] for role, name in wanted]
         block: dict[str, dict[str, dict[str, Tensor]]] = {role: {} for role in needs}
-        for (role, name), arrays in zip(wanted, self._feeder.take(shards, requests, updates, ahead), strict=True):
-            block[role][name] = {key: torch.from_numpy(a).to(self.group.device) for key, a in arrays.items()}
+        with self._stopwatch.timing("sampling"):
+            taken = self._feeder.take(shards, requests, updates, ahead and self._tuning.prefetch)
+            for (role, name), arrays in zip(wanted, taken, strict=True):
+                block[role][name] = upload(arrays, self.group.device)
         return block
 
-    def _skipped(self, updates: int) -> dict[str, int]:
-        skipped = self.agent.take_skipped()
-        stuck = [role for role, count in skipped.items() if count >= updates]
-        self._skipped_in_a_row = Counter({role: self._skipped_in_a_row[role] + updates for role in stuck})
+    def _checked(self, pending: PendingReport) -> Report:
+        """Ends a run that has stopped learning."""
+        report, updates = pending.result(), pending.updates
+        if updates:
+            stuck = [role for role, count in report.skipped.items() if count >= updates]
+            self._skipped_in_a_row = Counter({role: self._skipped_in_a_row[role] + updates for role in stuck})
         for role, count in self._skipped_in_a_row.items():
             if count >= _MOST_SKIPPED_IN_A_ROW:
                 raise RunError(
                     f"the loss of {role} was not finite in {count} updates in a row; none was applied. "
                     f"Scale the rewards down, or lower {role}.learning_rate."
                 )
-        return skipped
+        return report
 
 
 class _Boundary:
@@ -173,7 +185,7 @@ class _Boundary:
         self._learner.group.all(True)
         self._shards = Shards(peers, sizes)
 
-    def train(self, part: Part, needs: Needs, updates: int) -> Iterator[Metrics]:
+    def train(self, part: Part, needs: Needs, updates: int) -> Iterator[Figures]:
         alone = {role: needs for role, known in self._agent.parts.items() if known is part}
         for done in range(0, updates, self._block):
             count = min(self._block, updates - done)

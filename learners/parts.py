@@ -1,8 +1,8 @@
 """The learner side of a kind, and what the learner hands it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from torch import Tensor, nn
 
@@ -16,6 +16,8 @@ from habitus.networks.policies import ActingPolicy
 from habitus.networks.values import ValueEstimator
 
 Metrics = dict[str, float]
+Figures = dict[str, Tensor | float]
+"""Metrics that may still be on a GPU, which is not to be waited for."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,14 @@ class Needs:
     batches: Mapping[str, Request] = field(default_factory=dict)
     noise: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     """Shapes of standard normal noise: rows over all learners, and width."""
+    mode: Hashable = None
+    """Whatever else, but tensors, its `update` and `policy_loss` depend on and can change within a phase."""
 
 
 @dataclass
 class Step:
     """One part's view of one update."""
 
-    phase: PhaseSpec
     progress: Tensor
     batches: Mapping[str, Batch]
     noise: Mapping[str, Tensor]
@@ -80,12 +83,16 @@ class Boundary(Protocol):
     def write(self, table: str, task: Tensor, columns: Mapping[str, Tensor]) -> None:
         """Adds single rows to a table that keeps no successors."""
 
-    def train(self, part: "Part", needs: Needs, updates: int) -> Iterator[Metrics]:
+    def train(self, part: "Part", needs: Needs, updates: int) -> Iterator[Figures]:
         """Runs `part.update` alone, in blocks, with a `progress` that goes from 0 to 1."""
 
 
 class Part(nn.Module):
     """A kind's networks and rules. Checkpoints hold its `state_dict`, which includes its `Optimiser`s."""
+
+    repeatable: ClassVar[bool] = False
+    """A promise that, for equal `Needs`, `update` and `policy_loss` are the same tensor operations each time, and
+    do nothing else. They are then recorded once, and compiled or captured, if all parts promise it."""
 
     def start_phase(self, phase: PhaseSpec) -> None:
         """Called between phases, with torch's generator seeded alike on every learner."""
@@ -93,7 +100,7 @@ class Part(nn.Module):
     def needs(self, moment: Moment) -> Needs:
         return Needs()
 
-    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Metrics:
+    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Figures:
         """Sees all of a block's batches, stacked on a leading axis, before the updates."""
         return {}
 
@@ -102,13 +109,13 @@ class Part(nn.Module):
         return None
 
     def update(self, step: Step) -> None:
-        """One update. The control's comes first."""
+        """One update, whenever it has a batch. The control's comes first."""
 
-    def end_phase(self, boundary: Boundary) -> Iterator[Metrics]:
+    def end_phase(self, boundary: Boundary) -> Iterator[Figures]:
         """Consolidates the phase. It yields every second or so, to show that it is alive."""
         yield from ()
 
-    def measure(self) -> Metrics:
+    def measure(self) -> Figures:
         """Figures that are taken once a block."""
         return {}
 

@@ -78,4 +78,6 @@ def parameters_column(action: ActionSpec) -> ArraySpec:
 
 def action_vector(action: ActionSpec, stored: Tensor) -> Tensor:
     """A stored action in the form that `probe` gives: one-hot if it is discrete."""
-    return functional.one_hot(stored, action.choices).float() if action.choices else stored
+    if not action.choices:
+        return stored
+    return (stored.unsqueeze(-1) == torch.arange(action.choices, device=stored.device)).float()

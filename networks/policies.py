@@ -18,6 +18,7 @@ from habitus.networks.distributions import (
 )
 from habitus.networks.dropout import InputGates, VariationalLinear
 from habitus.networks.encoder import Encoder, InputSpec
+from habitus.networks.precision import HiddenLinear, MixedPrecision
 from habitus.networks.snapshots import Portable
 
 DISTRIBUTION = "distribution"
@@ -59,7 +60,7 @@ class PolicySpec(Settings):
     gated: bool = False
 
 
-class FeedForwardPolicy(ActingPolicy):
+class FeedForwardPolicy(ActingPolicy, MixedPrecision):
     """An MLP. Untrained, it acts almost uniformly at random."""
 
     spec_type = PolicySpec
@@ -69,7 +70,7 @@ class FeedForwardPolicy(ActingPolicy):
         super().__init__(spec)
         self.encoder = encoder or Encoder(spec.inputs)
         self.gates = InputGates(spec.inputs.width) if spec.gated else None
-        layer = VariationalLinear if spec.variational else nn.Linear
+        layer = VariationalLinear if spec.variational else HiddenLinear
         self.layers = nn.ModuleList(layer(*sizes) for sizes in pairwise((spec.inputs.width, *spec.hidden)))
         self.head = nn.Linear(spec.hidden[-1], parameters_column(spec.action).shape[0])
         with torch.no_grad():
@@ -79,13 +80,15 @@ class FeedForwardPolicy(ActingPolicy):
     def distribution(self, inputs: Tensor, noise: Tensor | None = None) -> Distribution:
         """`noise` is [..., sum(hidden)], standard normal, and samples the variational weights."""
         hidden = self.gates(inputs) if self.gates else inputs
+        if not self.spec.variational:
+            hidden = hidden.to(self.precision)
         if noise is None:
             for layer in self.layers:
                 hidden = layer(hidden).relu()
         else:
             for layer, part in zip(self.layers, noise.split(list(self.spec.hidden), dim=-1), strict=True):
                 hidden = layer(hidden, part).relu()
-        outputs = self.head(hidden)
+        outputs = self.head(hidden.float())
         if self.spec.action.choices:
             return Categorical(outputs.log_softmax(-1))
         mean, raw = outputs.chunk(2, dim=-1)

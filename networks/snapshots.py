@@ -24,13 +24,13 @@ class Portable(nn.Module):
 N = TypeVar("N", bound=Portable)
 
 
-def freeze(network: Portable) -> bytes:
-    """A snapshot: the network's class, spec and weights, with its normaliser."""
+def freeze(network: Portable, state: Mapping[str, Tensor] | None = None) -> bytes:
+    """A snapshot: the network's class, spec and weights, with its normaliser. `state` is a copy of those."""
     return codec.encode(
         {
             "kind": registry.name_of("network", type(network)),
             "spec": network.spec.model_dump_json(),
-            "weights": {name: tensor.numpy(force=True) for name, tensor in network.state_dict().items()},
+            "weights": {name: tensor.numpy(force=True) for name, tensor in (state or network.state_dict()).items()},
         }
     )
 

@@ -11,11 +11,12 @@ from habitus.core.settings import Settings
 from habitus.core.spaces import ActionSpec
 from habitus.networks.distributions import action_vector
 from habitus.networks.encoder import Encoder, InputSpec
+from habitus.networks.precision import MixedPrecision
 from habitus.networks.snapshots import Portable
 
 
 class EnsembleLinear(nn.Module):
-    """Independent linear layers, applied in one batched product."""
+    """Independent linear layers, applied in one batched product, in the precision of the inputs."""
 
     def __init__(self, members: int, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -24,10 +25,10 @@ class EnsembleLinear(nn.Module):
         self.bias = nn.Parameter(torch.empty(members, 1, outputs).uniform_(-bound, bound))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, inputs, self.weight)
+        return torch.baddbmm(self.bias.to(inputs.dtype), inputs, self.weight.to(inputs.dtype))
 
 
-class ActionValues(nn.Module):
+class ActionValues(MixedPrecision):
     """An ensemble of MLPs. A continuous action is an input; a discrete one picks among the outputs."""
 
     def __init__(
@@ -49,13 +50,13 @@ class ActionValues(nn.Module):
     def forward(self, inputs: Tensor, action: Tensor) -> Tensor:
         """[members, batch, outputs], for [batch, ...] inputs and action vectors."""
         hidden = inputs if self._choices else torch.cat([action, inputs], dim=-1)
-        hidden = hidden.expand(self._members, -1, -1)
+        hidden = hidden.to(self.precision).expand(self._members, -1, -1)
         for layer in self.layers:
             hidden = layer(hidden)
             if self._layer_norm:
                 hidden = functional.layer_norm(hidden, hidden.shape[-1:])
             hidden = hidden.relu()
-        values: Tensor = self.head(hidden)
+        values: Tensor = self.head(hidden.float())
         if self._choices:
             return (values.unflatten(-1, (self._choices, -1)) * action[..., None]).sum(-2)
         return values

@@ -10,6 +10,7 @@ from habitus.actors.actor import Actor, Delivery, Order
 from habitus.core.messages import Future, Grant, Receipt
 from habitus.core.seeds import derive_seed
 from habitus.core.specs import Feed
+from habitus.core.stopwatch import busy
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.fleet import LossLimit, Worker
 from habitus.orchestration.runtime import Needs, slice_seconds
@@ -138,12 +139,13 @@ class ActorPool:
     def _delivered(self, delivery: Delivery) -> None:
         receipt = delivery.receipt
         self._limit.worked()
+        self._epoch.events.time_use.add("actors", delivery.seconds)
         if assignment := self._assignments.get(receipt.grant):
             if delivery.sizes is None:
                 self._ask_shard(receipt.grant)
             else:
                 assignment.shard.sizes = delivery.sizes
-                self.rate.add(receipt.steps, delivery.seconds)
+                self.rate.add(receipt.steps, busy(delivery.seconds))
                 self.count(receipt)
         self._retire()
 

@@ -9,6 +9,7 @@ from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Natural, NonNegative, Positive, Settings
 from habitus.learners.kinds import ControlKind, Kind
 from habitus.tasks.config import TaskConfig
+from habitus.tasks.task import Backend
 
 ROLES = {"control": "sac", "default_policy": "none", "representation": "none", "retention": "none"}
 """The sections that name a kind, each with the kind that it has if none is named."""
@@ -48,6 +49,8 @@ class ActorsConfig(_RoleConfig):
     """The most environments that one actor steps together."""
     unroll: _Few = 32
     """Actions in each environment between deliveries."""
+    backend: Backend = "auto"
+    """What simulates the tasks for actors. auto: EnvPool for DeepMind Control, if it is installed."""
     cpus: Auto | Positive = "auto"
     """What each one reserves. auto: 1 on a cluster, and 0.25 on a machine of the run's own."""
 
@@ -74,8 +77,18 @@ class LearnersConfig(_RoleConfig):
     """Each takes an equal share of every batch."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """auto: cuda if there is a GPU for each learner."""
-    threads: _Few = 1
-    """CPU threads of each."""
+    threads: Auto | _Few = "auto"
+    """CPU threads of each. auto: 1, or up to 4 for large networks on a machine of the run's own."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of hidden layers. auto: bfloat16 for large networks, on a device that has instructions for it."""
+    compile: Auto | bool = "auto"
+    """Whether updates are compiled, which needs a C++ compiler. auto: in a run of 5,000 updates or more."""
+    cuda_graphs: bool = True
+    """Whether a GPU replays each update as one CUDA graph."""
+    updates_per_call: _Few = 64
+    """The most that are made between two broadcasts of the weights. Fewer, if their batches would pass 64 MiB."""
+    prefetch: bool = True
+    """Whether batches are fetched, and weights copied off a GPU, while other updates are made."""
 
 
 class EvaluationConfig(Settings):

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 
 from habitus.core.specs import EXPERIENCE, PhaseSpec
 from habitus.learners.learner import Progress
@@ -64,7 +65,8 @@ class Coordinator:
     def run(self) -> None:
         """Returns when the run is finished. Raises `StoppedError`, after a checkpoint, when it is asked to stop."""
         with contextlib.closing(self.epoch.logs), contextlib.closing(self.epoch.fleet):
-            self._start_roles(self._resumed)
+            with self.watch.timing("starting"):
+                self._start_roles(self._resumed)
             try:
                 self._run_phases()
             except StoppedError:
@@ -93,11 +95,11 @@ class Coordinator:
         learners.connect()
         if saved:
             learners.call("load", saved.learner)
-        learners.call("broadcast", then=learners.publish)
+        learners.refresh()
         self._wait(lambda: learners.idle and self._shards.whole, "the learners and shards to start")
         self._checkpointed_at = time.monotonic()
 
-        ledger, facts = epoch.ledger, {"epoch": epoch.number, "device": learners.device}
+        ledger, facts = epoch.ledger, {"epoch": epoch.number, "device": learners.device, **asdict(learners.tuning)}
         if saved is None:
             self._events.record("started", None, **facts)
             self._announce_phase()
@@ -118,9 +120,11 @@ class Coordinator:
             ended_before = self._closed and self._evaluations.idle
             if not self._closed:
                 self._train()
-                self._close_phase()
+                with self.watch.timing("consolidating"):
+                    self._close_phase()
             if not ended_before:
-                self._end_phase()
+                with self.watch.timing("evaluating"):
+                    self._end_phase()
             following = self.epoch.ledger.phase.index + 1
             if following == len(phases):
                 break
@@ -154,13 +158,14 @@ class Coordinator:
         """No step or update is in flight, and none starts until the next phase is open."""
         ledger, learners, evaluations = self.epoch.ledger, self._learners, self._evaluations
         evaluations.when_due(learners.broadcast)
+        learners.refresh()
         self._checkpoint()  # So that a loss during the consolidation costs no steps.
         self._wait(lambda: self._shards.whole, "the shards, to end the phase")
 
         # From here to `_closed`, the state is not one to checkpoint, so a request to stop has to wait.
         evaluations.submit(ledger.steps, learners.broadcast, ["control"])
         consolidated = self._consolidate()
-        learners.call("broadcast", then=learners.publish)
+        learners.refresh()
         self._shards.refresh()
         self._wait_regardless(lambda: learners.idle and self._shards.idle, "the learners' weights")
         policies = learners.broadcast.policies
@@ -195,8 +200,8 @@ class Coordinator:
             if answers[0] is None:
                 return metrics
             self.watch.advanced()
-            self._learners.report(answers[0])
-            metrics |= answers[0].metrics
+            self._learners.note(answers[0])
+            metrics |= answers[0].report.metrics
 
     def _open_phase(self, phase: PhaseSpec) -> None:
         epoch, learners = self.epoch, self._learners
@@ -205,7 +210,7 @@ class Coordinator:
         epoch.logs.forget()
         self._shards.start_phase()
         learners.call("start_phase", phase)
-        learners.call("broadcast", then=learners.publish)
+        learners.refresh()
         self._wait_regardless(lambda: learners.idle and self._shards.idle, "the roles to begin the phase")
         self._announce_phase()
 
@@ -219,12 +224,17 @@ class Coordinator:
         """Tries until one is committed, unless there is work to do `meanwhile`."""
         previous = self.store.latest
         while self.store.latest is previous:
-            writing = self._checkpointer.cut(self._closed)
-            # A control that was reset and has had no update is no policy to offer as the latest.
-            if self.epoch.ledger.updates > self._updates_before_phase:
-                self._save_policies(None)
-            for _ in writing or ():
-                meanwhile() if meanwhile else self._poll("the shards to send a checkpoint")
+            with self.watch.timing("checkpointing"):
+                writing = self._checkpointer.cut(self._closed)
+                # A control that was reset and has had no update is no policy to offer as the latest.
+                if self.epoch.ledger.updates > self._updates_before_phase:
+                    self._save_policies(None)
+                for _ in writing or ():
+                    if meanwhile:
+                        with self.watch.timing("training"):
+                            meanwhile()
+                    else:
+                        self._poll("the shards to send a checkpoint")
             if meanwhile and self.store.latest is previous:
                 return None
         self._checkpointed_at = time.monotonic()

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from habitus.actors.evaluator import Evaluator, Scores, Trial
-from habitus.learners.agent import Broadcast
+from habitus.learners.reports import Broadcast
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.fleet import LossLimit, Worker
 from habitus.orchestration.runtime import Needs, slice_seconds

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from habitus.orchestration.run_directory import RunDirectory
+from habitus.orchestration.time_use import TimeUse
 
 
 class Events:
@@ -15,9 +16,10 @@ class Events:
         """`began` is the `time.monotonic` at which the command began."""
         self._path, self._show = directory.events, show
         self._shown = ""
-        self._zero = began
+        self._zero, self.time_use = began, TimeUse({})
         with contextlib.suppress(Exception):  # A status file is not flushed to disk, so a crash can tear it.
-            self._zero -= directory.read(directory.status)["seconds"]
+            earlier = directory.read(directory.status)
+            self._zero, self.time_use = began - earlier["seconds"], TimeUse(earlier["time"])
         self.step = 0
         self.under_way = False
         """Whether this command has stored a step."""

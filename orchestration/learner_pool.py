@@ -5,14 +5,16 @@ from functools import partial
 from typing import Any
 
 from habitus.core.specs import EXPERIENCE
-from habitus.learners.agent import Broadcast
+from habitus.core.stopwatch import busy
 from habitus.learners.feeder import Shards
 from habitus.learners.learner import Learner, Progress, Seat
+from habitus.learners.reports import Broadcast
 from habitus.orchestration.actor_pool import Weights
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.fleet import Worker
 from habitus.orchestration.runtime import Needs
 from habitus.orchestration.scaling import Rate
+from habitus.orchestration.tuning import tune
 
 
 class LearnerLostError(Exception):
@@ -26,20 +28,15 @@ class LearnerPool:
         config = plan.config.learners
         # Learners that share a batch make the update that one makes alone, so one thread needs only one.
         count = 1 if runtime.serial else config.count
-        self.device = config.device
-        cpus = 0 if runtime.private else config.threads
+        self.device, self.tuning = config.device, tune(plan, runtime)
+        cpus = 0 if runtime.private else self.tuning.threads
         needs = Needs(cpus=cpus, gpus=int(self.device == "cuda"), resources=config.resources)
         self.workers = [
             epoch.fleet.start(
                 f"learner {rank}",
                 needs,
                 config.timeout_seconds,
-                (
-                    Learner,
-                    plan.run,
-                    plan.config.kinds,
-                    Seat(rank, count, self.device, config.threads, plan.block, epoch.number),
-                ),
+                (Learner, plan.run, plan.config.kinds, Seat(rank, count, self.device, epoch.number), self.tuning),
                 on_lost=self._lost,
             )
             for rank in range(count)
@@ -71,8 +68,9 @@ class LearnerPool:
         if len(self.workers) > 1 and first.identity:
             self._epoch.fleet.call(first, "listen", first.identity.address, then=join)
 
-    def publish(self, broadcast: Broadcast) -> None:
-        self.broadcast, self._shared, self._published_at = broadcast, {}, self._epoch.ledger.updates
+    def refresh(self) -> None:
+        """Asks for the weights as they are after all the calls so far."""
+        self.call("report", then=self._absorb)
 
     def acting_weights(self, warming_up: bool) -> Weights:
         """The newest weights to act with, which are put in the object store when first asked for."""
@@ -88,23 +86,32 @@ class LearnerPool:
         while ledger.owed_updates and shards.rows()[EXPERIENCE]:
             if not epoch.fleet.runtime.serial and max(worker.load for worker in self.workers) >= epoch.depth:
                 return
-            count = ledger.grant_updates(epoch.plan.block)
+            count = ledger.grant_updates(self.tuning.block)
             self.call("update", ledger.phase, ledger.progress, shards, count, then=partial(self._updated, count))
             if epoch.fleet.runtime.serial and ledger.pacing.updates_per_step is None:
                 return
 
-    def report(self, progress: Progress) -> None:
-        for role, count in progress.skipped.items():
+    def note(self, progress: Progress) -> None:
+        """Records where a call's time went, and what went wrong in it."""
+        events = self._epoch.events
+        events.time_use.add("learners", progress.seconds)
+        for role, count in progress.report.skipped.items():
             message = f"Warning: skipped {count} updates of {role}, whose gradients were not finite."
-            self._epoch.events.record("updates_skipped", message, role=role, updates=count)
+            events.record("updates_skipped", message, role=role, updates=count)
+        for problem in progress.report.problems:
+            events.record("updates_slowed", f"Note: {problem}.")
 
     def _updated(self, granted: int, progress: Progress) -> None:
         self._epoch.ledger.settle_updates(granted, progress.updates)
-        self._epoch.logs.gather(progress.metrics)
-        self.rate.add(progress.updates, progress.seconds)
-        self.report(progress)
-        if progress.broadcast:
-            self.publish(progress.broadcast)
+        self.rate.add(progress.updates, busy(progress.seconds))
+        self._absorb(progress)
+
+    def _absorb(self, progress: Progress) -> None:
+        self.note(progress)
+        self._epoch.logs.gather(progress.report.metrics)
+        if progress.report.broadcast:
+            self.broadcast, self._shared = progress.report.broadcast, {}
+            self._published_at = self._epoch.ledger.updates - progress.behind
 
     def _lost(self, worker: Worker, reason: str) -> None:
         raise LearnerLostError(f"{worker.name} ({reason})")

@@ -94,7 +94,8 @@ class Logs:
     def gather(self, metrics: Mapping[str, float]) -> None:
         """Keeps values until the next `flush`, which writes their means."""
         for tag, value in metrics.items():
-            self._gathered[tag].append(value)
+            if math.isfinite(value):
+                self._gathered[tag].append(value)
 
     def flush(self, step: int) -> None:
         for tag in [tag for tag in self._gathered if step > self._last.get(tag, -1)]:

@@ -8,10 +8,8 @@ from habitus.core.spaces import ArraySpec
 from habitus.core.specs import EXPERIENCE, Feed, PhaseSpec, RunSpec, TableSpec, TaskSpec
 from habitus.orchestration.config import Config
 from habitus.tasks.config import TaskConfig
-from habitus.tasks.task import Task, find_task, user_modules
+from habitus.tasks.task import Backend, Task, find_task, user_modules
 
-_BLOCK_UPDATES = 32
-_BLOCK_BYTES = 64 * 2**20
 _EPISODES_AN_ENV = 4
 _HEADER_BYTES = 40
 
@@ -52,12 +50,6 @@ class Plan:
         return max(1, phase.steps // (_EPISODES_AN_ENV * max(limits)))
 
     @property
-    def block(self) -> int:
-        """How many updates a learner makes in one call."""
-        batch_bytes = 16 * self.config.control.batch_size * self.run.observation.width
-        return max(1, min(_BLOCK_UPDATES, _BLOCK_BYTES // batch_bytes))
-
-    @property
     def replay_bytes(self) -> int:
         """An estimate of the most that the shards will hold together."""
         total = 0.0
@@ -83,7 +75,7 @@ def make_plan(config: Config) -> Plan:
         weights: dict[int, float] = {}
         for entry in phase.tasks:
             try:
-                task = _index(entry, named, tasks)
+                task = _index(entry, named, tasks, config.actors.backend)
             except InputError as error:
                 raise InputError(f"phases.{index}.tasks: {error}") from error
             weights[task] = weights.get(task, 0) + entry.weight / sum(other.weight for other in phase.tasks)
@@ -111,12 +103,12 @@ def check_same_spaces(task: TaskSpec, first: TaskSpec) -> None:
         )
 
 
-def _index(entry: TaskConfig, named: dict[str, TaskConfig], tasks: list[Task]) -> int:
+def _index(entry: TaskConfig, named: dict[str, TaskConfig], tasks: list[Task], backend: Backend) -> int:
     """The task's index in the run. A new task is appended."""
     entry = entry.model_copy(update={"weight": 1.0})
     if entry.name not in named:
         named[entry.name] = entry
-        tasks.append(find_task(entry))
+        tasks.append(find_task(entry, backend))
         check_same_spaces(tasks[-1].spec, tasks[0].spec)
     elif named[entry.name] != entry:
         raise InputError(f"two different tasks are called {entry.name}. Give each a name of its own.")

@@ -29,6 +29,7 @@ _PACKAGES = (
     "gymnasium",
     "dm-control",
     "mujoco",
+    "envpool",
     "msgpack",
     "tensorboard",
 )
@@ -169,7 +170,7 @@ class RunDirectory:
 def _environment() -> dict[str, Any]:
     return {
         "python": sys.version.split()[0],
-        "packages": {name: metadata.version(name) for name in _PACKAGES},
+        "packages": {name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)},
         "hardware": {
             "platform": platform.platform(),
             "cpus": usable_cpus(),

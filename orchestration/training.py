@@ -130,7 +130,10 @@ def _prepare(plan: Plan, directory: RunDirectory, runtime: str) -> bool:
     """Makes the directory ready for `plan`. False if there is nothing left to do."""
     facts = {
         "runtime": runtime,
-        "tasks": [{"name": task.name, "id": task.id} for task in plan.task_configs],
+        "tasks": [
+            {"name": config.name, "id": config.id, "backend": "envpool" if task.pool else "native"}
+            for config, task in zip(plan.task_configs, plan.tasks, strict=True)
+        ],
         "module_paths": _module_paths(plan),
     }
     if not directory.manifest.exists():

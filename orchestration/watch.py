@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from habitus.core.stopwatch import Stopwatch
 from habitus.orchestration.actor_pool import ActorPool
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.evaluations import Evaluations
@@ -10,6 +11,7 @@ from habitus.orchestration.learner_pool import LearnerPool
 from habitus.orchestration.progress import Display
 from habitus.orchestration.run_directory import RunDirectory
 from habitus.orchestration.shard_pool import ShardPool
+from habitus.orchestration.time_use import TimeUse
 
 _STATUS_SECONDS = 0.5
 _LOG_SECONDS = 2.0
@@ -27,6 +29,8 @@ class Watch:
         self._patience = _STALL_SECONDS
         self._stall: str | None = None
         self._speed = (0.0, 0.0)
+        self._stopwatch = Stopwatch(otherwise="training")
+        self.timing = self._stopwatch.timing
 
     def follow(self, learners: LearnerPool, shards: ShardPool, actors: ActorPool, evaluations: Evaluations) -> None:
         self._pools = learners, shards, actors, evaluations
@@ -68,6 +72,8 @@ class Watch:
             )
             logs.gather({"system/steps_per_second": self._speed[0], "system/updates_per_second": self._speed[1]})
         self._logged_at, self._logged_counts = now, counts
+        for role, stages in self._time_use().end_period().items():
+            logs.gather({f"time/{role}/{stage}": share for stage, share in stages.items()})
         gauges = {
             "counters/steps": counts[0],
             "counters/transitions": logs.transitions,
@@ -95,6 +101,8 @@ class Watch:
             "steps_per_second": round(self._speed[0], 1),
             "updates_per_second": round(self._speed[1], 1),
             "waiting_for": waiting,
+            "bottleneck": self._time_use().bottleneck(lately=state == "running"),
+            "time": self._time_use().rounded(),
             "returns": {},
             "actors": [],
             "shards": [],
@@ -127,8 +135,14 @@ class Watch:
             "updates": ledger.updates,
             "seconds": self._epoch.events.seconds,
             "final_return": self._pools[3].returns if self._pools else {},
+            "time": self._time_use().rounded(),
         }
         self._directory.write(self._directory.summary, summary)
+
+    def _time_use(self) -> TimeUse:
+        time_use = self._epoch.events.time_use
+        time_use.add("coordinator", self._stopwatch.take())
+        return time_use
 
     def _counts(self) -> tuple[int, int]:
         return self._epoch.ledger.steps, self._epoch.ledger.updates

@@ -3,8 +3,9 @@
 import contextlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -12,7 +13,12 @@ import numpy as np
 from habitus.core.errors import RunError
 from habitus.core.messages import EpisodeResult
 from habitus.core.spaces import Arrays
+from habitus.tasks.pools import Slot, step_slots
 from habitus.tasks.task import Task
+
+Env = gymnasium.Env | Slot
+
+_LARGEST_REWARD = float(np.finfo(np.float32).max)
 
 
 @dataclass
@@ -20,7 +26,7 @@ class Episode:
     """An episode in progress. Nothing resets by itself, so no step can span two episodes."""
 
     task: int
-    env: gymnasium.Env
+    env: Env
     observation: Arrays
     total: float = 0.0
     length: int = 0
@@ -40,20 +46,24 @@ class Simulator:
     When `patience` episodes of a task fail in a row, the task is broken and the run ends.
     """
 
-    def __init__(self, tasks: Sequence[Task], next_seed: Callable[[], int], patience: int) -> None:
+    def __init__(self, tasks: Sequence[Task], next_seed: Callable[[], int], patience: int, pool_size: int = 0) -> None:
+        """With a `pool_size`, tasks that have a pool are stepped in pools of that size."""
         self._tasks = tasks
         self._next_seed = next_seed
-        self._patience = patience
-        self._idle: defaultdict[int, list[gymnasium.Env]] = defaultdict(list)
+        self._patience, self._pool_size = patience, pool_size
+        self._idle: defaultdict[int, list[Env]] = defaultdict(list)
         self._streaks: Counter[int] = Counter()
         self._failures: list[str] = []
 
     def begin(self, task: int, seed: int | None = None) -> Episode:
         """Without a `seed`, a new environment gets one of its own, and a used one goes on with its stream."""
+        idle, pool = self._idle[task], self._tasks[task].pool
         while True:
-            env = self._idle[task].pop() if self._idle[task] else None
+            env = idle.pop() if idle else None
             try:
-                if env is None:
+                if env is None and pool and self._pool_size:
+                    env, *idle[:] = pool.make([self._next_seed() for _ in range(self._pool_size)])
+                elif env is None:
                     seed = self._next_seed() if seed is None else seed
                     env = self._tasks[task].make()
                 return Episode(task, env, self._tasks[task].spec.observation.pack(env.reset(seed=seed)[0]))
@@ -61,33 +71,23 @@ class Simulator:
                 self._fail(task, env, error)
                 seed = None
 
-    def step(self, episode: Episode, action: np.ndarray, repeat: int) -> float:
-        """Takes `action` up to `repeat` times, and returns the sum of the rewards."""
-        spec = self._tasks[episode.task].spec
-        native = spec.action.unpack(action)
-        total = 0.0
-        try:
-            for _ in range(repeat):
-                episode.length += 1
-                observation, reward, terminated, truncated, info = episode.env.step(native)
-                total += float(reward)
-                if (success := info.get("success", info.get("is_success"))) is not None:
-                    episode.success = bool(episode.success or success)
-                if terminated or truncated:
-                    episode.over, episode.terminated = True, bool(terminated)
-                    break
-            if not math.fabs(total) <= _LARGEST_REWARD:
-                raise ValueError(f"the reward is {total}")
-            episode.observation = spec.observation.pack(observation)
-        except Exception as error:
-            episode.over = episode.failed = True
-            self._fail(episode.task, episode.env, error)
-            return 0.0
-        episode.total += total
-        if episode.over:
-            self._streaks[episode.task] = 0
-            self.release(episode)
-        return total
+    def step(self, episodes: Sequence[Episode], actions: Iterable[np.ndarray], repeats: Iterable[int]) -> list[float]:
+        """In each episode, takes its action up to `repeats` times. Returns the sums of the rewards."""
+        moves = [
+            _Move(episode, self._tasks[episode.task].spec.action.unpack(action), repeat)
+            for episode, action, repeat in zip(episodes, actions, repeats, strict=False)
+        ]
+        together: defaultdict[int, list[_Move]] = defaultdict(list)
+        for move in moves:
+            together[id(env.pool if isinstance(env := move.episode.env, Slot) else env)].append(move)
+        for group in together.values():
+            try:
+                while going := [move for move in group if move.left and not move.episode.over]:
+                    _advance(going)
+            except Exception as error:
+                for move in group:
+                    self._drop(move.episode, error)
+        return [0.0 if move.episode.failed else self._conclude(move) for move in moves]
 
     def release(self, episode: Episode) -> None:
         """Takes back the environment of an episode that will not be stepped again."""
@@ -104,7 +104,26 @@ class Simulator:
             for env in self._idle.popitem()[1]:
                 env.close()
 
-    def _fail(self, task: int, env: gymnasium.Env | None, error: Exception) -> None:
+    def _conclude(self, move: "_Move") -> float:
+        episode = move.episode
+        try:
+            if not math.fabs(move.reward) <= _LARGEST_REWARD:
+                raise ValueError(f"the reward is {move.reward}")
+            episode.observation = self._tasks[episode.task].spec.observation.pack(move.observation)
+        except Exception as error:
+            self._drop(episode, error)
+            return 0.0
+        episode.total += move.reward
+        if episode.over:
+            self._streaks[episode.task] = 0
+            self.release(episode)
+        return move.reward
+
+    def _drop(self, episode: Episode, error: Exception) -> None:
+        episode.over = episode.failed = True
+        self._fail(episode.task, episode.env, error)
+
+    def _fail(self, task: int, env: Env | None, error: Exception) -> None:
         if env is not None:
             with contextlib.suppress(Exception):  # It is broken already; the first error is the one to tell.
                 env.close()
@@ -115,4 +134,28 @@ class Simulator:
             raise RunError(f"{self._streaks[task]} episodes in a row failed on {message}") from error
 
 
-_LARGEST_REWARD = float(np.finfo(np.float32).max)
+@dataclass(slots=True)
+class _Move:
+    """One action, while it is being repeated."""
+
+    episode: Episode
+    action: Any
+    left: int
+    reward: float = 0.0
+    observation: Any = None
+
+
+def _advance(moves: Sequence[_Move]) -> None:
+    """Takes one step, in one environment or in several of one pool."""
+    for move in moves:
+        move.episode.length += 1
+        move.left -= 1
+    envs: list[Any] = [move.episode.env for move in moves]
+    actions = [move.action for move in moves]
+    outcomes = step_slots(envs, actions) if isinstance(envs[0], Slot) else [envs[0].step(*actions)]
+    for move, (observation, reward, terminated, truncated, info) in zip(moves, outcomes, strict=True):
+        episode = move.episode
+        move.observation, move.reward = observation, move.reward + float(reward)
+        if (success := info.get("success", info.get("is_success"))) is not None:
+            episode.success = bool(episode.success or success)
+        episode.over, episode.terminated = bool(terminated or truncated), bool(terminated)

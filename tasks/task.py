@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import gymnasium
 
@@ -13,7 +14,9 @@ from habitus.core.specs import TaskSpec
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.describe import describe_actions, describe_observations
 from habitus.tasks.dmc import ControlSuiteEnv, task_names
+from habitus.tasks.pools import PoolSpec, find_pool
 
+Backend = Literal["auto", "native", "envpool"]
 Factory = Callable[[], gymnasium.Env]
 
 
@@ -21,21 +24,23 @@ Factory = Callable[[], gymnasium.Env]
 class Task:
     spec: TaskSpec
     make: Factory
+    pool: PoolSpec | None = None
+    """The copy that actors step in its place. Evaluation is on the original."""
 
 
-def find_task(config: TaskConfig) -> Task:
+def find_task(config: TaskConfig, backend: Backend = "native") -> Task:
     """Makes and resets one environment, so that a bad task fails here and not in an actor."""
     try:
         make = partial(_wrapped, _factory(config), config)
         with make() as env:
             spec = _describe(env, config)
             spec.observation.pack(env.reset(seed=0)[0])
+        return Task(spec, make, _pool(config, spec, backend))
     except InputError as error:
         raise InputError(f"{config.name}: {error}") from error
     except Exception as error:
         remedy = " Set MUJOCO_GL=egl or MUJOCO_GL=osmesa." if "OpenGL" in str(error) else ""
         raise InputError(f"{config.name}: it does not start ({type(error).__name__}: {error}).{remedy}") from error
-    return Task(spec, make)
 
 
 def user_modules(config: TaskConfig) -> list[str]:
@@ -56,6 +61,18 @@ def _factory(config: TaskConfig) -> Factory:
         return partial(_gymnasium, gymnasium.spec(name), config)
     known = [f"dmc/{name}" for name in task_names()] + [f"gym/{name}" for name in gymnasium.registry]
     raise InputError(f"a task's id begins with dmc/ or gym/. {suggest(config.id, known)}")
+
+
+def _pool(config: TaskConfig, spec: TaskSpec, backend: Backend) -> PoolSpec | None:
+    # A Gymnasium id may have been registered anew, so it is not taken for EnvPool's unless the user says so.
+    if backend == "native" or (backend == "auto" and not config.id.lower().startswith("dmc/")):
+        return None
+    try:
+        return find_pool(config, spec)
+    except InputError as error:
+        if backend == "auto":
+            return None
+        raise InputError(f"{error} Or set actors.backend to auto.") from error
 
 
 def _control_suite(name: str, config: TaskConfig) -> gymnasium.Env:

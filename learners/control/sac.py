@@ -15,7 +15,7 @@ from habitus.core.specs import EXPERIENCE, Pacing, PhaseSpec, RunSpec
 from habitus.learners.batches import Batch, Request
 from habitus.learners.kinds import ControlKind
 from habitus.learners.optimiser import Optimiser, track
-from habitus.learners.parts import Context, Control, Metrics, Moment, Needs, Step
+from habitus.learners.parts import Context, Control, Figures, Moment, Needs, Step
 from habitus.networks.distributions import Distribution, action_vector
 from habitus.networks.encoder import InputSpec
 from habitus.networks.policies import ActingPolicy, FeedForwardPolicy, PolicySpec
@@ -81,6 +81,8 @@ def soft_target(reward: Tensor, discount: Tensor, value: Tensor, log_prob: Tenso
 
 
 class Sac(Control):
+    repeatable = True
+
     def __init__(self, config: SacConfig, context: Context) -> None:
         super().__init__()
         run = context.run
@@ -111,7 +113,7 @@ class Sac(Control):
 
     def update(self, step: Step) -> None:
         batch = step.batches["transitions"]
-        temperature = self.log_temperature[batch.task].exp()
+        temperature = self.log_temperature.exp().index_select(0, batch.task)
         self._update_critics(step, batch, temperature.detach())
         self._update_actor(step, batch, temperature)
         track(self.targets, self.critics, self._config.polyak)
@@ -122,8 +124,8 @@ class Sac(Control):
     def policies(self) -> dict[str, ActingPolicy]:
         return {"control": self.policy}
 
-    def measure(self) -> Metrics:
-        temperatures = self.log_temperature.exp().tolist()
+    def measure(self) -> Figures:
+        temperatures = self.log_temperature.detach().exp()
         return {f"temperature/{self._task_names[task]}": temperatures[task] for task in self._tasks}
 
     def _update_critics(self, step: Step, batch: Batch, temperature: Tensor) -> None:

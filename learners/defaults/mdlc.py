@@ -4,7 +4,7 @@ The default policy is the shortest description of the controls that have solved 
 distilled from them under a sparsity prior, and the next control is drawn towards it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from habitus.learners.batches import Batch, Request
 from habitus.learners.defaults.penalty import Penalty, PenaltyConfig
 from habitus.learners.kinds import ControlKind, Kind
 from habitus.learners.optimiser import Optimiser
-from habitus.learners.parts import Boundary, Context, Metrics, Moment, Needs, Part, Step
+from habitus.learners.parts import Boundary, Context, Figures, Moment, Needs, Part, Step
 from habitus.networks.distributions import Distribution, distribution_over, parameters_column
 from habitus.networks.dropout import VariationalLinear, dropout_kl
 from habitus.networks.policies import DISTRIBUTION, ActingPolicy, FeedForwardPolicy
@@ -114,6 +114,9 @@ class MdlcConfig(Kind):
 
 
 class Mdlc(Part):
+    repeatable = True
+    beta: Tensor
+
     def __init__(self, config: MdlcConfig, context: Context) -> None:
         super().__init__()
         self._config, self._context = config, context
@@ -127,6 +130,8 @@ class Mdlc(Part):
             context.group, (rest, config.learning_rate), (deviations, config.dropout_learning_rate)
         )
         self.penalty = Penalty(config.kl, context.group, config.learning_rate)
+        self.register_buffer("beta", torch.zeros(()), persistent=False)
+        self._guiding = False
         self._updates = 0
         self._phases = 0
         """How many phases have been distilled."""
@@ -138,20 +143,29 @@ class Mdlc(Part):
 
     def needs(self, moment: Moment) -> Needs:
         config = self._config
-        self.penalty.start_block(moment.progress)
+        parallel = len(moment.phase.weights) > 1
+        self._guiding = bool(self._phases or (parallel and self._updates >= _UPDATES_BEFORE_USE))
         start = config.start(self._context.run, moment.phase)
         self._ramp = (start + (1 - start) * config.beta_ramp[0], start + (1 - start) * config.beta_ramp[1])
         needs = self._distillation() if start < 1 and moment.progress >= start and moment.rows[TABLE] else Needs()
-        if not config.sample_weights:
-            return needs
         shape = (self._context.control.batch_size, sum(self.default.spec.hidden))
-        return Needs(needs.batches, {**needs.noise, "penalty": shape})
+        sampled = {"penalty": shape} if config.sample_weights and self._guiding else {}
+        return Needs(needs.batches, {**needs.noise, **sampled}, mode=self._guiding)
+
+    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Figures:
+        if "labels" not in block:
+            return {}
+        self._updates += len(block["labels"].task)
+        begin, end = self._ramp
+        # Follow-the-regularised-leader: against the mean loss of k tasks, the prior weighs 1 / √k.
+        beta = (
+            self._config.beta * (self._phases + 1) ** -0.5 * min(1, max(0, (moment.progress - begin) / (end - begin)))
+        )
+        self.beta.fill_(beta)
+        return {"beta": beta}
 
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
-        parallel = len(step.phase.weights) > 1
-        if not (self._phases or (parallel and self._updates >= _UPDATES_BEFORE_USE)):
-            return None
-        if not self.penalty.wanted():
+        if not self._guiding:
             return None
         with torch.no_grad():
             default = self.default.distribution(batch.inputs, step.noise.get("penalty"))
@@ -159,21 +173,15 @@ class Mdlc(Part):
         return term
 
     def update(self, step: Step) -> None:
-        if (batch := step.batches.get("labels")) is None:
-            return
+        batch = step.batches["labels"]
         control = distribution_over(self._context.run.action, batch[DISTRIBUTION])
         error = control.kl(self.default.distribution(batch.inputs, step.noise["dropout"])).mean()
         complexity = torch.stack([dropout_kl(layer.log_alpha()).mean() for layer in self._layers]).mean()
-        begin, end = self._ramp
-        # Follow-the-regularised-leader: against the mean loss of k tasks, the prior weighs 1 / √k.
-        beta = self._config.beta * (self._phases + 1) ** -0.5 * ((step.progress - begin) / (end - begin)).clamp(0, 1)
-        self.optimiser.minimise(error + beta * complexity)
-        self._updates += 1
+        self.optimiser.minimise(error + self.beta * complexity)
         step.log("distillation_loss", error)
         step.log("dropout_kl", complexity)
-        step.log("beta", beta)
 
-    def end_phase(self, boundary: Boundary) -> Iterator[Metrics]:
+    def end_phase(self, boundary: Boundary) -> Iterator[Figures]:
         config, run, phase = self._config, self._context.run, boundary.moment.phase
         # Labels from a control that has not passed a task's threshold would teach failure.
         tasks = tuple(task for task in phase.weights if task not in config.thresholds(run, phase))
@@ -190,14 +198,14 @@ class Mdlc(Part):
             yield from boundary.train(self, self._distillation(), config.final_updates)
         self._phases += self._updates > 0
 
-    def measure(self) -> Metrics:
+    def measure(self) -> Figures:
         if not self._updates:
             return {}
         assert self.default.gates is not None
-        gates = self.default.gates.openness()
+        gates = self.default.gates.openness().detach()
         pruned = torch.cat([~layer.kept().flatten() for layer in self._layers]).float().mean()
         groups = self.default.spec.inputs.groups()
-        return {"sparsity": pruned.item()} | {f"gates/{name}": gates[at].mean().item() for name, at in groups.items()}
+        return {"sparsity": pruned, **{f"gates/{name}": gates[at].mean() for name, at in groups.items()}}
 
     def policies(self) -> dict[str, ActingPolicy]:
         return {"default": self.default} if self._updates else {}

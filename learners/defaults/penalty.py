@@ -34,14 +34,6 @@ class Penalty(nn.Module):
         self._config = config
         self.log_weight = nn.Parameter(torch.tensor(math.log(config.weight)))
         self.optimiser = Optimiser(group, ([self.log_weight], learning_rate))
-        self._faded = self._logged = False
-
-    def start_block(self, progress: float) -> None:
-        self._faded, self._logged = self._config.rule == "fading" and progress >= self._config.fade, False
-
-    def wanted(self) -> bool:
-        """Once its weight is 0, the KL is worked out only for the logs, once a block."""
-        return not (self._faded and self._logged)
 
     def forward(self, step: Step, control: Distribution, default: Distribution) -> Tensor:
         """The term for the control's loss. A learned weight takes one step too."""
@@ -49,7 +41,6 @@ class Penalty(nn.Module):
         kl = default.kl(control) if config.direction == "forward" else control.kl(default)
         weight = self.log_weight.detach().exp()
         step.log("kl", kl)
-        self._logged = True
         if config.rule == "fading":
             weight = weight * (1 - step.progress / config.fade).clamp(min=0)
             # The pull is weakest where the two disagree most, which is where the default is likely wrong.

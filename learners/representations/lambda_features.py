@@ -15,7 +15,7 @@ from habitus.core.specs import EXPERIENCE, PhaseSpec, RunSpec
 from habitus.learners.batches import Batch, Request
 from habitus.learners.kinds import ControlKind, Kind
 from habitus.learners.optimiser import Optimiser, track
-from habitus.learners.parts import Context, Metrics, Moment, Needs, Part, Step
+from habitus.learners.parts import Context, Figures, Moment, Needs, Part, Step
 from habitus.networks.distributions import action_vector
 from habitus.networks.values import FeatureValues, FeatureValuesSpec, ValueEstimator
 from habitus.replay.views import Sequences
@@ -71,11 +71,12 @@ def fit_rewards(moments: Tensor) -> Tensor:
     """Least-squares weights w for reward = w · features, from the second moments of [features, reward]."""
     gram, cross = moments[:-1, :-1], moments[:-1, -1]
     ridge = 1e-6 * gram.diagonal().mean() + 1e-12
-    weights: Tensor = torch.linalg.solve(gram + ridge * torch.eye(len(gram), device=gram.device), cross)
+    weights: Tensor = torch.linalg.solve_ex(gram + ridge * torch.eye(len(gram), device=gram.device), cross).result
     return weights
 
 
 class LambdaFeatures(Part):
+    repeatable = True
     moments: Tensor
 
     def __init__(self, config: LambdaFeaturesConfig, context: Context) -> None:
@@ -99,25 +100,29 @@ class LambdaFeatures(Part):
             {"action": (size, self._context.run.action.width)},
         )
 
-    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Metrics:
+    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Figures:
         steps = block["steps"]
         features = self.values.base_features(steps.inputs[:, :, 0])
         rows = torch.cat([features, steps["reward"][:, :, :1]], dim=-1).flatten(0, 1).double()
-        metrics = {}
+        figures: Figures = {}
         for task in moment.phase.weights:
-            own = rows[steps.task.flatten() == task]
+            # Other tasks' rows are zeroed, since to select rows would be to wait for a GPU.
+            mask = steps.task.flatten() == task
+            own = rows * mask[:, None]
             (moments,) = self._context.group.mean([own.T @ own])
             self.moments[task] = _REWARD_MEMORY * self.moments[task] + moments
             weights = fit_rewards(self.moments[task])
             self.values.reward_weights[task] = weights
-            if len(own) > 1 and (variance := own[:, -1].var(correction=0)) > 0:
-                error = functional.mse_loss(own[:, :-1] @ weights, own[:, -1])
-                metrics[f"reward_r2/{self._context.run.tasks[task].name}"] = 1 - (error / variance).item()
-        return metrics
+            reward = own[:, -1]
+            spread = ((reward - reward.sum() / mask.sum()) * mask).square().sum()
+            # It is not finite, and so not logged, if the task's rewards do not vary.
+            figures[f"reward_r2/{self._context.run.tasks[task].name}"] = (
+                1 - (own[:, :-1] @ weights - reward).square().sum() / spread
+            )
+        return figures
 
     def update(self, step: Step) -> None:
-        if (batch := step.batches.get("steps")) is None:
-            return
+        batch = step.batches["steps"]
         with torch.no_grad():
             last = batch.inputs[:, -1]
             action, _ = step.policy(last).probe(step.noise["action"])

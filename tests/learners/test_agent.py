@@ -86,7 +86,7 @@ def test_the_optimiser_is_adam_and_skips_a_step_that_is_not_finite(device):
 def test_a_loss_that_is_not_finite_reaches_no_weight():
     agent = new_agent(Group())
     learn(agent, seed=1, reward=1e35)
-    assert agent.take_skipped() == {"control": 10}
+    assert agent.take_skipped() == {"control": 10, "default_policy": 0, "representation": 0}
     assert all(value.isfinite().all() for value in tensors(agent).values())
 
 

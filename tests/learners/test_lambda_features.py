@@ -8,6 +8,7 @@ from habitus.core.spaces import SYMBOLS
 from habitus.learners.agent import Agent
 from habitus.learners.group import Group
 from habitus.learners.state import import_state
+from habitus.learners.tuning import Tuning
 from habitus.orchestration.checkpoints import CheckpointStore
 from habitus.orchestration.config_files import read_config
 from habitus.orchestration.plan import make_plan
@@ -23,7 +24,7 @@ def test_learned_features_of_a_chain_are_its_exact_lambda_representation(out, de
     train(config, out, "actors.unroll=64", "evaluation.every=null", "representation.learning_rate=2e-3")
 
     plan = make_plan(read_config(out / "config.yaml"))
-    agent = Agent(plan.run, plan.config.kinds, Group()).requires_grad_(False)
+    agent = Agent(plan.run, plan.config.kinds, Group(), Tuning()).requires_grad_(False)
     import_state(agent, codec.decode(CheckpointStore(out / "checkpoints").load(print)[0].learner))
     states = agent.encoder({SYMBOLS: torch.arange(4)[:, None]}, torch.zeros(4))
     policy = agent.control.distribution(states).parameters.exp()

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import stat
 from itertools import pairwise
 
 import pytest
@@ -118,7 +119,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_usable(run, monkeypatch, writes)
     left, fsync = iter(range(writes)), os.fsync
 
     def filling(descriptor):
-        if next(left, None) is None:
+        if stat.S_ISREG(os.fstat(descriptor).st_mode) and next(left, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
         fsync(descriptor)
 

@@ -9,6 +9,7 @@ from habitus.learners.control.sac import SacConfig
 from habitus.learners.defaults.mdlc import MdlcConfig
 from habitus.learners.parts import Moment
 from habitus.learners.representations.lambda_features import LambdaFeaturesConfig
+from habitus.learners.tuning import Tuning
 from habitus.replay.fifo import FifoTable
 
 BATCH = 16
@@ -19,9 +20,10 @@ KINDS = {
 }
 
 
-def new_agent(group, tasks=2):
-    agent = Agent(run_spec(tasks), KINDS, group)
-    agent.parts["default_policy"].set_extra_state({"updates": 10_000, "phases": 0})
+def new_agent(group, tasks=2, kinds=KINDS, **tuning):
+    agent = Agent(run_spec(tasks), kinds, group, Tuning(**tuning))
+    if "default_policy" in kinds:
+        agent.parts["default_policy"].set_extra_state({"updates": 10_000, "phases": 0})
     return agent
 
 
@@ -43,7 +45,7 @@ def learn(agent, seed, updates=10, rows=slice(None), device="cpu", reward=1e-3):
                 key: torch.from_numpy(array).unflatten(0, (-1, BATCH))[:, rows].to(device)
                 for key, array in columns.items()
             }
-    return agent.learn(moment, needs, block, updates)
+    return {name: float(value) for name, value in agent.learn(moment, needs, block, updates).items()}
 
 
 def tensors(agent):

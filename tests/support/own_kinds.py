@@ -117,10 +117,11 @@ class PuppetControl(Control):
         self.register_buffer("updates", torch.zeros(()))
 
     def needs(self, moment):
+        self.tasks = set(moment.phase.weights)
         return Needs({"rows": Request(EXPERIENCE, Rows(), 2)})
 
     def update(self, step):
-        assert set(step.batches["rows"].task.tolist()) <= set(step.phase.weights), "a step leaked between phases"
+        assert set(step.batches["rows"].task.tolist()) <= self.tasks, "a step leaked between phases"
         self.updates += 1
 
     def measure(self):

@@ -21,7 +21,7 @@ def play(task, action, repeat=1, seed=3):
     simulator = Simulator([task], lambda: 0, patience=1)
     episode = simulator.begin(0, seed)
     while not episode.over:
-        simulator.step(episode, action, repeat)
+        simulator.step([episode], [action], [repeat])
     return episode
 
 

@@ -1,0 +1,83 @@
+"""Updates a second of the learner alone, on made-up batches of walker's shapes. It needs neither Ray nor a simulator.
+
+Each way of running is timed in turn, several times. On a machine with a GPU, it uses the GPU.
+
+Usage: python benchmarks/learner.py [WIDTH [THREADS]]
+"""
+
+import sys
+import time
+from statistics import median
+
+import numpy as np
+import torch
+
+from habitus.core.spaces import ActionSpec, Leaf, ObservationSpec
+from habitus.core.specs import PhaseSpec, RunSpec, TaskSpec
+from habitus.learners.agent import Agent
+from habitus.learners.control.sac import SacConfig
+from habitus.learners.group import Group
+from habitus.learners.parts import Moment
+from habitus.learners.reports import PendingReport
+from habitus.learners.transfers import upload
+from habitus.learners.tuning import Tuning
+
+BLOCK, ROUNDS = 64, 5
+TASK = TaskSpec(
+    name="walker",
+    observation=ObservationSpec(leaves=[Leaf(shape=[24])]),
+    action=ActionSpec(shape=[6], low=[-1] * 6, high=[1] * 6),
+)
+RUN = RunSpec(seed=0, tasks=[TASK], phases=[PhaseSpec(index=0, start=0, stop=1, weights={0: 1})])
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def ways():
+    for captured in (False, True) if DEVICE == "cuda" else (False,):
+        for compiled in (False, True):
+            for precision in ("float32", "bfloat16"):
+                name = ", ".join([precision, "compiled" if compiled else "as written", *["captured"] * captured])
+                yield name, Tuning(precision=precision, compile=compiled, cuda_graphs=captured, wait_for_compiler=True)
+
+
+def made_up(batch):
+    rng = np.random.default_rng(0)
+    widths = {"observation/vector": [24], "next_observation/vector": [24], "action": [6], "reward": [], "discount": []}
+    columns = {name: rng.random((BLOCK, batch, *width), np.float32) for name, width in widths.items()}
+    return columns | {"task": np.zeros((BLOCK, batch), np.int32)}
+
+
+def rate(agent, arrays, seconds):
+    """Includes what a run pays for each block: the copy of its batches in, and of the weights out."""
+    moment, pending = Moment(RUN.phases[0], 0.5, {}), None
+    began, blocks = time.perf_counter(), 0
+    while not blocks or time.perf_counter() - began < seconds:
+        needs = {"control": agent.control.needs(moment)}
+        figures = agent.learn(moment, needs, {"control": {"transitions": upload(arrays, agent.device)}}, BLOCK)
+        earlier, pending = pending, PendingReport(agent, figures, BLOCK, snapshots=True)
+        if earlier:
+            earlier.result()
+        blocks += 1
+    assert np.isfinite(pending.result().metrics["control/critic_loss"])
+    return blocks * BLOCK / (time.perf_counter() - began)
+
+
+def main(width="256", threads="1"):
+    torch.set_num_threads(int(threads))
+    width = int(width)
+    kinds, arrays = {"control": SacConfig(kind="sac", hidden=[width] * 2, batch_size=width)}, made_up(width)
+    agents = {name: Agent(RUN, kinds, Group(device=DEVICE), tuning) for name, tuning in ways()}
+    for agent in agents.values():
+        rate(agent, arrays, 0)
+        assert not (problems := agent.programs.take_problems()), problems
+    rounds = [{name: rate(agent, arrays, 1) for name, agent in agents.items()} for _ in range(ROUNDS)]
+    print(f"{torch.cuda.get_device_name() if DEVICE == 'cuda' else f'{threads} CPU threads'}, 2x{width}, batch {width}")
+    print("way | updates a second | against the first, and its range")
+    for name in agents:
+        ratios = [rates[name] / next(iter(rates.values())) for rates in rounds]
+        typical = median(rates[name] for rates in rounds)
+        print(f"{name} | {typical:.0f} | {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

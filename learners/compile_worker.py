@@ -1,0 +1,104 @@
+"""The process that `compiler.Compilation` starts: gives one recorded update to AOTInductor."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+from torch import Tensor
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from habitus.learners.recorder import define
+
+aten = torch.ops.aten
+
+
+def _adam(*lists: list[Tensor], lr: float, beta1: float, beta2: float, eps: float, found_inf: Tensor, **_: Any) -> None:
+    """What `Optimiser` asks of the fused kernel, in operations that the compiler can merge with their neighbours."""
+    weights, gradients, means, squares, _unused, (steps, *_same) = lists
+    size, scale = lr / (1 - beta1**steps), (1 - beta2**steps).rsqrt()
+    skip = found_inf > 0
+    for weight, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
+        new_mean, new_square = beta1 * mean + (1 - beta1) * gradient, beta2 * square + (1 - beta2) * gradient.square()
+        weight.copy_(torch.where(skip, weight, weight - size * new_mean / (new_square.sqrt() * scale + eps)))
+        mean.copy_(torch.where(skip, mean, new_mean))
+        square.copy_(torch.where(skip, square, new_square))
+
+
+def _lerp(targets: list[Tensor], ends: list[Tensor], rate: float) -> None:
+    for target, end in zip(targets, ends, strict=True):
+        target.add_((end - target) * rate)
+
+
+def _product(left: Tensor, right: Tensor) -> Any:
+    """A product with a side of 1, such as a critic's head, is cheaper merged into a loop than as a call of BLAS."""
+    if left.shape[-1] == 1:
+        return left * right
+    if left.shape[-2] == 1 or right.shape[-1] == 1:
+        return (left.unsqueeze(-1) * right.unsqueeze(-3)).sum(-2)
+    return NotImplemented
+
+
+def _layer_norm(rows: Tensor, shape: list[int], weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
+    """In two passes. For rows as short as these, Welford's one pass takes several times as long."""
+    if len(shape) > 1 or weight is not None or bias is not None:
+        return NotImplemented
+    mean = rows.float().mean(-1, keepdim=True)
+    scale = ((rows - mean).square().mean(-1, keepdim=True) + eps).rsqrt()
+    return ((rows - mean) * scale).to(rows.dtype), mean, scale
+
+
+_REWRITES: dict[Any, Any] = {
+    aten._fused_adam_.default: _adam,
+    aten._foreach_lerp_.Scalar: _lerp,
+    aten.baddbmm.default: lambda bias, left, right: left.bmm(right) + bias,
+    aten.addmm.default: lambda bias, left, right: left.mm(right) + bias,
+    aten.bmm.default: _product,
+    aten.native_layer_norm.default: _layer_norm,
+}
+
+
+def _compile(job: dict[str, Any], scratch: Path) -> Path:
+    torch.set_num_threads(job["threads"])
+    inputs = tuple(
+        torch.empty_strided(shape, stride, dtype=getattr(torch, dtype), device=device)
+        for shape, stride, dtype, device in job["inputs"]
+    )
+    graph = make_fx(define(job["source"]), _REWRITES, tracing_mode="fake")(*inputs)
+    package = torch._inductor.aoti_compile_and_package(
+        torch.export.export(graph, inputs),
+        package_path=str(scratch / "update.pt2"),
+        inductor_configs=json.loads(os.environ.get("OPTS", "{}")),
+    )
+    shutil.unpack_archive(package, scratch, "zip")
+    return scratch / "update"
+
+
+def _end_with_parent(scratch: Path) -> None:
+    os.read(0, 1)  # It returns when the parent closes the pipe, or dies.
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)  # The group is this process and its compilers.
+
+
+def main(folder: Path) -> None:
+    job = json.loads(sys.stdin.readline())
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+        threading.Thread(target=_end_with_parent, args=[Path(scratch)], daemon=True).start()
+        with filelock.FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                _compile(job, Path(scratch)).rename(folder)
+
+
+if __name__ == "__main__":
+    try:
+        main(Path(sys.argv[1]))
+    except Exception as error:
+        sys.exit(f"{type(error).__name__}: {error}".splitlines()[0])

@@ -1,0 +1,80 @@
+"""Compiles a recorded update to a shared library, in a process of its own, and keeps it for later runs."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from importlib import resources
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+_WORKER = "compile_worker"
+
+
+class CompileError(Exception):
+    pass
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "habitus")
+
+
+class Compilation:
+    """It begins at once, unless the cache has the result."""
+
+    def __init__(self, source: str, inputs: Sequence[Tensor]) -> None:
+        self._device = inputs[0].device
+        cuda = self._device.type == "cuda"
+        job = {
+            "source": source,
+            "inputs": [[t.shape, t.stride(), str(t.dtype).removeprefix("torch."), t.device.type] for t in inputs],
+            "threads": torch.get_num_threads(),
+        }
+        # The code is made for one processor, and a home directory may be shared by unlike nodes.
+        made_by = [
+            torch.__version__,
+            resources.files(__package__).joinpath(f"{_WORKER}.py").read_text(encoding="utf-8"),
+            sorted(name for name, value in torch.cpu.get_capabilities().items() if value is True),
+            torch.cuda.get_device_name(self._device) if cuda else None,
+        ]
+        self._folder = cache_folder() / hashlib.sha256(json.dumps([job, made_by]).encode()).hexdigest()[:32]
+        self._process: subprocess.Popen[str] | None = None
+        if not self._folder.exists():
+            self._errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.{_WORKER}", self._folder],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=self._errors,
+                text=True,
+                start_new_session=True,
+            )
+            print(json.dumps(job), file=self._process.stdin, flush=True)
+
+    @property
+    def done(self) -> bool:
+        return self._process is None or self._process.poll() is not None
+
+    def result(self) -> Callable[[list[Tensor]], Tensor]:
+        """Waits for the compiled function."""
+        if self._process and self._process.wait():
+            self._errors.seek(0)
+            raise CompileError([f"status {self._process.returncode}", *self._errors.read().strip().splitlines()][-1])
+        try:
+            # `torch._inductor.aoti_load_package` wraps this, and takes seconds to import.
+            loader = torch._C._aoti.AOTIModelPackageLoader(str(self._folder), "model", True, 1, -1)
+        except RuntimeError as error:
+            raise CompileError(f"{self._folder} does not load, and can be deleted: {error}") from None
+        return lambda inputs: loader.run(inputs)[0]
+
+    def close(self) -> None:
+        """Ends the worker, which also ends when this process dies."""
+        if self._process:
+            self._process.communicate()
+            self._errors.close()
+            self._process = None

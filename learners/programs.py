@@ -1,0 +1,142 @@
+"""Runs each kind of update in the fastest way that is allowed: as written, compiled, or as a CUDA graph."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from habitus.learners.compiler import Compilation, CompileError
+from habitus.learners.recorder import NotRepeatableError, Recording, define, record
+from habitus.learners.tuning import Tuning
+
+Update = Callable[[], dict[str, Tensor]]
+"""Makes one update, and returns what it logs."""
+Logged = tuple[tuple[str, ...], Tensor]
+"""Names, and a vector of their means."""
+_Function = Callable[[list[Tensor]], Tensor]
+
+_CALLS_BEFORE_CAPTURE = 3
+
+
+def as_written(update: Update) -> Logged:
+    logs = update()
+    return tuple(logs), torch.stack([value.detach().float().mean() for value in logs.values()] or [torch.zeros(())])
+
+
+class Programs:
+    """Updates with one mode and key must be the same operations on the same state, whatever their arguments."""
+
+    def __init__(self, tuning: Tuning) -> None:
+        self._tuning = tuning
+        self._programs: defaultdict[Hashable, dict[Hashable, _Program]] = defaultdict(dict)
+        self._compilations: dict[tuple[str, str], Compilation] = {}
+        self._may_compile = tuning.compile
+        self._problems: list[str] = []
+
+    def for_mode(self, mode: Hashable) -> Callable[[Hashable, Update, Sequence[Tensor]], Logged] | None:
+        """What makes an update, given its key and the tensors that it reads. None if all run as written."""
+        return partial(self._run, self._programs[mode]) if self._may_compile or self._tuning.cuda_graphs else None
+
+    def forget(self) -> None:
+        """Must follow any change in which tensors the updates work on."""
+        self._programs.clear()
+
+    def take_problems(self) -> list[str]:
+        problems, self._problems = self._problems, []
+        return problems
+
+    def close(self) -> None:
+        while self._compilations:
+            self._compilations.popitem()[1].close()
+
+    def _run(
+        self, programs: dict[Hashable, "_Program"], key: Hashable, update: Update, arguments: Sequence[Tensor]
+    ) -> Logged:
+        if key not in programs:
+            programs[key] = self._prepare(update, arguments)
+        program = programs[key]
+        if program.compilation and (self._tuning.wait_for_compiler or program.compilation.done):
+            self._install(program, program.compilation)
+        if program.function is None:
+            return as_written(update)
+        return program.names, program.function(program.recording.inputs(arguments))
+
+    def _prepare(self, update: Update, arguments: Sequence[Tensor]) -> "_Program":
+        logged: list[Logged] = []
+
+        def once() -> Tensor:
+            logged.append(as_written(update))
+            return logged[0][1]
+
+        try:
+            recording = record(once, arguments)
+        except NotRepeatableError as error:
+            self._problems.append(f"an update runs as written, because {error}")
+            return _Program(Recording("", [], []), ())
+        program, inputs = _Program(recording, logged[0][0]), recording.inputs(arguments)
+        if self._tuning.cuda_graphs:
+            replay = define(recording.source)
+            program.function = _Captured(lambda inputs: replay(*inputs), len(recording.used), self._problems)
+        if self._may_compile:
+            # A control that is reset has new tensors, but its code may still be on its way.
+            work = recording.source, str([tensor.shape for tensor in inputs])
+            if work not in self._compilations:
+                self._compilations[work] = Compilation(recording.source, inputs)
+            program.compilation = self._compilations[work]
+        return program
+
+    def _install(self, program: "_Program", compilation: Compilation) -> None:
+        program.compilation = None
+        try:
+            function = compilation.result()
+        except CompileError as error:
+            if self._may_compile:
+                self._problems.append(f"updates run uncompiled, because compiling failed ({error})")
+            self._may_compile = False
+        else:
+            captured = self._tuning.cuda_graphs
+            program.function = (
+                _Captured(function, len(program.recording.used), self._problems) if captured else function
+            )
+
+
+class _Program:
+    def __init__(self, recording: Recording, names: tuple[str, ...]) -> None:
+        self.recording, self.names = recording, names
+        self.function: _Function | None = None
+        self.compilation: Compilation | None = None
+
+
+class _Captured:
+    """A function as a CUDA graph, which launches all its kernels at once. Only its first `count` inputs may vary."""
+
+    def __init__(self, function: _Function, count: int, problems: list[str]) -> None:
+        self._function, self._count, self._problems = function, count, problems
+        self._calls = 0
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    @torch.no_grad()
+    def __call__(self, inputs: list[Tensor]) -> Tensor:
+        self._calls += 1
+        if self._calls == 1:
+            self._fixed = [tensor.clone() for tensor in inputs[: self._count]] + inputs[self._count :]
+        torch._foreach_copy_(self._fixed[: self._count], inputs[: self._count])
+        # The first calls load kernels and make cuBLAS's workspace, which a capture must not.
+        if self._calls == _CALLS_BEFORE_CAPTURE + 1:
+            self._capture()
+        if self._graph is None:
+            return self._function(self._fixed)
+        self._graph.replay()
+        return self._result.clone()
+
+    def _capture(self) -> None:
+        graph = torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+                self._result = self._function(self._fixed)
+        except RuntimeError as error:
+            self._problems.append(f"an update runs without a CUDA graph, because capturing failed ({error})")
+        else:
+            self._graph = graph

@@ -1,0 +1,115 @@
+"""Writes down the tensor operations of one update, gradients and optimiser steps included, as a Python function."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+class NotRepeatableError(Exception):
+    """The operations would not be the same for other inputs."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    source: str
+    """Defines `update`, which takes the `used` arguments and then the `state`."""
+    used: list[int]
+    """Indices of the arguments that it reads."""
+    state: list[Tensor]
+    """Every other tensor that it reads or changes: weights, buffers and the optimisers' moments."""
+
+    def inputs(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        return [arguments[index] for index in self.used] + self.state
+
+
+def record(update: Callable[[], Tensor], arguments: Sequence[Tensor]) -> Recording:
+    """Runs `update`, which reads `arguments`, and then undoes it.
+
+    This takes milliseconds, where torch's own tracers take seconds even when the compiled code is cached.
+    """
+    recorder = _Recorder()
+    try:
+        with recorder:
+            result = recorder.render(update())
+    finally:
+        with torch.no_grad():
+            for tensor, before in recorder.outside.values():
+                if not torch.equal(tensor, before):
+                    tensor.copy_(before)
+    given = {_memory(argument): index for index, argument in enumerate(arguments)}
+    used = [memory for memory in recorder.outside if memory in given]
+    state = [memory for memory in recorder.outside if memory not in given]
+    header = f"def update({', '.join(recorder.names[memory] for memory in used + state)}):"
+    return Recording(
+        "\n    ".join([header, *recorder.lines, f"return {result}"]),
+        [given[memory] for memory in used],
+        [recorder.outside[memory][0].detach() for memory in state],
+    )
+
+
+def define(source: str) -> Callable[..., Tensor]:
+    """The function that a recording's source describes."""
+    scope: dict[str, Any] = {"torch": torch, "device": torch.device, "inf": torch.inf, "nan": torch.nan}
+    exec(source, scope)
+    update: Callable[..., Tensor] = scope["update"]
+    return update
+
+
+_Memory = tuple[Any, ...]
+_UNREPEATABLE = {torch.Tag.data_dependent_output, torch.Tag.nondeterministic_seeded}
+
+
+def _memory(tensor: Tensor) -> _Memory:
+    """The same for two tensors that are one value, such as a weight and what autograd saved of it."""
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.device
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[str] = []
+        self.names: dict[_Memory, str] = {}
+        self.outside: dict[_Memory, tuple[Tensor, Tensor]] = {}
+        """Tensors that no recorded operation made, each with its value when it was first used."""
+        self._alive: list[Tensor] = []  # So that no address is used twice.
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Skipping it would import it.
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        masks = operation is torch.ops.aten.index.Tensor and any(
+            i is not None and i.dtype == torch.bool for i in args[1]
+        )
+        sized = torch.Tag.dynamic_output_shape in operation.tags and operation is not torch.ops.aten.index.Tensor
+        if masks or sized or _UNREPEATABLE.intersection(operation.tags):
+            raise NotRepeatableError(f"{operation} draws random numbers, or hands a tensor's value to Python")
+        written = [*map(self.render, args), *(f"{key}={self.render(value)}" for key, value in (kwargs or {}).items())]
+        result = operation(*args, **kwargs or {})
+        call = f"torch.ops.{operation}({', '.join(written)})"
+        if isinstance(result, list | tuple):
+            self.lines.append(f"{', '.join(map(self._name, result))}, = {call}")
+        elif (name := self._name(result)) != "_" or operation._schema.is_mutable:
+            self.lines.append(f"{name} = {call}")
+        return result
+
+    def render(self, value: Any) -> str:
+        if isinstance(value, list | tuple):
+            return f"[{', '.join(map(self.render, value))}]"
+        if not isinstance(value, Tensor):
+            return repr(value)
+        if self._name(value) != "_":
+            with torch.utils._python_dispatch._disable_current_modes():
+                self.outside[_memory(value)] = value, value.detach().clone()
+        return self.names[_memory(value)]
+
+    def _name(self, value: Any) -> str:
+        """A new name, or `_` for what is no tensor or has a name already."""
+        if not isinstance(value, Tensor) or _memory(value) in self.names:
+            return "_"
+        self._alive.append(value)
+        return self.names.setdefault(_memory(value), f"t{len(self.names)}")

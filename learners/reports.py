@@ -1,0 +1,58 @@
+"""What a learner tells the coordinator of its agent: figures, skipped steps and snapshots."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from habitus.learners.agent import Agent
+from habitus.learners.parts import Figures, Metrics
+from habitus.learners.transfers import Download
+from habitus.networks.snapshots import Portable, freeze
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    """Snapshots of the agent at one instant."""
+
+    policies: dict[str, bytes]
+    estimators: dict[str, bytes]
+    warmup: str
+    """The policy that acts during a warm-up."""
+
+
+@dataclass(frozen=True)
+class Report:
+    metrics: Metrics = field(default_factory=dict)
+    skipped: dict[str, int] = field(default_factory=dict)
+    """By role, updates whose gradient was not finite."""
+    broadcast: Broadcast | None = None
+    problems: Sequence[str] = ()
+    """Why updates are slower than they could be."""
+
+
+class PendingReport:
+    """The agent as it is once the updates that are queued so far are made. A GPU may go on with later ones."""
+
+    def __init__(self, agent: Agent, figures: Figures, updates: int, snapshots: bool) -> None:
+        """`figures` are those of the last `updates` updates."""
+        self.updates, self._problems = updates, agent.programs.take_problems()
+        parts = agent.parts.values()
+        self._warmup = next((name for part in parts if (name := part.warmup_policy())), "control")
+        self._networks: list[Mapping[str, Portable]] = []
+        if snapshots:
+            self._networks.append({name: net for part in parts for name, net in part.policies().items()})
+            self._networks.append({name: net for part in parts for name, net in part.estimators().items()})
+        weights = [{name: net.state_dict() for name, net in networks.items()} for networks in self._networks]
+        self._download = Download((dict(figures), agent.take_skipped(), weights), agent.device)
+
+    def result(self) -> Report:
+        figures, skipped, weights = self._download.result()
+        snapshots = [
+            {name: freeze(net, copies[name]) for name, net in networks.items()}
+            for networks, copies in zip(self._networks, weights, strict=True)
+        ]
+        return Report(
+            {name: float(value) for name, value in figures.items()},
+            {role: int(count) for role, count in skipped.items() if count},
+            Broadcast(snapshots[0], snapshots[1], self._warmup) if snapshots else None,
+            self._problems,
+        )

@@ -1,0 +1,32 @@
+"""How a learner goes about its updates. None of it changes what is learned, but for rounding."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+
+@dataclass(frozen=True)
+class Tuning:
+    threads: int = 1
+    block: int = 32
+    """The most updates in one call."""
+    prefetch: bool = True
+    precision: Literal["auto", "float32", "bfloat16"] = "float32"
+    """Of hidden layers. auto: bfloat16 if the device has instructions for it."""
+    compile: bool = False
+    wait_for_compiler: bool = False
+    """If not, updates run as written until their compiled code is ready, so the clock affects rounding."""
+    cuda_graphs: bool = False
+    late_reports: bool = False
+    """Whether a block's figures and weights are reported with the next, so that a GPU always has work queued."""
+
+
+def working_precision(tuning: Tuning, device: torch.device) -> torch.dtype:
+    if tuning.precision != "auto":
+        fast = tuning.precision == "bfloat16"
+    elif device.type == "cuda":
+        fast = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        fast = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return torch.bfloat16 if fast else torch.float32

@@ -1,0 +1,87 @@
+"""EnvPool (Weng et al., 2022), which steps many copies of a task in one call of C++."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from habitus.core.errors import InputError
+from habitus.core.specs import TaskSpec
+from habitus.tasks.config import TaskConfig
+from habitus.tasks.describe import describe_observations
+
+Outcome = tuple[Any, Any, Any, Any, dict[str, Any]]
+"""What a Gymnasium environment's `step` returns."""
+
+
+def _envpool() -> ModuleType:
+    try:
+        import envpool
+    except ImportError as error:
+        raise InputError(f"EnvPool does not load ({error}). Run pip install 'habitus[envpool]'.") from error
+    return envpool
+
+
+@dataclass(frozen=True)
+class PoolSpec:
+    id: str
+    time_limit: int
+
+    def make(self, seeds: Sequence[int]) -> list["Slot"]:
+        pool = _envpool().make_gymnasium(
+            self.id,
+            num_envs=len(seeds),
+            num_threads=1,
+            seed=[seed % 2**31 for seed in seeds],
+            max_episode_steps=self.time_limit,
+        )
+        return [Slot(pool, index) for index in range(len(seeds))]
+
+
+def find_pool(config: TaskConfig, spec: TaskSpec) -> PoolSpec:
+    """EnvPool's copy of a task. `InputError`, with the reason, if there is none."""
+    if config.kwargs or config.wrappers or not spec.time_limit:
+        raise InputError("EnvPool runs only tasks that have a time limit, and neither kwargs nor wrappers.")
+    suite, _, name = config.id.partition("/")
+    if suite.lower() == "dmc":
+        name = "".join(word[0].upper() + word[1:] for word in re.split("[-_]", name)) + "-v1"
+    if name not in _envpool().list_all_envs():
+        raise InputError("EnvPool has no such task.")
+    # Its observations have the parts of all of a domain's tasks. Only this task's own are read.
+    leaves = describe_observations(_envpool().make_spec(name).gymnasium_observation_space).leaves
+    if not set(spec.observation.leaves) <= set(leaves):
+        raise InputError("EnvPool's copy of it has other observations.")
+    return PoolSpec(name, spec.time_limit)
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """One environment of a pool, which fixed its seed. The pool is freed with its last slot."""
+
+    pool: Any
+    index: int
+
+    def reset(self, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
+        # Left to itself, a pool resets in the next step, and discards that step's action.
+        return _row(self.pool.reset(np.array([self.index]))[0], 0), {}
+
+    def close(self) -> None:
+        pass
+
+
+def step_slots(slots: Sequence[Slot], actions: Sequence[Any]) -> list[Outcome]:
+    """Steps slots of one pool."""
+    observations, *rest, _ = slots[0].pool.step(np.array(actions), np.array([slot.index for slot in slots]))
+    rows = enumerate(zip(*(column.tolist() for column in rest), strict=True))
+    return [
+        (_row(observations, row), reward, terminated, truncated, {}) for row, (reward, terminated, truncated) in rows
+    ]
+
+
+def _row(observations: Any, row: int) -> Any:
+    if isinstance(observations, dict):
+        return {key: part[row] for key, part in observations.items()}
+    return observations[row]
