@@ -18,7 +18,7 @@ from habitus.learners.kinds import ControlKind, Kind
 from habitus.learners.optimiser import Optimiser
 from habitus.learners.parts import Context, Control, Figures, Moment, Needs, Part, Step
 from habitus.learners.programs import Programs, as_written
-from habitus.learners.tuning import Tuning, working_precision
+from habitus.learners.tuning import Tuning, has_bfloat16, working_precision
 from habitus.networks.distributions import Distribution
 from habitus.networks.encoder import Encoder, InputSpec
 from habitus.networks.precision import set_precision
@@ -37,6 +37,8 @@ class Agent(nn.Module):
         self._context = Context(run, cast(ControlKind, kinds["control"]), self.encoder, group)
         self.device, self.programs = group.device, Programs(tuning)
         self._precision = working_precision(tuning, group.device)
+        if self._precision == torch.bfloat16 and not has_bfloat16(group.device):
+            self.programs.problems.append("this device emulates bfloat16, so learners.precision=auto would be faster")
         self._generator = torch.Generator(group.device)
         self._noise_seed = derive_seed(run.seed, "noise")
         self._draws = 0

@@ -13,17 +13,27 @@ from typing import Any
 import filelock
 import torch
 from torch import Tensor
+from torch._inductor import inductor_prims
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from habitus.learners.recorder import define
 
 aten = torch.ops.aten
 
+_OPTIONS = {
+    "aot_inductor.compile_wrapper_opt_level": "O0",  # It only calls the kernels.
+    "aot_inductor.enable_line_tables": False,
+    "cpp.enable_floating_point_contract_flag": "fast",
+    "memory_planning": True,
+}
+
 
 def _adam(*lists: list[Tensor], lr: float, beta1: float, beta2: float, eps: float, found_inf: Tensor, **_: Any) -> None:
     """What `Optimiser` asks of the fused kernel, in operations that the compiler can merge with their neighbours."""
     weights, gradients, means, squares, _unused, (steps, *_same) = lists
-    size, scale = lr / (1 - beta1**steps), (1 - beta2**steps).rsqrt()
+    corrections = torch.stack([lr / (1 - beta1**steps), (1 - beta2**steps).rsqrt()])
+    # This stores them. The compiler would work both out again for each weight.
+    size, scale = inductor_prims.force_stride_order(corrections, [1])
     skip = found_inf > 0
     for weight, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
         new_mean, new_square = beta1 * mean + (1 - beta1) * gradient, beta2 * square + (1 - beta2) * gradient.square()
@@ -75,7 +85,7 @@ def _compile(job: dict[str, Any], scratch: Path) -> Path:
     package = torch._inductor.aoti_compile_and_package(
         torch.export.export(graph, inputs),
         package_path=str(scratch / "update.pt2"),
-        inductor_configs=json.loads(os.environ.get("OPTS", "{}")),
+        inductor_configs=dict(_OPTIONS),
     )
     shutil.unpack_archive(package, scratch, "zip")
     return scratch / "update"

@@ -33,7 +33,8 @@ class Programs:
         self._programs: defaultdict[Hashable, dict[Hashable, _Program]] = defaultdict(dict)
         self._compilations: dict[tuple[str, str], Compilation] = {}
         self._may_compile = tuning.compile
-        self._problems: list[str] = []
+        self.problems: list[str] = []
+        """Why updates are slower than they could be."""
 
     def for_mode(self, mode: Hashable) -> Callable[[Hashable, Update, Sequence[Tensor]], Logged] | None:
         """What makes an update, given its key and the tensors that it reads. None if all run as written."""
@@ -44,7 +45,8 @@ class Programs:
         self._programs.clear()
 
     def take_problems(self) -> list[str]:
-        problems, self._problems = self._problems, []
+        problems = self.problems.copy()
+        self.problems.clear()
         return problems
 
     def close(self) -> None:
@@ -73,12 +75,12 @@ class Programs:
         try:
             recording = record(once, arguments)
         except NotRepeatableError as error:
-            self._problems.append(f"an update runs as written, because {error}")
+            self.problems.append(f"an update runs as written, because {error}")
             return _Program(Recording("", [], []), ())
         program, inputs = _Program(recording, logged[0][0]), recording.inputs(arguments)
         if self._tuning.cuda_graphs:
             replay = define(recording.source)
-            program.function = _Captured(lambda inputs: replay(*inputs), len(recording.used), self._problems)
+            program.function = _Captured(lambda inputs: replay(*inputs), len(recording.used), self.problems)
         if self._may_compile:
             # A control that is reset has new tensors, but its code may still be on its way.
             work = recording.source, str([tensor.shape for tensor in inputs])
@@ -93,13 +95,11 @@ class Programs:
             function = compilation.result()
         except CompileError as error:
             if self._may_compile:
-                self._problems.append(f"updates run uncompiled, because compiling failed ({error})")
+                self.problems.append(f"updates run uncompiled, because compiling failed ({error})")
             self._may_compile = False
         else:
             captured = self._tuning.cuda_graphs
-            program.function = (
-                _Captured(function, len(program.recording.used), self._problems) if captured else function
-            )
+            program.function = _Captured(function, len(program.recording.used), self.problems) if captured else function
 
 
 class _Program:

@@ -22,11 +22,13 @@ class Tuning:
     """Whether a block's figures and weights are reported with the next, so that a GPU always has work queued."""
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Without instructions for it, bfloat16 is emulated, and tens of times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
 def working_precision(tuning: Tuning, device: torch.device) -> torch.dtype:
-    if tuning.precision != "auto":
-        fast = tuning.precision == "bfloat16"
-    elif device.type == "cuda":
-        fast = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        fast = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
-    return torch.bfloat16 if fast else torch.float32
+    half = has_bfloat16(device) if tuning.precision == "auto" else tuning.precision == "bfloat16"
+    return torch.bfloat16 if half else torch.float32

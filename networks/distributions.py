@@ -78,6 +78,9 @@ def parameters_column(action: ActionSpec) -> ArraySpec:
 
 def action_vector(action: ActionSpec, stored: Tensor) -> Tensor:
     """A stored action in the form that `probe` gives: one-hot if it is discrete."""
-    if not action.choices:
-        return stored
-    return (stored.unsqueeze(-1) == torch.arange(action.choices, device=stored.device)).float()
+    return one_hot(stored, action.choices) if action.choices else stored
+
+
+def one_hot(indices: Tensor, size: int) -> Tensor:
+    """Unlike torch's own, it reads no value on the host, and so can be recorded."""
+    return (indices.unsqueeze(-1) == torch.arange(size, device=indices.device)).float()

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from habitus.core.settings import Settings
 from habitus.core.spaces import SYMBOLS, VECTOR, ObservationSpec
 from habitus.core.specs import RunSpec
+from habitus.networks.distributions import one_hot
 
 _CLIP = 10.0
 
@@ -85,11 +85,11 @@ class Encoder(nn.Module):
         spec = self.spec.observation
         parts = [self.normaliser(observation[VECTOR])] if spec.vectors else []
         for index, size in enumerate(spec.symbol_sizes):
-            parts.append(functional.one_hot(observation[SYMBOLS][..., index].long(), size).float())
+            parts.append(one_hot(observation[SYMBOLS][..., index], size))
         for name, leaf in spec.images.items():
             parts.append(observation[name].flatten(-len(leaf.shape)) / 255)
         if self.spec.tasks:
             leading = parts[0].shape[:-1]
-            task = task.long().reshape(*task.shape, *[1] * (len(leading) - task.dim())).expand(leading)
-            parts.append(functional.one_hot(task, self.spec.tasks).float())
+            task = task.reshape(*task.shape, *[1] * (len(leading) - task.dim())).expand(leading)
+            parts.append(one_hot(task, self.spec.tasks))
         return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]

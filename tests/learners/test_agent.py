@@ -2,7 +2,7 @@ import multiprocessing
 
 import pytest
 import torch
-from agents import learn, new_agent, tensors
+from agents import DEVICES, learn, new_agent, tensors
 from half_learner import learn_on_half
 from made_up import run_spec
 from torch import nn
@@ -11,8 +11,6 @@ from habitus.core import codec
 from habitus.learners.group import Group
 from habitus.learners.optimiser import Optimiser
 from habitus.learners.state import export_state, import_state
-
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 
 def transfer(source, target):
@@ -34,7 +32,7 @@ def test_ten_updates_a_checkpoint_and_ten_more_equal_twenty():
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_state_from_any_device_goes_on_learning_on_the_cpu(device):
     agent = new_agent(Group(device=device))
-    learn(agent, seed=1, device=device)
+    learn(agent, seed=1)
     restored = transfer(agent, new_agent(Group()))
     torch.testing.assert_close(tensors(restored), tensors(agent), rtol=0, atol=0)
     assert all(torch.tensor(list(learn(restored, seed=2).values())).isfinite())

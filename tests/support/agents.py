@@ -1,6 +1,7 @@
 """An agent with all three networks, and fixed batches for it."""
 
 import numpy as np
+import pytest
 import torch
 from made_up import run_spec, table_spec, trajectories
 
@@ -12,6 +13,8 @@ from habitus.learners.representations.lambda_features import LambdaFeaturesConfi
 from habitus.learners.tuning import Tuning
 from habitus.replay.fifo import FifoTable
 
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=NEEDS_GPU)]
 BATCH = 16
 KINDS = {
     "control": SacConfig(kind="sac", hidden=[8, 8], batch_size=BATCH),
@@ -27,8 +30,13 @@ def new_agent(group, tasks=2, kinds=KINDS, **tuning):
     return agent
 
 
-def learn(agent, seed, updates=10, rows=slice(None), device="cpu", reward=1e-3):
-    """A block of updates on batches that depend on `seed` alone; on `rows` of each."""
+def learn(agent, seed, updates=10, **options):
+    figures = agent.learn(*block_for(agent, seed, updates, **options), updates)
+    return {name: float(value) for name, value in figures.items()}
+
+
+def block_for(agent, seed, updates, rows=slice(None), reward=1e-3):
+    """The arguments of a block of updates, on batches that depend on `seed` alone; on `rows` of each."""
     rng = np.random.default_rng(seed)
     table = FifoTable(table_spec(100), 100, rng)
     table.insert(trajectories(*[(name, 6, name % 3 == 0, name % 2) for name in range(10)]))
@@ -42,10 +50,10 @@ def learn(agent, seed, updates=10, rows=slice(None), device="cpu", reward=1e-3):
         for name, request in wanted.batches.items():
             columns = request.view.gather(table, *table.locate(request.count(updates) * BATCH, None))
             block[role][name] = {
-                key: torch.from_numpy(array).unflatten(0, (-1, BATCH))[:, rows].to(device)
+                key: torch.from_numpy(array).unflatten(0, (-1, BATCH))[:, rows].to(agent.device)
                 for key, array in columns.items()
             }
-    return {name: float(value) for name, value in agent.learn(moment, needs, block, updates).items()}
+    return moment, needs, block
 
 
 def tensors(agent):

@@ -32,6 +32,7 @@ def small(*phases, **sections):
         "evaluation": {"every": 500, "episodes": 2},
         "actors": {"envs": 4, "unroll": 8},
         **sections,
+        "learners": {"compile": False, **sections.get("learners", {})},
     }
 
 
