@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` and `status` are quick."""
 
+import gc
 import json
 import sys
 import time
@@ -36,11 +37,14 @@ def train(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the config, print it in full, and end.")] = False,
 ) -> None:
     """Train, or resume the run that DIR holds."""
+    gc.disable()  # Imports leave no garbage, and to look for it takes a fifth of their time.
     from habitus import _printing
     from habitus._train import prepare
     from habitus.orchestration import training
 
     plan, directory = prepare(config, overrides or (), out, address, in_process)
+    gc.freeze()
+    gc.enable()
     if dry_run:
         _printing.plan(plan, directory)
         return

@@ -78,7 +78,7 @@ class LearnersConfig(_RoleConfig):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """auto: cuda if there is a GPU for each learner."""
     threads: Auto | _Few = "auto"
-    """CPU threads of each. auto: 1, or up to 4 for large networks on a machine of the run's own."""
+    """CPU threads of each. auto: 1, or for large networks, up to 4 that a machine of the run's own can spare."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of hidden layers. auto: bfloat16 for large networks, on a device that has instructions for it."""
     compile: Auto | bool = "auto"

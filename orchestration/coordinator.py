@@ -81,8 +81,8 @@ class Coordinator:
     def _start_roles(self, saved: Checkpoint | None) -> None:
         epoch = self.epoch
         self._learners = learners = LearnerPool(epoch)
-        # Learners go first, or actors could take the room that they need.
-        self._wait(lambda: all(worker.identity for worker in learners.workers), "room for the learners")
+        if not epoch.fleet.runtime.private:  # Learners go first, or actors could take the room that they need.
+            self._wait(lambda: all(worker.identity for worker in learners.workers), "room for the learners")
         self._shards = ShardPool(epoch, self.store)
         self._evaluations = Evaluations(epoch, saved.evaluations if saved else {})
         self._actors = ActorPool(epoch, self._shards)
@@ -97,6 +97,7 @@ class Coordinator:
             learners.call("load", saved.learner)
         learners.refresh()
         self._wait(lambda: learners.idle and self._shards.whole, "the learners and shards to start")
+        self._evaluations.start()  # Last, since no role waits for it, and its imports would slow theirs.
         self._checkpointed_at = time.monotonic()
 
         ledger, facts = epoch.ledger, {"epoch": epoch.number, "device": learners.device, **asdict(learners.tuning)}

@@ -37,7 +37,7 @@ class Evaluations:
         """The control's latest mean return, by task name."""
         self._evaluated: dict[str, bytes] = {}
         self._limit = LossLimit("the evaluator")
-        self.worker = self._start()
+        self.worker: Worker | None = None
 
     @property
     def idle(self) -> bool:
@@ -47,6 +47,17 @@ class Evaluations:
     def horizon(self) -> int:
         """The lowest step for which a result may still come."""
         return min([self._epoch.ledger.steps, *(job.step for job in self._jobs), *self._due()])
+
+    def start(self) -> None:
+        plan = self._epoch.plan
+        self.worker = self._epoch.fleet.start(
+            "evaluator",
+            Needs(resources=plan.config.replay.resources, spread=True),
+            plan.config.actors.timeout_seconds,
+            (Evaluator, plan.tasks, plan.run.action_repeat, plan.run.seed),
+            on_lost=self._lost,
+            on_ready=lambda _: self._play(),
+        )
 
     def when_due(self, broadcast: Broadcast) -> None:
         """Evaluates at each multiple of `every`, with weights that have seen at most that many steps."""
@@ -82,19 +93,8 @@ class Evaluations:
             return range(self._last_step + 1, 1)
         return range((self._last_step // every + 1) * every, reached + 1, every)
 
-    def _start(self) -> Worker:
-        plan = self._epoch.plan
-        return self._epoch.fleet.start(
-            "evaluator",
-            Needs(resources=plan.config.replay.resources, spread=True),
-            plan.config.actors.timeout_seconds,
-            (Evaluator, plan.tasks, plan.run.action_repeat, plan.run.seed),
-            on_lost=self._lost,
-            on_ready=lambda _: self._play(),
-        )
-
     def _play(self, afresh: bool = True) -> None:
-        if self._jobs and self.worker.ready and not self.worker.load:
+        if self._jobs and self.worker and self.worker.ready and not self.worker.load:
             job, config = self._jobs[0], self._config
             trial = Trial(job.policy, job.task, config.episodes, config.max_length, job.estimators)
             seconds = slice_seconds(self._epoch.fleet.runtime, self.worker.timeout)
@@ -133,4 +133,4 @@ class Evaluations:
     def _lost(self, worker: Worker, reason: str) -> None:
         self._epoch.events.record("evaluator_lost", f"Lost the evaluator ({reason}); it starts again.", reason=reason)
         self._limit.lost(reason)
-        self.worker = self._start()
+        self.start()

@@ -29,6 +29,12 @@ from habitus.orchestration.runtime import usable_cpus
 
 # Each role sets its own count of torch threads. These keep NumPy's BLAS from starting a pool in each process.
 _WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# Workers that Ray starts ahead lack the run's environment, so none would be used.
+_QUICK_START = {
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_worker_maximum_startup_concurrency": "16",
+}
 # A socket's path may have about 100 bytes, of which Ray takes 68.
 _LONGEST_TEMPORARY_ROOT = 22
 
@@ -101,7 +107,8 @@ def _reload_authentication() -> None:
 def _start(home: Path, resources: Sequence[str]) -> None:
     search_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path if not _is_installed(Path(entry)))
     workers = {"HOME": str(Path.home()), "PYTHONPATH": search_path}
-    with mock.patch.dict(os.environ, HOME=str(home), PYTHONUSERBASE=site.getuserbase(), **_WORKER_ENVIRONMENT):
+    daemons = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase(), **_WORKER_ENVIRONMENT, **_QUICK_START}
+    with mock.patch.dict(os.environ, daemons):
         _init(
             address="local",
             num_cpus=usable_cpus(),

@@ -1,9 +1,10 @@
 """Hosts each role in a Ray actor."""
 
+import gc
 import time
 import traceback
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -27,6 +28,15 @@ class _Failure:
 
 
 class _RayHost(Host):
+    def __init__(self) -> None:
+        super().__init__()
+        gc.disable()  # Until the role is built: to look for garbage among imports takes a fifth of their time.
+
+    def build(self, role: Callable[..., Any], *arguments: Any) -> None:
+        super().build(role, *arguments)
+        gc.freeze()
+        gc.enable()
+
     def identify(self) -> Identity:
         node = ray.get_runtime_context().get_node_id()
         return Identity(super().identify().pid, node, ray.util.get_node_ip_address())

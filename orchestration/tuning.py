@@ -11,15 +11,17 @@ _UPDATES_TO_REPAY_COMPILING = 5000
 _LARGE_PRODUCTS = 2**23
 """Multiplications in a batch's pass through the policy, from which they, and not the calls, take the time."""
 _MOST_THREADS = 4
+_CPUS_FOR_OTHERS = 2
+"""Threads wait for one another by spinning, so one that shares its CPU with another role holds up all."""
 
 
 def tune(plan: Plan, runtime: Runtime) -> Tuning:
     config = plan.config.learners
     cuda, large = config.device == "cuda", _products(plan) >= _LARGE_PRODUCTS
-    spare = min(_MOST_THREADS, usable_cpus() // config.count) if large and runtime.private and not cuda else 1
+    spare = (usable_cpus() - _CPUS_FOR_OTHERS) // config.count if large and runtime.private and not cuda else 1
     batch_bytes = 16 * plan.config.control.batch_size * plan.run.observation.width
     return Tuning(
-        threads=max(1, spare) if config.threads == "auto" else config.threads,
+        threads=max(1, min(_MOST_THREADS, spare)) if config.threads == "auto" else config.threads,
         block=max(1, min(config.updates_per_call, _BLOCK_BYTES // batch_bytes)),
         prefetch=config.prefetch,
         precision="float32" if config.precision == "auto" and not large else config.precision,

@@ -115,7 +115,7 @@ class Watch:
             roles = {
                 "actors": actors.workers,
                 "learners": learners.workers,
-                "evaluators": [evaluations.worker],
+                "evaluators": [evaluations.worker] if evaluations.worker else [],
             }
             status |= {role: [w.describe() for w in workers if w.ready] for role, workers in roles.items()}
             status["shards"] = [

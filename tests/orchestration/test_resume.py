@@ -156,5 +156,5 @@ def test_no_two_environments_share_a_seed_even_across_restarts_from_nothing(out,
         with pytest.raises(PowerCut):
             train(config, out)
     (seeds,) = notes(tmp_path, "seed").values()
-    # The check of the config and the evaluation use the same two seeds each time, on purpose.
-    assert len(seeds) - 3 * 2 == len(set(seeds)) - 2 == 3 * 4
+    of_actors = [seed for seed in seeds if seed]  # The check of the config uses seed 0 each time.
+    assert len(of_actors) == len(set(of_actors)) == 3 * 4
