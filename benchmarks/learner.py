@@ -20,7 +20,7 @@ from habitus.learners.group import Group
 from habitus.learners.parts import Moment
 from habitus.learners.reports import PendingReport
 from habitus.learners.transfers import upload
-from habitus.learners.tuning import Tuning
+from habitus.learners.tuning import Tuning, has_bfloat16
 
 BLOCK, ROUNDS = 64, 5
 TASK = TaskSpec(
@@ -35,7 +35,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 def ways():
     for captured in (False, True) if DEVICE == "cuda" else (False,):
         for compiled in (False, True):
-            for precision in ("float32", "bfloat16"):
+            for precision in ("float32", "bfloat16")[: 1 + has_bfloat16(torch.device(DEVICE))]:
                 name = ", ".join([precision, "compiled" if compiled else "as written", *["captured"] * captured])
                 yield name, Tuning(precision=precision, compile=compiled, cuda_graphs=captured, wait_for_compiler=True)
 

@@ -1,26 +1,72 @@
 """Makes and reads runs, and sums up seeds, for the benchmarks."""
 
+import contextlib
 import csv
 import json
 import subprocess
 import sys
+import tempfile
+import time
 from collections import defaultdict
-from statistics import fmean
+from pathlib import Path
+from statistics import fmean, median
 
 from scipy import stats
 
+_SETTLING_SECONDS = 3
 
-def train(config, run, *arguments):
-    """Runs the `train` command on a preset or a mapping, and returns `run`."""
+
+def command(config, run, *arguments):
+    """The `train` command for a preset or a mapping."""
     if isinstance(config, dict):
         run.parent.mkdir(parents=True, exist_ok=True)
         run.with_name(f"{run.name}.yaml").write_text(json.dumps(config))
         config = run.with_name(f"{run.name}.yaml")
-    command = [sys.executable, "-m", "habitus", "train", config, *arguments, "--out", run]
-    ended = subprocess.run(command, capture_output=True, text=True)
+    return [sys.executable, "-m", "habitus", "train", config, *arguments, "--out", run]
+
+
+def train(config, run, *arguments):
+    ended = subprocess.run(command(config, run, *arguments), capture_output=True, text=True)
     if ended.returncode:
         sys.exit(ended.stderr)
     return run
+
+
+def warm_cache(config, *arguments):
+    """Compiles the updates of a config with one phase, as an earlier run of it would have."""
+    brief = ["phases.0.steps=300", "control.warmup_steps=256", "learners.compile=true", "evaluation.episodes=1"]
+    with tempfile.TemporaryDirectory() as folder:
+        train(config, Path(folder, "run"), *arguments, *brief, "--in-process")
+
+
+def progress(config, *arguments, seed):
+    """Trains until it is closed. Yields the seconds since the command, the counts, and the latest return."""
+    with tempfile.TemporaryDirectory() as folder:
+        run, began = Path(folder, "run"), time.time()
+        line = command(config, run, f"seed={seed}", *arguments)
+        with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                while process.poll() is None:
+                    time.sleep(0.2)
+                    with contextlib.suppress(FileNotFoundError):
+                        status = json.loads((run / "status.json").read_bytes())
+                        seconds = (run / "status.json").stat().st_mtime - began
+                        yield status | {"seconds": seconds, "return": max(status["returns"].values(), default=None)}
+                sys.exit(process.stderr.read())
+            finally:
+                process.terminate()
+
+
+def steady_rate(points, seconds):
+    """Steps and updates a second, over `seconds` that begin a little after the first update.
+
+    Steps come in bursts, so where their ratio to updates is fixed, updates are the finer measure.
+    """
+    with contextlib.closing(points):
+        began = next(point for point in points if point["updates"])["seconds"]
+        first = next(point for point in points if point["seconds"] > began + _SETTLING_SECONDS)
+        last = next(point for point in points if point["seconds"] > first["seconds"] + seconds)
+    return [(last[key] - first[key]) / (last["seconds"] - first["seconds"]) for key in ("steps", "updates")]
 
 
 def curve(run, task, phase):
@@ -37,3 +83,8 @@ def over_seeds(values):
     """Each seed's value, their mean, and the half-width of its 95% Student interval."""
     half = stats.sem(values) * stats.t.ppf(0.975, len(values) - 1)
     return f"{', '.join(f'{value:.0f}' for value in values)} | {fmean(values):.0f} ± {half:.0f}"
+
+
+def spread(values, digits=0):
+    """The median of repeated timings, and their range."""
+    return f"{median(values):,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"
