@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from habitus._run import Run
@@ -56,13 +56,9 @@ def prepare(
     """Checks all that can be checked without starting or writing anything."""
     if in_process and address:
         raise InputError("--in-process runs without Ray, so it takes no --address.")
-    if address is not None and not re.fullmatch(r"auto|[^/\s]+:\d{1,5}", address):
-        raise InputError(
-            f"--address is {address}, but should be HOST:PORT of a cluster's head, or auto on one of its nodes."
-        )
-    path = None if isinstance(config, Mapping) else locate(config)
-    _search([Path.cwd(), *([path.parent] if path and path not in presets().values() else [])])
-    settings = read_config(config, [overrides] if isinstance(overrides, str) else overrides)
+    check_address(address)
+    path = find_config(config)
+    settings = read_config(config, as_list(overrides))
     try:
         plan = make_plan(settings)
     except InputError as error:
@@ -75,6 +71,20 @@ def prepare(
     return plan, directory.path
 
 
-def _search(folders: Iterable[Path]) -> None:
-    """Lets a config name modules that lie beside it, or in the working directory."""
+def check_address(address: str | None) -> None:
+    if address is not None and not re.fullmatch(r"auto|[^/\s]+:\d{1,5}", address):
+        raise InputError(
+            f"--address is {address}, but should be HOST:PORT of a cluster's head, or auto on one of its nodes."
+        )
+
+
+def find_config(config: Source) -> Path | None:
+    """Its file, if it has one. From now on it can name modules that lie beside it, or in the working directory."""
+    path = None if isinstance(config, Mapping) else locate(config)
+    folders = [Path.cwd(), *([path.parent] if path and path not in presets().values() else [])]
     sys.path.extend(str(folder.absolute()) for folder in folders if str(folder.absolute()) not in sys.path)
+    return path
+
+
+def as_list(overrides: Sequence[str]) -> Sequence[str]:
+    return [overrides] if isinstance(overrides, str) else overrides

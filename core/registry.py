@@ -9,8 +9,19 @@ T = TypeVar("T")
 
 _NONE = "habitus.learners.kinds:Nothing"
 _PATHS: dict[str, dict[str, str]] = {
-    "control": {"sac": "habitus.learners.control.sac:SacConfig"},
-    "default_policy": {"none": _NONE, "mdlc": "habitus.learners.defaults.mdlc:MdlcConfig"},
+    "control": {
+        "sac": "habitus.learners.control.sac:SacConfig",
+        "impala": "habitus.learners.control.impala:ImpalaConfig",
+    },
+    "default_policy": {
+        "none": _NONE,
+        "mdlc": "habitus.learners.defaults.mdlc:MdlcConfig",
+        "rpo": "habitus.learners.defaults.baselines:RpoConfig",
+        "distral": "habitus.learners.defaults.baselines:DistralConfig",
+        "manual_ia": "habitus.learners.defaults.baselines:ManualIaConfig",
+        "tvpo": "habitus.learners.defaults.baselines:TvpoConfig",
+        "vdo": "habitus.learners.defaults.vdo:VdoConfig",
+    },
     "representation": {
         "none": _NONE,
         "lambda_features": "habitus.learners.representations.lambda_features:LambdaFeaturesConfig",
@@ -18,7 +29,7 @@ _PATHS: dict[str, dict[str, str]] = {
     "retention": {"none": _NONE},
     # Stored policies name their class in this way, so that classes can move.
     "network": {
-        "feedforward": "habitus.networks.policies:FeedForwardPolicy",
+        "policy": "habitus.networks.policies:Policy",
         "feature_values": "habitus.networks.values:FeatureValues",
     },
 }

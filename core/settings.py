@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from habitus.core.errors import suggest
@@ -31,6 +31,18 @@ def _refuse_booleans(value: Any) -> Any:
     return value
 
 
+def _stays_text(text: str) -> str:
+    if not text.strip() or not text.isprintable() or text.lstrip()[0] in "=+-@":
+        raise ValueError("should be one line that does not begin with = + - or @, as a formula does")
+    return text
+
+
+def _rises(ramp: tuple[float, float]) -> tuple[float, float]:
+    if ramp[0] >= ramp[1]:
+        raise ValueError("should be [start, end], with the start before the end")
+    return ramp
+
+
 _Number = BeforeValidator(_refuse_booleans)
 
 Auto = Literal["auto"]
@@ -39,4 +51,6 @@ Natural = Annotated[int, Field(ge=0, lt=2**53), _Number]
 Positive = Annotated[float, Field(gt=0), _Number]
 NonNegative = Annotated[float, Field(ge=0), _Number]
 Share = Annotated[float, Field(ge=0, le=1), _Number]
+Ramp = Annotated[tuple[Share, Share], AfterValidator(_rises)]
+Label = Annotated[str, AfterValidator(_stays_text)]
 Widths = Annotated[tuple[Count, ...], Field(min_length=1)]

@@ -104,3 +104,6 @@ class Pacing(Settings):
     """None: neither side waits for the other."""
     max_lag: int | None = None
     """How many steps actors may run ahead of the updates. None: two unrolls of every active environment."""
+    round_steps: int | None = None
+    """If given, no grant reaches past a multiple of this many steps of the phase, nor acts with older weights than
+    the updates so far allow. With one update a round and no lag, learning is on-policy."""

@@ -34,7 +34,11 @@ class Agent(nn.Module):
         """`kinds` is by role, with `control` first."""
         super().__init__()
         self.encoder = Encoder(InputSpec.of(run))
-        self._context = Context(run, cast(ControlKind, kinds["control"]), self.encoder, group)
+        control = cast(ControlKind, kinds["control"])
+        spec = control.policy_spec(run)
+        for kind in kinds.values():
+            spec = spec and kind.reshape(spec)
+        self._context = Context(run, control, self.encoder, group, spec, lambda: self.control.policy)
         self.device, self.programs = group.device, Programs(tuning)
         self._precision = working_precision(tuning, group.device)
         if self._precision == torch.bfloat16 and not has_bfloat16(group.device):
@@ -128,7 +132,7 @@ class Agent(nn.Module):
             def log(name: str, value: Tensor) -> None:
                 logs[f"{role}/{name}"] = value
 
-            return Step(progress, batches, noise[role], self.control.distribution, policy_terms, log)
+            return Step(progress, batches, noise[role], policy_terms, log)
 
         def policy_terms(batch: Batch, policy: Distribution) -> list[Tensor]:
             terms = (self.parts[other].policy_loss(step(other, {}), batch, policy) for other in noise)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from habitus.networks.encoder import Encoder
-from habitus.replay.views import NEXT, View
+from habitus.replay.views import NEXT, Stream, View
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Request:
     """The only tasks to sample."""
     every: int = 1
     """A batch comes with the first update of a block, and then with one in this many."""
+
+    @property
+    def in_order(self) -> bool:
+        return isinstance(self.view, Stream)
 
     def count(self, updates: int) -> int:
         return -(-updates // self.every)

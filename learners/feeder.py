@@ -49,7 +49,7 @@ class Feeder:
         for reply, covered in fetch.replies:
             for index, part in zip(covered, reply.result(), strict=True):
                 parts[index].append(part)
-        if ahead:
+        if ahead and not any(request.in_order for request in requests):  # A stream's next rows are yet to come.
             self._ahead = self._ask(shards, requests, fetch.updates)
         return [self._mix(part, request, request.count(updates)) for part, request in zip(parts, requests, strict=True)]
 
@@ -67,7 +67,12 @@ class Feeder:
             }
             held = [sizes[request.table] for sizes in shards.sizes]
             mass = np.array([sum(rows * weights.get(task, 0) for task, rows in h.items()) for h in held])
-            counts = self._rng.multinomial(request.count(updates) * self._share(request), mass / mass.sum())
+            total = request.count(updates) * self._share(request)
+            if request.in_order:
+                unread = np.array([reply.result() for reply in [p.call("unread", request.table) for p in shards.peers]])
+                counts = _apportion(total, unread if unread.any() else mass)
+            else:
+                counts = self._rng.multinomial(total, mass / mass.sum())
             uniform = not request.balanced and request.tasks is None
             for shard in np.flatnonzero(counts):
                 draws[shard][index] = Draw(
@@ -78,8 +83,14 @@ class Feeder:
 
     def _mix(self, parts: list[Arrays], request: Request, batches: int) -> Arrays:
         total = sum(len(part["task"]) for part in parts)
-        order = self._rng.permutation(total)[: batches * self._share(request)].reshape(batches, -1)
+        order = np.arange(total) if request.in_order else self._rng.permutation(total)
+        order = order[: batches * self._share(request)].reshape(batches, -1)
         return {name: np.concatenate([part[name] for part in parts]).take(order, axis=0) for name in parts[0]}
 
     def _share(self, request: Request) -> int:
         return -(-request.size // self._learners)
+
+
+def _apportion(total: int, weights: np.ndarray) -> np.ndarray:
+    """Whole numbers in proportion to `weights` that add up to `total`."""
+    return np.diff(np.rint(total * weights.cumsum() / weights.sum()).astype(int), prepend=0)

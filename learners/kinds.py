@@ -1,7 +1,7 @@
 """The config side of a kind: what it asks of the run, and how its part of the learner is built."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import Field
 
@@ -23,13 +23,17 @@ class Kind(Settings):
     def check(self, run: RunSpec, control: "ControlKind") -> None:
         """Raises `InputError`, with the reason, if this kind makes no sense in this run."""
 
-    def tables(self, run: RunSpec) -> list[TableSpec]:
+    def tables(self, run: RunSpec, control: "ControlKind") -> list[TableSpec]:
         """The replay tables that it needs beside the control's."""
         return []
 
-    def feeds(self, run: RunSpec, phase: PhaseSpec) -> list[Feed]:
+    def feeds(self, run: RunSpec, control: "ControlKind", phase: PhaseSpec) -> list[Feed]:
         """What actors write to those tables in a phase."""
         return []
+
+    def reshape(self, policy: PolicySpec) -> PolicySpec:
+        """The shape that the control's policy is to have, in place of `policy`."""
+        return policy
 
     @abstractmethod
     def build(self, context: "Context") -> "Part | None": ...
@@ -45,6 +49,9 @@ class Nothing(Kind):
 class ControlKind(Kind):
     """A way to learn the current task from the `experience` table."""
 
+    usual_capacity: ClassVar[int] = 1_000_000
+    """What `replay.capacity: auto` means."""
+
     discount: Annotated[Share, Field(lt=1)] = 0.99
     """For each step, so that `action_repeat` does not change how far ahead the agent looks."""
     batch_size: Count = 128
@@ -58,6 +65,11 @@ class ControlKind(Kind):
     @abstractmethod
     def build(self, context: "Context") -> "Control": ...
 
+    @property
+    def sample_length(self) -> int:
+        """The steps in each of the `batch_size` samples on which its policy is trained."""
+        return 1
+
     def action_discount(self, run: RunSpec) -> float:
         """The discount from one stored transition to the next."""
         return self.discount**run.action_repeat
@@ -67,5 +79,5 @@ class ControlKind(Kind):
         return {}
 
     def policy_spec(self, run: RunSpec) -> PolicySpec | None:
-        """The shape of its policy, if kinds in other roles can copy and query it."""
+        """The shape of its policy, if that is a `Policy`, which kinds in other roles can copy and query."""
         return None

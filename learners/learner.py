@@ -25,7 +25,6 @@ from habitus.learners.reports import PendingReport, Report
 from habitus.learners.state import export_state, import_state
 from habitus.learners.transfers import upload
 from habitus.learners.tuning import Tuning
-from habitus.networks.distributions import Distribution
 from habitus.networks.threads import threads
 
 _MOST_SKIPPED_IN_A_ROW = 200
@@ -161,9 +160,6 @@ class _Boundary:
     @property
     def moment(self) -> Moment:
         return Moment(self._phase, 1.0, self._shards.rows())
-
-    def policy(self, inputs: Tensor) -> Distribution:
-        return self._agent.control.distribution(inputs)
 
     def holds(self, table: str, tasks: Iterable[int]) -> bool:
         return not self._shards.counts(table).keys().isdisjoint(tasks)

@@ -19,10 +19,10 @@ class Optimiser(nn.Module):
     skipped: Tensor
     """How many steps were not taken, because their gradient was not finite."""
 
-    def __init__(self, group: Group, *rates: tuple[Iterable[Tensor], float]) -> None:
-        """`rates` pairs parameters with their learning rate."""
+    def __init__(self, group: Group, *rates: tuple[Iterable[Tensor], float], max_norm: float | None = None) -> None:
+        """`rates` pairs parameters with their learning rate. A gradient longer than `max_norm` is cut to that."""
         super().__init__()
-        self._group = group
+        self._group, self._max_norm = group, max_norm
         self._weights: list[Tensor] = []
         self._spans: list[tuple[slice, float]] = []
         for weights, rate in rates:
@@ -37,8 +37,10 @@ class Optimiser(nn.Module):
         own = torch.autograd.grad(loss, self._weights, materialize_grads=True)
         gradients = self._group.mean([gradient.contiguous() for gradient in own])
         flat = torch.cat([gradient.view(-1) for gradient in gradients])
+        square = flat.dot(flat)
+        excess = (square.sqrt() / self._max_norm).clamp(min=1) if self._max_norm else None
         # The kernel skips the step where this is 1, so a GPU need not tell the host.
-        broken = flat.dot(flat).isfinite().logical_not().float()
+        broken = square.isfinite().logical_not().float()
         self.skipped.add_(broken)
         self.steps.add_(1 - broken)
         means, squares = list(self.means.buffers()), list(self.squares.buffers())
@@ -54,6 +56,7 @@ class Optimiser(nn.Module):
                     weight_decay=0.0,
                     amsgrad=False,
                     maximize=False,
+                    grad_scale=excess,
                     found_inf=broken,
                 )
 

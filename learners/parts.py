@@ -12,7 +12,7 @@ from habitus.learners.group import Group
 from habitus.learners.kinds import ControlKind
 from habitus.networks.distributions import Distribution
 from habitus.networks.encoder import Encoder
-from habitus.networks.policies import ActingPolicy
+from habitus.networks.policies import ActingPolicy, Policy, PolicySpec
 from habitus.networks.values import ValueEstimator
 
 Metrics = dict[str, float]
@@ -29,6 +29,10 @@ class Context:
     encoder: Encoder
     """Shared by all parts, so that an input means the same to each."""
     group: Group
+    policy_spec: PolicySpec | None
+    """The shape of the control's policy, after each kind has had its say."""
+    policy: Callable[[], Policy]
+    """The control's policy, which is a new one after each reset. Only if there is a `policy_spec`."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,11 @@ class Needs:
     """Whatever else, but tensors, its `update` and `policy_loss` depend on and can change within a phase."""
 
 
+def weight_noise(policy: PolicySpec, rows: int, length: int = 1, name: str = "weights") -> dict[str, tuple[int, int]]:
+    """The noise that samples a policy's weights for `rows` samples of `length` steps, if they are variational."""
+    return {name: (rows, length * policy.noise_width)} if policy.variational else {}
+
+
 @dataclass
 class Step:
     """One part's view of one update."""
@@ -60,8 +69,6 @@ class Step:
     progress: Tensor
     batches: Mapping[str, Batch]
     noise: Mapping[str, Tensor]
-    policy: Callable[[Tensor], Distribution]
-    """The control's policy, as a function of encoded inputs."""
     policy_terms: Callable[[Batch, Distribution], list[Tensor]]
     """What the other parts add to the control's policy loss."""
     log: Callable[[str, Tensor], None]
@@ -72,8 +79,6 @@ class Boundary(Protocol):
 
     @property
     def moment(self) -> Moment: ...
-
-    def policy(self, inputs: Tensor) -> Distribution: ...
 
     def holds(self, table: str, tasks: Iterable[int]) -> bool:
         """Whether the table has a row of any of these tasks."""
@@ -105,7 +110,10 @@ class Part(nn.Module):
         return {}
 
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
-        """A term for the loss of the control, whose policy on `batch` is `policy`."""
+        """A term for the loss of the control, whose policy on `batch` is `policy`.
+
+        The batch may be of sequences. Its column `first` is then true where a step does not follow from the last.
+        """
         return None
 
     def update(self, step: Step) -> None:
@@ -134,6 +142,8 @@ class Part(nn.Module):
 class Control(Part):
     """The part whose `policies` include `control`, which the actors run."""
 
-    def distribution(self, inputs: Tensor) -> Distribution:
-        """Needed only of a kind that gives a `policy_spec`."""
-        raise NotImplementedError
+    policy: Policy
+    """Needed only of a kind that gives a `policy_spec`."""
+
+    def policies(self) -> dict[str, ActingPolicy]:
+        return {"control": self.policy}

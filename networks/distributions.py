@@ -39,6 +39,12 @@ class SquashedGaussian:
         shift = (mean - other_mean) * (-other_log_std).exp()
         return (0.5 * ((2 * log_ratio).expm1() + shift.square()) - log_ratio).sum(-1)
 
+    def surprise_at(self, other: "Distribution") -> Tensor:
+        """Minus the log density, before tanh, of the action that `other` takes when it does not explore."""
+        mean, log_std = self.parameters.chunk(2, dim=-1)
+        shift = (other.parameters.chunk(2, dim=-1)[0] - mean) * (-log_std).exp()
+        return (0.5 * shift.square() + log_std + 0.5 * math.log(2 * math.pi)).sum(-1)
+
 
 @dataclass(frozen=True)
 class Categorical:
@@ -63,6 +69,16 @@ class Categorical:
     def kl(self, other: "Distribution") -> Tensor:
         """KL(self ‖ other)."""
         return (self.parameters.exp() * (self.parameters - other.parameters)).sum(-1)
+
+    def surprise_at(self, other: "Distribution") -> Tensor:
+        """Minus the log probability of the action that `other` takes when it does not explore."""
+        return -self.log_prob(other.parameters.argmax(-1))
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return self.parameters.gather(-1, action.unsqueeze(-1)).squeeze(-1)
+
+    def entropy(self) -> Tensor:
+        return -(self.parameters.exp() * self.parameters).sum(-1)
 
 
 Distribution = SquashedGaussian | Categorical

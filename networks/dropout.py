@@ -1,5 +1,8 @@
 """Sparse variational dropout (Molchanov et al., 2017) and input gates (Moskovitz et al., 2023)."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -28,20 +31,43 @@ class VariationalLinear(nn.Linear):
         """Which weights are more than noise."""
         return self.weight.abs() > (self.log_std - _PRUNED_LOG_ALPHA / 2).exp()
 
-    def forward(self, inputs: Tensor, noise: Tensor | None = None) -> Tensor:
+    def forward(self, inputs: Tensor, *noise: Tensor) -> Tensor:
         """With standard normal `noise` for each output, the result of fresh weights for each row.
 
         This is the local reparameterisation of Kingma et al. (2015). Without noise, it uses the means
         of the weights that are kept.
         """
-        if noise is None:
-            return functional.linear(inputs, self.weight * self.kept(), self.bias)
-        variance = functional.linear(inputs.square(), (2 * self.log_std).exp())
-        return torch.addcmul(super().forward(inputs), (variance + 1e-12).sqrt(), noise)
+        return self.repeated(noisy=bool(noise))(inputs, *noise)
+
+    def repeated(self, noisy: bool) -> Callable[..., Tensor]:
+        """`forward`, with the work on the weights done once for any number of calls."""
+        if not noisy:
+            return partial(functional.linear, weight=self.weight * self.kept(), bias=self.bias)
+        variances = (2 * self.log_std).exp()
+
+        def sample(inputs: Tensor, noise: Tensor) -> Tensor:
+            deviation = (functional.linear(inputs.square(), variances) + 1e-12).sqrt()
+            return torch.addcmul(functional.linear(inputs, self.weight, self.bias), deviation, noise)
+
+        return sample
+
+
+def complexity(network: nn.Module) -> Tensor:
+    """The mean over the network's variational layers of the mean KL of a weight from the prior."""
+    return torch.stack([dropout_kl(layer.log_alpha()).mean() for layer in _variational_layers(network)]).mean()
+
+
+def sparsity(network: nn.Module) -> Tensor:
+    """The share of its variational weights that are pruned."""
+    return torch.cat([~layer.kept().flatten() for layer in _variational_layers(network)]).float().mean()
+
+
+def _variational_layers(network: nn.Module) -> list[VariationalLinear]:
+    return [layer for layer in network.modules() if isinstance(layer, VariationalLinear)]
 
 
 class InputGates(nn.Module):
-    """Multiplies each input by a learned share, which shows what a network has come to ignore."""
+    """A learned share of each input, which shows what a network has come to ignore."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -49,6 +75,3 @@ class InputGates(nn.Module):
 
     def openness(self) -> Tensor:
         return torch.sigmoid(_GATE_SHARPNESS * self.logits)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return inputs * self.openness()

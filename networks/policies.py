@@ -1,4 +1,4 @@
-"""What actors run, and the feed-forward policy that controls and defaults share."""
+"""What actors run, and the policy network that controls and defaults share."""
 
 import math
 from collections.abc import Mapping
@@ -18,11 +18,14 @@ from habitus.networks.distributions import (
 )
 from habitus.networks.dropout import InputGates, VariationalLinear
 from habitus.networks.encoder import Encoder, InputSpec
+from habitus.networks.memory import Memory
 from habitus.networks.precision import HiddenLinear, MixedPrecision
 from habitus.networks.snapshots import Portable
 
 DISTRIBUTION = "distribution"
 """The extra that holds the parameters of the distribution that an action was drawn from."""
+MEMORY = "memory"
+"""The extra that holds the state of a policy's memory before a step."""
 
 
 class Decision(NamedTuple):
@@ -54,41 +57,81 @@ class PolicySpec(Settings):
     inputs: InputSpec
     action: ActionSpec
     hidden: tuple[int, ...]
+    memory: int = 0
+    """The size of the LSTM that follows the hidden layers, if there is one."""
     log_std: tuple[float, float] = (-5.0, 2.0)
     variational: bool = False
-    """Whether the hidden layers have variational dropout."""
+    """Whether all layers but the head have variational dropout."""
+    explores_weights: bool = False
+    """Whether it samples those weights when it explores."""
     gated: bool = False
+    withheld: tuple[int, ...] = ()
+    """Inputs that it sees as 0."""
+
+    @property
+    def feature_width(self) -> int:
+        return self.memory or (self.inputs.width, *self.hidden)[-1]
+
+    @property
+    def noise_width(self) -> int:
+        """How many standard normal numbers sample the weights for one step."""
+        return (sum(self.hidden) + 8 * self.memory) * self.variational
 
 
-class FeedForwardPolicy(ActingPolicy, MixedPrecision):
-    """An MLP. Untrained, it acts almost uniformly at random."""
+class Policy(ActingPolicy, MixedPrecision):
+    """An MLP, then perhaps an LSTM, then a head. Untrained, it acts almost uniformly at random."""
 
     spec_type = PolicySpec
     spec: PolicySpec
+    visible: Tensor
 
     def __init__(self, spec: PolicySpec, encoder: Encoder | None = None) -> None:
         super().__init__(spec)
         self.encoder = encoder or Encoder(spec.inputs)
         self.gates = InputGates(spec.inputs.width) if spec.gated else None
-        layer = VariationalLinear if spec.variational else HiddenLinear
-        self.layers = nn.ModuleList(layer(*sizes) for sizes in pairwise((spec.inputs.width, *spec.hidden)))
-        self.head = nn.Linear(spec.hidden[-1], parameters_column(spec.action).shape[0])
+        self.register_buffer("visible", torch.ones(spec.inputs.width), persistent=False)
+        self.visible[list(spec.withheld)] = 0
+        widths, layer = (spec.inputs.width, *spec.hidden), VariationalLinear if spec.variational else HiddenLinear
+        self.layers = nn.ModuleList(layer(*sizes) for sizes in pairwise(widths))
+        self.memory = Memory(widths[-1], spec.memory, spec.variational) if spec.memory else None
+        self.head = nn.Linear(spec.feature_width, parameters_column(spec.action).shape[0])
         with torch.no_grad():
             self.head.weight *= 0.1
             self.head.bias.zero_()
 
-    def distribution(self, inputs: Tensor, noise: Tensor | None = None) -> Distribution:
-        """`noise` is [..., sum(hidden)], standard normal, and samples the variational weights."""
-        hidden = self.gates(inputs) if self.gates else inputs
-        if not self.spec.variational:
+    def initial_state(self) -> Tensor:
+        return torch.zeros(2 * self.spec.memory)
+
+    def openness(self) -> Tensor:
+        """The share of each input that it sees."""
+        return self.gates.openness() * self.visible if self.gates else self.visible
+
+    def features(
+        self, inputs: Tensor, noise: Tensor | None = None, first: Tensor | None = None, stored: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """What the head reads, and the memory's state after each step.
+
+        With a memory, `inputs` is [batch, time, width], and `first` and `stored` are as `Memory` takes them.
+        `noise` has the spec's `noise_width` for each step, and samples the variational weights.
+        """
+        spec = self.spec
+        hidden = inputs * self.openness() if spec.gated or spec.withheld else inputs
+        if not spec.variational:
             hidden = hidden.to(self.precision)
         if noise is None:
             for layer in self.layers:
                 hidden = layer(hidden).relu()
         else:
-            for layer, part in zip(self.layers, noise.split(list(self.spec.hidden), dim=-1), strict=True):
+            *parts, noise = noise.reshape(*inputs.shape[:-1], -1).split([*spec.hidden, 8 * spec.memory], dim=-1)
+            for layer, part in zip(self.layers, parts, strict=True):
                 hidden = layer(hidden, part).relu()
-        outputs = self.head(hidden.float())
+        if self.memory is None:
+            return hidden.float(), None
+        states = self.memory(hidden.float(), noise, first, stored)
+        return states[..., : spec.memory], states
+
+    def decide(self, features: Tensor) -> Distribution:
+        outputs = self.head(features)
         if self.spec.action.choices:
             return Categorical(outputs.log_softmax(-1))
         mean, raw = outputs.chunk(2, dim=-1)
@@ -97,6 +140,10 @@ class FeedForwardPolicy(ActingPolicy, MixedPrecision):
         log_std = low + (high - low) * torch.sigmoid(raw + math.log(-low / high))
         return SquashedGaussian(torch.cat([mean, log_std], dim=-1))
 
+    def distribution(self, inputs: Tensor, noise: Tensor | None = None, first: Tensor | None = None) -> Distribution:
+        """A memory starts blank."""
+        return self.decide(self.features(inputs, noise, first)[0])
+
     def forward(
         self,
         observation: Mapping[str, Tensor],
@@ -104,5 +151,23 @@ class FeedForwardPolicy(ActingPolicy, MixedPrecision):
         state: Tensor,
         generator: torch.Generator | None = None,
     ) -> Decision:
-        distribution = self.distribution(self.encoder(observation, task))
-        return Decision(distribution.act(generator), {DISTRIBUTION: distribution.parameters}, state)
+        inputs, noise = self.encoder(observation, task), None
+        if generator is not None and self.spec.explores_weights:
+            noise = torch.randn(len(inputs), self.spec.noise_width, generator=generator)
+        if self.memory is None:
+            distribution = self.distribution(inputs, noise)
+            return Decision(distribution.act(generator), {DISTRIBUTION: distribution.parameters}, state)
+        features, states = self.features(inputs[:, None], noise, stored=state[:, None])
+        assert states is not None
+        distribution = self.decide(features[:, 0])
+        extras = {DISTRIBUTION: distribution.parameters, MEMORY: state}
+        return Decision(distribution.act(generator), extras, states[:, 0])
+
+    @torch.no_grad()
+    def imitate(self, other: "Policy") -> None:
+        """Becomes the function that `other` is. It has the same widths; this one has no gates."""
+        ours, theirs = ([m for m in policy.modules() if isinstance(m, nn.Linear)] for policy in (self, other))
+        for own, source in zip(ours, theirs, strict=True):
+            own.weight.copy_(source.weight * source.kept() if isinstance(source, VariationalLinear) else source.weight)
+            own.bias.copy_(source.bias)
+        ours[0].weight *= other.openness().to(ours[0].weight.device)

@@ -86,11 +86,15 @@ class ActorPool:
         placed = [member for member in self._members if member.worker.identity and not member.retiring]
         if not placed:
             return
-        useful = epoch.plan.useful_envs(phase)
+        config, useful, unroll = epoch.plan.config, epoch.plan.useful_envs(phase), self._config.unroll
+        if ledger.pacing.round_steps:  # A round is one batch, however many actors share it.
+            useful, unroll = min(useful, config.control.batch_size), config.control.sample_length
         envs = max(1, min(self._config.envs, useful // len(placed)))
         active = [member for member in placed if member.worker.ready][:useful]
-        size = envs * self._config.unroll * epoch.plan.run.action_repeat
-        lag = _LAG_IN_UNROLLS * size * len(active) if ledger.pacing.max_lag is None else ledger.pacing.max_lag
+        size = envs * unroll * epoch.plan.run.action_repeat
+        lag = ledger.pacing.max_lag
+        if lag is None:  # With much more, steps would leave replay before an update could use them.
+            lag = min(_LAG_IN_UNROLLS * size * len(active), epoch.plan.capacity // 2)
         if phase.index not in self._feeds:
             self._feeds = {phase.index: epoch.plan.feeds(phase)}
         seconds = slice_seconds(epoch.fleet.runtime, self._config.timeout_seconds)

@@ -6,7 +6,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, mod
 
 from habitus.core import registry
 from habitus.core.errors import InputError
-from habitus.core.settings import Auto, Count, Natural, NonNegative, Positive, Settings
+from habitus.core.settings import Auto, Count, Label, Natural, NonNegative, Positive, Settings
 from habitus.learners.kinds import ControlKind, Kind
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.task import Backend
@@ -64,8 +64,9 @@ class ActorsConfig(_RoleConfig):
 class ReplayConfig(_RoleConfig):
     shards: _Few = 2
     """Processes that hold replay."""
-    capacity: Count = 1_000_000
-    """Transitions of the control's table, over all shards. A transition is one action, however often repeated."""
+    capacity: Auto | Count = "auto"
+    """Transitions of the control's table, over all shards. A transition is one action, however often repeated.
+    auto: 1,000,000 for `sac`, and 100,000 for `impala`."""
     across_phases: bool = False
     """Whether the control keeps, and goes on sampling, the experience of earlier phases."""
     timeout_seconds: Positive = 30.0
@@ -111,6 +112,8 @@ class ClusterConfig(Settings):
 
 
 class Config(Settings):
+    name: Label | None = None
+    """What reports call the runs of this config."""
     seed: Natural = 0
     """Every other seed is derived from it."""
     phases: Annotated[tuple[PhaseConfig, ...], Field(min_length=1)]

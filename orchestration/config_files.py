@@ -64,6 +64,12 @@ def read_yaml(path: Path) -> Any:
     return _parse(data)
 
 
+def read_values(text: str) -> list[Any]:
+    """Values in YAML, with commas between them."""
+    values: list[Any] = _parse(f"[{text}]")
+    return values
+
+
 def write_yaml(tree: Any) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style = None

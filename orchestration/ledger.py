@@ -65,6 +65,8 @@ class Ledger:
     def grant_steps(self, most: int, lag: int) -> Grant | None:
         if not self.may_step(lag):
             return None
+        if length := self.pacing.round_steps:
+            most = min(most, length - (self.steps + self._granted - self._origin) % length)
         start, stop = self._free.pop(0)
         floor = min([start, *(grant.start for grant in self.outstanding.values())])
         if start + most < stop:

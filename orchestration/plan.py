@@ -22,6 +22,11 @@ class Plan:
     tasks: tuple[Task, ...]
     task_configs: tuple[TaskConfig, ...]
 
+    @property
+    def capacity(self) -> int:
+        capacity = self.config.replay.capacity
+        return self.config.control.usual_capacity if capacity == "auto" else capacity
+
     @cached_property
     def tables(self) -> list[TableSpec]:
         config, run = self.config, self.run
@@ -29,7 +34,7 @@ class Plan:
         experience = TableSpec(
             name=EXPERIENCE,
             # No shard needs room for more than all the steps there will be.
-            capacity=min(config.replay.capacity, max(spans) * config.replay.shards),
+            capacity=min(self.capacity, max(spans) * config.replay.shards),
             columns={
                 **run.observation.columns,
                 "action": run.action.column,
@@ -38,11 +43,11 @@ class Plan:
             },
             persistent=config.replay.across_phases,
         )
-        return [experience, *(table for kind in config.kinds.values() for table in kind.tables(run))]
+        return [experience, *(table for kind in config.kinds.values() for table in kind.tables(run, config.control))]
 
     def feeds(self, phase: PhaseSpec) -> list[Feed]:
-        kinds = self.config.kinds.values()
-        return [Feed(table=self.tables[0]), *(feed for kind in kinds for feed in kind.feeds(self.run, phase))]
+        others = [kind.feeds(self.run, self.config.control, phase) for kind in self.config.kinds.values()]
+        return [Feed(table=self.tables[0]), *(feed for feeds in others for feed in feeds)]
 
     def useful_envs(self, phase: PhaseSpec) -> int:
         """How many environments can each finish several episodes. More would see only how episodes begin."""
@@ -136,5 +141,5 @@ def _check(config: Config, run: RunSpec) -> None:
             f"control.batch_size is {config.control.batch_size}, which {config.learners.count} learners cannot "
             "share equally. Make it a multiple of learners.count."
         )
-    if config.replay.capacity < config.replay.shards:
+    if config.replay.capacity != "auto" and config.replay.capacity < config.replay.shards:
         raise InputError("replay.capacity is below replay.shards. It counts transitions over all shards.")

@@ -67,6 +67,13 @@ def connect(address: str | None, modules: Sequence[str], resources: Sequence[str
         yield RayRuntime(private=address is None)
 
 
+def cluster_size(address: str) -> tuple[float, float]:
+    """Its CPUs and GPUs."""
+    with connect(address, ()):
+        resources = ray.cluster_resources()
+    return resources.get("CPU", 0), resources.get("GPU", 0)
+
+
 @contextlib.contextmanager
 def private_head() -> Iterator[Path]:
     """Within this, a Ray head listens on loopback alone, wants a token, and calls no other address.

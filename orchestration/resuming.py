@@ -9,6 +9,7 @@ from habitus.orchestration.config_files import read_config
 from habitus.orchestration.run_directory import RunDirectory
 
 _MAY_CHANGE = {
+    "name": True,
     "actors": True,
     "learners": True,
     "evaluation": True,

@@ -15,11 +15,10 @@ import psutil
 
 from habitus.core import codec
 from habitus.core.errors import DamagedDataError, InputError
+from habitus.core.manifests import FORMAT, MANIFEST, read_json, read_manifest
 from habitus.core.settings import Settings
 from habitus.core.specs import TaskSpec
 from habitus.orchestration.runtime import usable_cpus
-
-FORMAT = 1
 
 _PACKAGES = (
     "habitus",
@@ -71,7 +70,7 @@ class RunDirectory:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         self.config = self.path / "config.yaml"
-        self.manifest = self.path / "manifest.json"
+        self.manifest = self.path / MANIFEST
         self.summary = self.path / "summary.json"
         self.status = self.path / "status.json"
         self.events = self.path / "events.jsonl"
@@ -88,21 +87,10 @@ class RunDirectory:
     def open(cls, path: str | os.PathLike[str]) -> "RunDirectory":
         """A directory that holds a run, in a format that this version reads."""
         directory = cls(path)
-        if not directory.manifest.is_file():
-            raise InputError(f"{path} holds no run: it has no manifest.json.")
-        version = directory.read(directory.manifest).get("format")
-        if version != FORMAT:
-            raise InputError(f"{path} is in format {version}, and this habitus reads {FORMAT}. Upgrade habitus.")
+        read_manifest(directory.path)
         return directory
 
-    def read(self, path: Path) -> dict[str, Any]:
-        """One of the JSON files; empty if it is not there yet."""
-        try:
-            return dict(json.loads(path.read_bytes()))
-        except FileNotFoundError:
-            return {}
-        except (ValueError, TypeError) as error:
-            raise DamagedDataError(f"{path} is damaged ({error}).") from None
+    read = staticmethod(read_json)
 
     def write(self, path: Path, value: dict[str, Any], durable: bool = True) -> None:
         write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n", durable)

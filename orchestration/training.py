@@ -131,7 +131,12 @@ def _prepare(plan: Plan, directory: RunDirectory, runtime: str) -> bool:
     facts = {
         "runtime": runtime,
         "tasks": [
-            {"name": config.name, "id": config.id, "backend": "envpool" if task.pool else "native"}
+            {
+                "name": config.name,
+                "id": config.id,
+                "backend": "envpool" if task.pool else "native",
+                "best_return": task.spec.best_return,
+            }
             for config, task in zip(plan.task_configs, plan.tasks, strict=True)
         ],
         "module_paths": _module_paths(plan),

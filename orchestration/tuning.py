@@ -19,7 +19,9 @@ def tune(plan: Plan, runtime: Runtime) -> Tuning:
     config = plan.config.learners
     cuda, large = config.device == "cuda", _products(plan) >= _LARGE_PRODUCTS
     spare = (usable_cpus() - _CPUS_FOR_OTHERS) // config.count if large and runtime.private and not cuda else 1
-    batch_bytes = 16 * plan.config.control.batch_size * plan.run.observation.width
+    control = plan.config.control
+    batch_bytes = 16 * control.batch_size * control.sample_length * plan.run.observation.width
+    in_rounds = any(control.pacing(plan.run, phase).round_steps for phase in plan.run.phases)
     return Tuning(
         threads=max(1, min(_MOST_THREADS, spare)) if config.threads == "auto" else config.threads,
         block=max(1, min(config.updates_per_call, _BLOCK_BYTES // batch_bytes)),
@@ -28,7 +30,7 @@ def tune(plan: Plan, runtime: Runtime) -> Tuning:
         compile=_updates(plan) >= _UPDATES_TO_REPAY_COMPILING if config.compile == "auto" else config.compile,
         wait_for_compiler=runtime.serial,
         cuda_graphs=cuda and config.cuda_graphs,
-        late_reports=cuda and config.prefetch,
+        late_reports=cuda and config.prefetch and not in_rounds,
     )
 
 
@@ -36,7 +38,8 @@ def _products(plan: Plan) -> int:
     control = plan.config.control
     spec = control.policy_spec(plan.run)
     widths = (spec.inputs.width, *spec.hidden) if spec else ()
-    return control.batch_size // plan.config.learners.count * sum(a * b for a, b in pairwise(widths))
+    rows = control.batch_size * control.sample_length // plan.config.learners.count
+    return rows * sum(a * b for a, b in pairwise(widths))
 
 
 def _updates(plan: Plan) -> float:

@@ -14,7 +14,7 @@ class FifoTable(Table):
 
     def __init__(self, spec: TableSpec, capacity: int, rng: np.random.Generator) -> None:
         super().__init__(spec, capacity, slots=64, rng=rng)
-        self._first = self._stop = 0
+        self._first = self._stop = self._cursor = 0
         # The number of each row's trajectory. It wraps in step with the slots, whose count is a power of 2.
         self._numbers = np.zeros(capacity, np.uint32)
         self._promised: dict[Page, Trajectories | None] = {}
@@ -52,6 +52,20 @@ class FifoTable(Table):
         chosen = self._choose(slots, sizes, count, weights)
         return stops[chosen] - 1 - self._rng.integers(sizes[chosen]), slots[chosen]
 
+    @property
+    def unread(self) -> int:
+        return self._stop - max(self._cursor, self._first)
+
+    def read(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The oldest unread positions, and their slots. If too few are unread, the newest are read again."""
+        start = self._stop - max(self.unread, count)
+        positions = self._first + (start - self._first + np.arange(count)) % (self._stop - self._first)
+        self._cursor = start + count
+        return positions, self._slots(positions)
+
+    def skip_unread(self) -> None:
+        self._cursor = self._stop
+
     def cut(self, known: set[Page]) -> list[Page]:
         size = self._page_rows
         starts = range(self._first - self._first % size, self._stop, size)
@@ -61,9 +75,9 @@ class FifoTable(Table):
         return pages
 
     def page(self, page: Page) -> Trajectories:
-        return self._promised.pop(page) or self._read(*page)
+        return self._promised.pop(page) or self._copy(*page)
 
-    def _read(self, start: int, stop: int) -> Trajectories:
+    def _copy(self, start: int, stop: int) -> Trajectories:
         last = self.header["stop"][self._slots(np.array([stop - 1]))[0]]
         positions = np.arange(start, last)
         owners = self._slots(positions)
@@ -73,7 +87,7 @@ class FifoTable(Table):
     def _evict(self, first: int) -> None:
         for page, copy in self._promised.items():
             if copy is None and page[0] < first:
-                self._promised[page] = self._read(*page)
+                self._promised[page] = self._copy(*page)
         slots = self._slots(np.arange(self._first, first))
         self._tally(self.header["task"][slots], np.full(len(slots), -1))
         self._first = first

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from habitus.core.trajectories import Trajectories
 from habitus.replay.fifo import FifoTable
 from habitus.replay.reservoir import ReservoirTable
 from habitus.replay.table import Page, Table
-from habitus.replay.views import View
+from habitus.replay.views import Stream, View
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,11 @@ class ReplayShard:
         return self.sizes()
 
     def sample(self, draws: Sequence[Draw]) -> list[Arrays]:
-        tables = [self._tables[draw.table] for draw in draws]
-        return [
-            draw.view.gather(table, *table.locate(draw.count, draw.weights))
-            for draw, table in zip(draws, tables, strict=True)
-        ]
+        return [draw.view.gather(self._tables[draw.table], *self._locate(draw)) for draw in draws]
+
+    def unread(self, table: str) -> int:
+        """How many rows no `Stream` has had."""
+        return cast(FifoTable, self._tables[table]).unread
 
     def sizes(self) -> Sizes:
         return {name: dict(table.counts) for name, table in self._tables.items()}
@@ -101,6 +102,8 @@ class ReplayShard:
         for name, table in self._tables.items():
             if not table.spec.persistent:
                 self._tables[name] = self._empty(table.spec)
+            elif isinstance(table, FifoTable):
+                table.skip_unread()
         return self.sizes()
 
     def cut(self, known: Mapping[str, set[Page]]) -> ShardCut:
@@ -118,11 +121,19 @@ class ReplayShard:
         return len(trajectories), trajectories.encode()
 
     def remember(self, seen: Mapping[str, int]) -> Sizes:
-        """Tells restored reservoirs how much they had been offered, so that they stay uniform."""
+        """Ends a restore. Reservoirs learn how much they had been offered, so that they stay uniform."""
         for name, table in self._tables.items():
-            if table.spec.removal == "reservoir":
+            if isinstance(table, FifoTable):
+                table.skip_unread()
+            else:
                 table.seen = max(table.seen, seen.get(name, 0))
         return self.sizes()
+
+    def _locate(self, draw: Draw) -> tuple[np.ndarray, np.ndarray]:
+        table = self._tables[draw.table]
+        if isinstance(draw.view, Stream):
+            return cast(FifoTable, table).read(draw.count)
+        return table.locate(draw.count, draw.weights)
 
     def _empty(self, spec: TableSpec) -> Table:
         capacity = self._capacities[spec.name]

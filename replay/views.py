@@ -73,7 +73,22 @@ class Sequences:
         return batch
 
 
-View = Rows | Transitions | Sequences
+@dataclass(frozen=True)
+class Stream:
+    """One-step transitions of a FIFO table, not at random but in the order in which they came, each once.
+
+    `last` is true where the next row is not the next step.
+    """
+
+    discount: float
+
+    def gather(self, table: Table, positions: np.ndarray, slots: np.ndarray) -> Arrays:
+        last = table.header["stop"][slots] == positions + 1
+        last[-1] = True
+        return {**Transitions(1, self.discount).gather(table, positions, slots), "last": last}
+
+
+View = Rows | Transitions | Sequences | Stream
 
 
 def _observations(table: Table, name: str, positions: np.ndarray, slots: np.ndarray) -> np.ndarray:

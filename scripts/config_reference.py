@@ -5,6 +5,7 @@ from pathlib import Path
 
 from habitus.core import registry
 from habitus.core.settings import Settings
+from habitus.learners.defaults.distilled import DistilledConfig
 from habitus.orchestration.config import ROLES, Config, PhaseConfig, kind_class
 from habitus.tasks.config import TaskConfig
 
@@ -12,26 +13,41 @@ PAGE = Path(__file__).parent.parent / "docs" / "config.md"
 MARK = "<!-- scripts/config_reference.py writes what follows. -->\n"
 
 
-def rows(cls, prefix=""):
+def fields(cls, prefix=""):
+    """By key, the default and the meaning."""
     cls.model_rebuild()
+    found = {}
     for name, field in cls.model_fields.items():
         if isinstance(field.default, Settings):
             if cls is not Config:
-                yield from rows(type(field.default), f"{name}.")
+                found |= fields(type(field.default), f"{name}.")
         elif name not in (*ROLES, "kind"):
             default = "" if field.is_required() else "`" + json.dumps(field.default).strip('"') + "`"
-            yield f"| `{prefix}{name}` | {default} | {' '.join((field.description or '').split())} |"
+            found[prefix + name] = default, " ".join((field.description or "").split())
+    return found
+
+
+def table(cls):
+    """A distilled default policy shows only what is its own."""
+    shared = fields(DistilledConfig) if DistilledConfig in cls.__bases__ else {}
+    rows = [
+        f"| `{key}` | {default} | {'As above.' if key in shared else meaning} |"
+        for key, (default, meaning) in fields(cls).items()
+        if key not in shared or shared[key][0] != default
+    ]
+    return ["| Key | Default | Meaning |", "|---|---|---|", *rows] if rows else ["It has no other settings."]
 
 
 def page():
     sections = {"The top level": Config, "A phase": PhaseConfig, "A task": TaskConfig}
     for role in ROLES:
+        if role == "default_policy":
+            sections["`default_policy`: shared by all but `vdo`"] = DistilledConfig
         for name in registry.names(role):
             if name != "none":
                 sections[f"`{role}: {name}`"] = kind_class(role, {"kind": name})
     sections |= {f"`{n}`": type(f.default) for n, f in Config.model_fields.items() if isinstance(f.default, Settings)}
-    header = ["| Key | Default | Meaning |", "|---|---|---|"]
-    tables = ["\n".join([f"\n## {title}\n", *header, *rows(cls), ""]) for title, cls in sections.items()]
+    tables = ["\n".join([f"\n## {title}\n", *table(cls), ""]) for title, cls in sections.items()]
     return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "".join(tables)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import JsonValue, field_validator, model_validator
 
-from habitus.core.settings import Count, Positive, Settings
+from habitus.core.settings import Count, Label, Positive, Settings
 
 
 class WrapperConfig(Settings):
@@ -21,7 +21,7 @@ class WrapperConfig(Settings):
 class TaskConfig(Settings):
     id: str
     """`dmc/DOMAIN-TASK`, `gym/ID` or `gym/MODULE:ID`."""
-    name: str
+    name: Label
     """What logs and commands call the task. The id, if it is not given."""
     weight: Positive = 1.0
     """Its relative chance of being drawn for an episode of this phase."""
@@ -40,13 +40,6 @@ class TaskConfig(Settings):
         if isinstance(value, str):
             value = {"id": value}
         return {"name": value["id"], **value} if isinstance(value, dict) and "id" in value else value
-
-    @field_validator("name")
-    @classmethod
-    def _stays_text(cls, name: str) -> str:
-        if not name.strip() or not name.isprintable() or name.lstrip()[0] in "=+-@":
-            raise ValueError("should be one line that does not begin with = + - or @, as a formula does")
-        return name
 
     @field_validator("action_bounds")
     @classmethod

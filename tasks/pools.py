@@ -21,7 +21,7 @@ def _envpool() -> ModuleType:
     try:
         import envpool
     except ImportError as error:
-        raise InputError(f"EnvPool does not load ({error}). Run pip install 'habitus[envpool]'.") from error
+        raise InputError(f"EnvPool does not load ({error}). Run pip install envpool.") from error
     return envpool
 
 

@@ -101,7 +101,8 @@ def _describe(env: gymnasium.Env, config: TaskConfig) -> TaskSpec:
         time_limit = config.time_limit or base.time_limit
         best_return = time_limit if base.time_limit and not config.wrappers else None
     else:
-        time_limit, best_return = config.time_limit or (env.spec and env.spec.max_episode_steps) or None, None
+        time_limit = config.time_limit or (env.spec and env.spec.max_episode_steps) or None
+        best_return = None if config.wrappers else getattr(base, "best_return", None)
     return TaskSpec(
         name=config.name,
         observation=describe_observations(env.observation_space),

@@ -15,10 +15,10 @@ from habitus.core.specs import EXPERIENCE, Pacing, PhaseSpec, RunSpec
 from habitus.learners.batches import Batch, Request
 from habitus.learners.kinds import ControlKind
 from habitus.learners.optimiser import Optimiser, track
-from habitus.learners.parts import Context, Control, Figures, Moment, Needs, Step
-from habitus.networks.distributions import Distribution, action_vector
+from habitus.learners.parts import Context, Control, Figures, Moment, Needs, Step, weight_noise
+from habitus.networks.distributions import action_vector
 from habitus.networks.encoder import InputSpec
-from habitus.networks.policies import ActingPolicy, FeedForwardPolicy, PolicySpec
+from habitus.networks.policies import Policy, PolicySpec
 from habitus.networks.values import ActionValues
 from habitus.replay.views import Transitions
 
@@ -90,7 +90,8 @@ class Sac(Control):
         self._view = Transitions(config.n_step, config.action_discount(run))
         self._task_names = [task.name for task in run.tasks]
         self._tasks: list[int] = []
-        self.policy = FeedForwardPolicy(config.policy_spec(run), context.encoder)
+        assert context.policy_spec
+        self.policy = Policy(context.policy_spec, context.encoder)
         self.critics = ActionValues(
             context.encoder.spec.width, run.action, config.hidden, members=2, layer_norm=config.layer_norm
         )
@@ -108,7 +109,7 @@ class Sac(Control):
         shape = (config.batch_size, self._action.width)
         return Needs(
             {"transitions": Request(EXPERIENCE, self._view, config.batch_size)},
-            {"action": shape, "next_action": shape},
+            {"action": shape, "next_action": shape, **weight_noise(self.policy.spec, config.batch_size)},
         )
 
     def update(self, step: Step) -> None:
@@ -118,19 +119,13 @@ class Sac(Control):
         self._update_actor(step, batch, temperature)
         track(self.targets, self.critics, self._config.polyak)
 
-    def distribution(self, inputs: Tensor) -> Distribution:
-        return self.policy.distribution(inputs)
-
-    def policies(self) -> dict[str, ActingPolicy]:
-        return {"control": self.policy}
-
     def measure(self) -> Figures:
         temperatures = self.log_temperature.detach().exp()
         return {f"temperature/{self._task_names[task]}": temperatures[task] for task in self._tasks}
 
     def _update_critics(self, step: Step, batch: Batch, temperature: Tensor) -> None:
         with torch.no_grad():
-            action, log_prob = self.distribution(batch.next_inputs).probe(step.noise["next_action"])
+            action, log_prob = self.policy.distribution(batch.next_inputs).probe(step.noise["next_action"])
             value = self._combine(self.targets(batch.next_inputs, action))
             target = soft_target(batch["reward"], batch["discount"], value, log_prob, temperature)
         values = self.critics(batch.inputs, action_vector(self._action, batch["action"])).squeeze(-1)
@@ -140,7 +135,7 @@ class Sac(Control):
         step.log("value", target)
 
     def _update_actor(self, step: Step, batch: Batch, temperature: Tensor) -> None:
-        policy = self.distribution(batch.inputs)
+        policy = self.policy.distribution(batch.inputs, step.noise.get("weights"))
         action, log_prob = policy.probe(step.noise["action"])
         value = self._combine(self.critics(batch.inputs, action))
         loss = (temperature.detach() * log_prob - value).mean()

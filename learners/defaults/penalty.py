@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from habitus.core.settings import Positive, Settings, Share
+from habitus.core.settings import Auto, Positive, Settings, Share
 from habitus.learners.group import Group
 from habitus.learners.optimiser import Optimiser
 from habitus.learners.parts import Step
@@ -16,8 +16,9 @@ from habitus.networks.distributions import Distribution
 
 class PenaltyConfig(Settings):
     rule: Literal["fading", "fixed", "learned"] = "fading"
-    """fading: log(1 + KL) in each state, with a weight that falls to 0. fixed: the KL, with a constant weight.
-    learned: the KL, with the weight that holds its mean to `target`."""
+    """The KL's weight. fading: it falls to 0. fixed: it stays. learned: it holds the mean KL to `target`."""
+    damped: Auto | bool = "auto"
+    """Whether each state's KL enters as log(1 + KL). auto: if the weight fades."""
     direction: Literal["forward", "reverse"] = "forward"
     """forward: KL(default ‖ control). reverse: KL(control ‖ default)."""
     weight: Positive = 0.3
@@ -43,10 +44,11 @@ class Penalty(nn.Module):
         step.log("kl", kl)
         if config.rule == "fading":
             weight = weight * (1 - step.progress / config.fade).clamp(min=0)
-            # The pull is weakest where the two disagree most, which is where the default is likely wrong.
-            kl = kl.log1p()
         elif config.rule == "learned":
             # Dual ascent (Abdolmaleki et al., 2018): the weight grows while the KL is above its target.
             self.optimiser.minimise(self.log_weight.exp() * (config.target - kl.detach().mean()))
         step.log("kl_weight", weight)
+        if config.damped is True or (config.damped == "auto" and config.rule == "fading"):
+            # The pull is weakest where the two disagree most, which is where the default is likely wrong.
+            kl = kl.log1p()
         return weight * kl.mean()

@@ -44,8 +44,10 @@ class LambdaFeaturesConfig(Kind):
     """How far the target network moves at each update."""
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
-        if control.policy_spec(run) is None:
+        if (policy := control.policy_spec(run)) is None:
             raise InputError(f"lambda_features queries the control's policy, and {control.kind} gives no policy_spec.")
+        if policy.memory:
+            raise InputError("lambda_features needs a policy of the observation alone. Set control.memory to 0.")
         if self.decay < 1 and self.n_step not in ("auto", 1):
             raise InputError("with a decay below 1, targets are of one step. Set n_step to auto.")
         if run.observation.width > _MOST_FEATURES:
@@ -125,7 +127,7 @@ class LambdaFeatures(Part):
         batch = step.batches["steps"]
         with torch.no_grad():
             last = batch.inputs[:, -1]
-            action, _ = step.policy(last).probe(step.noise["action"])
+            action, _ = self._context.policy().distribution(last).probe(step.noise["action"])
             target = self.values.lambda_features(last, action, self.target)
             features = self.values.base_features(batch.inputs)
             discount = (self.values.discount * ~batch["terminated"]).unsqueeze(-1)

@@ -81,6 +81,20 @@ def test_the_optimiser_is_adam_and_skips_a_step_that_is_not_finite(device):
     assert optimiser.skipped == 5
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_long_gradient_is_cut_as_torch_cuts_it(device):
+    ours = nn.Parameter(torch.ones(3, device=device))
+    theirs = nn.Parameter(ours.detach().clone())
+    optimiser, reference = Optimiser(Group(), ([ours], 0.1), max_norm=2).to(device), torch.optim.Adam([theirs], 0.1)
+    for scale in (0.1, 100, 1):
+        optimiser.minimise(scale * ours.square().sum())
+        reference.zero_grad()
+        (scale * theirs.square().sum()).backward()
+        nn.utils.clip_grad_norm_(theirs, 2)
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
+
+
 def test_a_loss_that_is_not_finite_reaches_no_weight():
     agent = new_agent(Group())
     learn(agent, seed=1, reward=1e35)

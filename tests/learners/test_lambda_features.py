@@ -27,7 +27,7 @@ def test_learned_features_of_a_chain_are_its_exact_lambda_representation(out, de
     agent = Agent(plan.run, plan.config.kinds, Group(), Tuning()).requires_grad_(False)
     import_state(agent, codec.decode(CheckpointStore(out / "checkpoints").load(print)[0].learner))
     states = agent.encoder({SYMBOLS: torch.arange(4)[:, None]}, torch.zeros(4))
-    policy = agent.control.distribution(states).parameters.exp()
+    policy = agent.control.policy.distribution(states).parameters.exp()
     chain = np.zeros((4, 4))
     for state, (left, right) in enumerate(policy.tolist()):
         chain[state, max(state - 1, 0)] += left

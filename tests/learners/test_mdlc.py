@@ -27,6 +27,8 @@ def penalise(penalty, progress=0.0):
         ({"rule": "fading"}, 0, 2 * np.log(1 + FORWARD)),
         ({"rule": "fading"}, 0.25, np.log(1 + FORWARD)),
         ({"rule": "fading"}, 0.75, 0),
+        ({"rule": "fading", "damped": False}, 0.25, FORWARD),
+        ({"rule": "fixed", "damped": True}, 0.25, 2 * np.log(1 + FORWARD)),
     ],
 )
 def test_the_penalty_has_its_hand_worked_value(settings, progress, expected):

@@ -9,7 +9,7 @@ from habitus.core.spaces import SYMBOLS, VECTOR, Leaf, ObservationSpec
 from habitus.networks.distributions import Categorical, SquashedGaussian
 from habitus.networks.dropout import VariationalLinear, dropout_kl
 from habitus.networks.encoder import Encoder, InputSpec, Normaliser
-from habitus.networks.policies import ActingPolicy, FeedForwardPolicy, PolicySpec
+from habitus.networks.policies import ActingPolicy, Policy, PolicySpec
 from habitus.networks.snapshots import freeze, thaw
 
 
@@ -96,9 +96,7 @@ def test_inputs_are_numbers_then_symbols_then_images_then_the_task():
 
 def test_a_snapshot_acts_alike_and_carries_its_normaliser():
     run = run_spec()
-    policy = FeedForwardPolicy(
-        PolicySpec(inputs=InputSpec.of(run), action=run.action, hidden=[8], variational=True, gated=True)
-    )
+    policy = Policy(PolicySpec(inputs=InputSpec.of(run), action=run.action, hidden=[8], variational=True, gated=True))
     policy.encoder.normaliser.absorb(Normaliser.measure(10 + torch.randn(50, 2)))
     inputs = {VECTOR: 10 + torch.randn(5, 2)}, torch.tensor([0, 1, 0, 1, 1]), torch.zeros(5, 0)
     assert torch.equal(thaw(freeze(policy), ActingPolicy)(*inputs).action, policy(*inputs).action)

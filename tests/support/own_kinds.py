@@ -78,9 +78,6 @@ class RecurrentControl(Control):
         ratio = (torch.stack(log_probs, 1) - batch["log_prob"]).exp().clamp(max=5)
         self.optimiser.minimise(-(ratio * (batch["reward"] - 0.5) * batch["terminated"] * batch["mask"]).mean())
 
-    def policies(self):
-        return {"control": self.policy}
-
 
 class FixedSpec(Settings):
     pass
@@ -128,6 +125,3 @@ class PuppetControl(Control):
         if self.config.strings and (text := Path(self.config.strings).read_text()):
             self.policy.action.fill_(float(text))
         return {"threads": torch.get_num_threads()}
-
-    def policies(self):
-        return {"control": self.policy}

@@ -1,0 +1,212 @@
+"""What most default policies share: they are distilled from the controls, and each control is drawn towards them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from habitus.core.errors import InputError
+from habitus.core.settings import Auto, Count, Natural, Positive, Share
+from habitus.core.specs import EXPERIENCE, EpisodeFilter, Feed, PhaseSpec, RunSpec, TableSpec
+from habitus.learners.batches import Batch, Request
+from habitus.learners.defaults.penalty import Penalty, PenaltyConfig
+from habitus.learners.kinds import ControlKind, Kind
+from habitus.learners.optimiser import Optimiser
+from habitus.learners.parts import Boundary, Context, Figures, Moment, Needs, Part, Step, weight_noise
+from habitus.networks.distributions import Distribution, distribution_over, parameters_column
+from habitus.networks.policies import DISTRIBUTION, ActingPolicy, Policy, PolicySpec
+from habitus.replay.views import Rows, Sequences
+
+TABLE = "distillation"
+
+_SOLVED = 0.7
+"""The share of the best possible return at which a task counts as solved."""
+_UPDATES_BEFORE_USE = 500
+_LABELS_AT_ONCE = 1024
+
+
+class DistilledConfig(Kind):
+    kl: PenaltyConfig = PenaltyConfig()
+    warm_up: bool = True
+    """Whether the default acts during each warm-up."""
+    starts_control: bool = False
+    """Whether the control's policy starts each phase as a copy of the default."""
+    return_threshold: Auto | float | None = "auto"
+    """In a phase of several tasks, only episodes with at least this return are distilled. auto: 70% of the
+    best possible return where that is known (700 in DeepMind Control), and otherwise none."""
+    distill_after: Auto | Share = "auto"
+    """The share of a phase after which its episodes are distilled as they come. auto: 0 with a threshold; without,
+    0.5 for several tasks or a control with memory, and otherwise 1 (only at the end)."""
+    guide_after: Auto | Natural | None = "auto"
+    """Updates of the default after which it guides the control even before a phase has been distilled. null: it
+    waits for that. auto: 500 in a phase of several tasks, and otherwise null."""
+    final_states: Natural = 20_000
+    """States of a phase without a threshold that its final control labels, unless that has memory."""
+    final_updates: Natural = 2000
+    """Updates of the default at the end of each phase."""
+    capacity: Count = 200_000
+    """Rows of the distillation table, which lasts for the whole run."""
+    keep: Literal["uniform", "newest"] = "uniform"
+    """Which rows a full table keeps: a uniform sample of all, or the newest."""
+    batch_size: Count = 128
+    """Steps of distillation, over all learners."""
+    learning_rate: Positive = 1e-3
+    """Of the default, and of a learned KL weight."""
+
+    def check(self, run: RunSpec, control: ControlKind) -> None:
+        if control.policy_spec(run) is None:
+            raise InputError(f"{self.kind} copies the control's policy, and {control.kind} gives no policy_spec.")
+        if self.distill_after == 1 and sequence_length(run, control):
+            raise InputError("a control with memory is distilled from its episodes, so distill_after must be below 1.")
+
+    def tables(self, run: RunSpec, control: ControlKind) -> list[TableSpec]:
+        length = sequence_length(run, control)
+        return [
+            TableSpec(
+                name=TABLE,
+                capacity=self.capacity,
+                columns={**run.observation.columns, DISTRIBUTION: parameters_column(run.action)},
+                removal="reservoir" if self.keep == "uniform" else "fifo",
+                piece=length or 1,
+                successors=bool(length),
+                persistent=True,
+            )
+        ]
+
+    def feeds(self, run: RunSpec, control: ControlKind, phase: PhaseSpec) -> list[Feed]:
+        start = self.start(run, control, phase)
+        episodes = EpisodeFilter(
+            from_step=phase.start + int(start * phase.steps), min_return=self.thresholds(run, phase)
+        )
+        return [Feed(table=self.tables(run, control)[0], episodes=episodes)] if start < 1 else []
+
+    def thresholds(self, run: RunSpec, phase: PhaseSpec) -> dict[int, float]:
+        if len(phase.weights) == 1 or self.return_threshold is None:
+            return {}
+        if self.return_threshold != "auto":
+            return dict.fromkeys(phase.weights, self.return_threshold)
+        return {task: _SOLVED * best for task in phase.weights if (best := run.tasks[task].best_return)}
+
+    def start(self, run: RunSpec, control: ControlKind, phase: PhaseSpec) -> float:
+        if self.distill_after != "auto":
+            return self.distill_after
+        if len(self.thresholds(run, phase)) == len(phase.weights):
+            return 0.0
+        return 0.5 if len(phase.weights) > 1 or sequence_length(run, control) else 1.0
+
+    def shape(self, control: PolicySpec) -> PolicySpec:
+        """The default's network, given the control's."""
+        return control.model_copy(update={"gated": True})
+
+    def error(self, control: Distribution, default: Distribution) -> Tensor:
+        """What distillation minimises in each state."""
+        return control.kl(default)
+
+    def build(self, context: Context) -> "Distilled":
+        return Distilled(self, context)
+
+
+def sequence_length(run: RunSpec, control: ControlKind) -> int:
+    """The steps in each sequence that a default with memory learns from; 0 if it has none."""
+    policy = control.policy_spec(run)
+    return control.sample_length if policy and policy.memory else 0
+
+
+class Distilled(Part):
+    repeatable = True
+
+    def __init__(self, config: DistilledConfig, context: Context) -> None:
+        super().__init__()
+        assert context.policy_spec
+        self._config, self._context = config, context
+        self._length = sequence_length(context.run, context.control)
+        self.default = Policy(config.shape(context.policy_spec), context.encoder)
+        self.optimiser = Optimiser(context.group, *self._rates())
+        self.penalty = Penalty(config.kl, context.group, config.learning_rate)
+        self._guiding = False
+        self._updates = 0
+        self._phases = 0
+        """How many phases have been distilled."""
+
+    def start_phase(self, phase: PhaseSpec) -> None:
+        self.penalty = Penalty(self._config.kl, self._context.group, self._config.learning_rate)
+        if self._config.starts_control and self._phases:
+            self._context.policy().imitate(self.default)
+
+    def needs(self, moment: Moment) -> Needs:
+        after = self._config.guide_after
+        if after == "auto":
+            after = _UPDATES_BEFORE_USE if len(moment.phase.weights) > 1 else None
+        self._guiding = bool(self._phases) or (after is not None and self._updates >= after)
+        start = self._start(moment.phase)
+        needs = self._distillation() if start < 1 and moment.progress >= start and moment.rows[TABLE] else Needs()
+        return Needs(needs.batches, needs.noise, mode=self._guiding)
+
+    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Figures:
+        if "labels" in block:
+            self._updates += len(block["labels"].task)
+        return {}
+
+    def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
+        if not self._guiding:
+            return None
+        with torch.no_grad():
+            default = self.default.distribution(batch.inputs, step.noise.get("penalty"), batch.columns.get("first"))
+        term: Tensor = self.penalty(step, policy, default)
+        return term
+
+    def update(self, step: Step) -> None:
+        self.optimiser.minimise(self._loss(step))
+
+    def end_phase(self, boundary: Boundary) -> Iterator[Figures]:
+        config, run, phase = self._config, self._context.run, boundary.moment.phase
+        # Labels from a control that has not passed a task's threshold would teach failure.
+        tasks = tuple(task for task in phase.weights if task not in config.thresholds(run, phase))
+        states = config.final_states if boundary.holds(EXPERIENCE, tasks) and not self._length else 0
+        for done in range(0, states, _LABELS_AT_ONCE):
+            batch = boundary.sample(Request(EXPERIENCE, Rows(), min(_LABELS_AT_ONCE, states - done), tasks=tasks))
+            with torch.no_grad():
+                labels = {DISTRIBUTION: self._context.policy().distribution(batch.inputs).parameters}
+            boundary.write(TABLE, batch.task, {name: batch[name] for name in run.observation.columns} | labels)
+            yield {}
+        if boundary.moment.rows[TABLE]:
+            yield from boundary.train(self, self._distillation(), config.final_updates)
+        self._phases += self._updates > 0
+
+    def measure(self) -> Figures:
+        gates, groups = self.default.openness().detach(), self.default.spec.inputs.groups()
+        return {f"gates/{name}": gates[at].mean() for name, at in groups.items()} if self._updates else {}
+
+    def policies(self) -> dict[str, ActingPolicy]:
+        return {"default": self.default} if self._updates else {}
+
+    def warmup_policy(self) -> str | None:
+        return "default" if self._config.warm_up and self._phases else None
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"updates": self._updates, "phases": self._phases}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self._updates, self._phases = state["updates"], state["phases"]
+
+    def _rates(self) -> list[tuple[list[Tensor], float]]:
+        return [(list(self.default.parameters()), self._config.learning_rate)]
+
+    def _loss(self, step: Step) -> Tensor:
+        batch = step.batches["labels"]
+        inputs = batch.inputs[:, :-1] if self._length else batch.inputs
+        control = distribution_over(self._context.run.action, batch[DISTRIBUTION])
+        errors = self._config.error(control, self.default.distribution(inputs, step.noise.get("weights")))
+        error = (errors * batch["mask"]).sum() / batch["mask"].sum() if self._length else errors.mean()
+        step.log("distillation_loss", error)
+        return error
+
+    def _start(self, phase: PhaseSpec) -> float:
+        return self._config.start(self._context.run, self._context.control, phase)
+
+    def _distillation(self) -> Needs:
+        length = self._length or 1
+        size = -(-self._config.batch_size // length)
+        request = Request(TABLE, Sequences(length) if self._length else Rows(), size, balanced=True)
+        return Needs({"labels": request}, weight_noise(self.default.spec, size, length))

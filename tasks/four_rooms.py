@@ -1,0 +1,109 @@
+"""Four rooms (Sutton et al., 1999), in the layout and with the observations of Moskovitz et al. (2023)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete
+
+from habitus.core.errors import InputError, suggest
+
+Cell = tuple[int, int]
+
+# A letter says which room a cell belongs to.
+_LAYOUT = np.array(
+    [
+        list(row)
+        for row in (
+            "###########",
+            "#aaaa#bbbb#",
+            "#aaaabbbbb#",
+            "#aaaa#bbbb#",
+            "#aaaa#bbbb#",
+            "#c#####d###",
+            "#cccc#dddd#",
+            "#cccc#dddd#",
+            "#ccccddddd#",
+            "#cccc#dddd#",
+            "###########",
+        )
+    ]
+)
+WALLS = _LAYOUT == "#"
+DOORS = ((2, 5), (5, 1), (5, 7), (8, 5))
+_ROOMS = {"top-left": "a", "top-right": "b", "bottom-left": "c", "bottom-right": "d"}
+_MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
+
+
+def _cells(chosen: np.ndarray) -> list[Cell]:
+    return [(row, column) for row, column in np.argwhere(chosen).tolist()]
+
+
+_FREE = _cells(~WALLS)
+
+
+class FourRooms(gymnasium.Env):
+    """Each episode draws a goal from `goals`, which are rooms by name or [row, column] cells, and a start.
+
+    The actions are up, right, down and left. The goal pays 50 and ends the episode; a bump into a wall pays -1.
+    If `misleading`, the observation shows one of the other goals in place of the one that pays.
+    """
+
+    best_return = 50.0
+
+    def __init__(self, goals: Sequence[str | Sequence[int]] = tuple(_ROOMS), misleading: bool = False) -> None:
+        places = [goals] if isinstance(goals, str) else goals
+        self._goals, self._misleading = sorted({cell for place in places for cell in _place(place)}), misleading
+        if len(self._goals) < 1 + misleading:
+            raise InputError(f"goals should hold at least {'two cells, to mislead' if misleading else 'one cell'}.")
+        self.action_space = Discrete(len(_MOVES))
+        index = Box(0, WALLS.size - 1, (1,))
+        parts = {
+            "last_action": Box(0, 1, (4,)),
+            "last_reward": Box(-1, self.best_return, (1,)),
+            "view": Box(0, 1, (9,)),
+        }
+        self.observation_space = Dict({"goal": index, "position": index, **parts})
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._goal = self._draw(self._goals, but=None)
+        self._shown = self._draw(self._goals, but=self._goal) if self._misleading else self._goal
+        self._position = self._draw(_FREE, but=self._goal)
+        return self._observe(None, 0.0), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        down, right = _MOVES[action]
+        ahead = self._position[0] + down, self._position[1] + right
+        if not WALLS[ahead]:
+            self._position = ahead
+        arrived = self._position == self._goal
+        reward = self.best_return if arrived else -1.0 if WALLS[ahead] else 0.0
+        return self._observe(action, reward), reward, arrived, False, {"success": arrived}
+
+    def _draw(self, cells: list[Cell], but: Cell | None) -> Cell:
+        while (cell := cells[self.np_random.integers(len(cells))]) == but:
+            pass
+        return cell
+
+    def _observe(self, action: int | None, reward: float) -> dict[str, np.ndarray]:
+        (row, column), width = self._position, WALLS.shape[1]
+        parts = {
+            "goal": [self._shown[0] * width + self._shown[1]],
+            "last_action": [move == action for move in range(len(_MOVES))],
+            "last_reward": [reward],
+            "position": [row * width + column],
+            "view": WALLS[row - 1 : row + 2, column - 1 : column + 2].ravel(),
+        }
+        return {name: np.array(part, np.float32) for name, part in parts.items()}
+
+
+def _place(place: str | Sequence[int]) -> list[Cell]:
+    if isinstance(place, str):
+        if place.lower() not in _ROOMS:
+            raise InputError(f"there is no room {place}. {suggest(place.lower(), _ROOMS)}")
+        return _cells(np.isin(_LAYOUT, _ROOMS[place.lower()]))
+    if not isinstance(place, Sequence) or tuple(place) not in _FREE:
+        raise InputError(f"{place} is not a free cell. Write goals as a list of rooms and of [row, column] cells.")
+    return [(int(place[0]), int(place[1]))]
