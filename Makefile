@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCE := api actors analysis configs core learners networks orchestration replay tabular tasks
+SOURCE := api actors analysis configs core learners networks orchestration replay studies tabular tasks
 
 .PHONY: demo test test-cluster lint install install-envpool
 

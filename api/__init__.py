@@ -8,14 +8,33 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from habitus._compare import compare
+    from habitus._report import report
+    from habitus._reproduce import reproduce
     from habitus._run import Run, load
     from habitus._train import train
     from habitus.core.errors import HabitusError, InputError, RunError
     from habitus.orchestration.control import scale, status, stop
 
-__all__ = ["HabitusError", "InputError", "Run", "RunError", "load", "scale", "status", "stop", "train"]
+__all__ = [
+    "HabitusError",
+    "InputError",
+    "Run",
+    "RunError",
+    "compare",
+    "load",
+    "report",
+    "reproduce",
+    "scale",
+    "status",
+    "stop",
+    "train",
+]
 
 _HOMES = {
+    "habitus._compare": ("compare",),
+    "habitus._report": ("report",),
+    "habitus._reproduce": ("reproduce",),
     "habitus._run": ("Run", "load"),
     "habitus._train": ("train",),
     "habitus.core.errors": ("HabitusError", "InputError", "RunError"),

@@ -2,10 +2,12 @@
 
 import gc
 import json
+import shlex
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,17 +24,19 @@ app = typer.Typer(
 )
 
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The run's directory.")]
+Config = Annotated[str, typer.Argument(help="A preset's name or a YAML file.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to replace.")]
+Address = Annotated[str | None, typer.Option(metavar="RAY", help="A Ray cluster's address, or auto.")]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Runs at a time. Default: as many as fit.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
 def train(
-    config: Annotated[str, typer.Argument(help="A preset's name or a YAML file.")],
-    overrides: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to replace.")
-    ] = None,
+    config: Config,
+    overrides: Overrides = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run's directory. Default: runs/CONFIG.")] = None,
-    address: Annotated[str | None, typer.Option(metavar="RAY", help="A Ray cluster's address, or auto.")] = None,
+    address: Address = None,
     in_process: Annotated[bool, typer.Option("--in-process", help="Run in one thread, the same each time.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the config, print it in full, and end.")] = False,
 ) -> None:
@@ -50,6 +54,68 @@ def train(
         return
     training.train(plan, directory, address, in_process, quiet=False, began=_BEGAN)
     _printing.matrix(directory)
+
+
+@app.command()
+def compare(
+    config: Config,
+    overrides: Overrides = None,
+    vary: Annotated[list[str] | None, typer.Option(metavar="KEY=A,B", help="Values to try. Repeat for a grid.")] = None,
+    variant: Annotated[
+        list[str] | None, typer.Option(metavar="'NAME: KEY=VALUE ...'", help="A named variant. Repeat for each.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", help="How many, counting up from the config's.")] = 3,
+    orders: Annotated[bool, typer.Option("--orders", help="Run every order of the phases.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: runs/CONFIG-compare.")] = None,
+    address: Address = None,
+    jobs: Jobs = None,
+) -> None:
+    """Train every variant with every seed, or resume the runs that DIR holds."""
+    from habitus import _compare
+    from habitus.orchestration.config_files import read_values
+
+    folder = _compare.compare(
+        config,
+        overrides or (),
+        vary=_pairs("--vary", vary, "=", read_values),
+        variants=_pairs("--variant", variant, ":", shlex.split),
+        seeds=seeds,
+        orders=orders,
+        out=out,
+        address=address,
+        jobs=jobs,
+    )
+    print(f"All runs are finished. Next: habitus report {shlex.quote(str(folder))}")
+
+
+@app.command()
+def report(
+    directories: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders of runs.")],
+    reference: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Runs from scratch, for forward transfer.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: report in the first DIR.")] = None,
+    window: Annotated[int, typer.Option(metavar="N", help="Evaluations averaged at the end of a phase.")] = 1,
+) -> None:
+    """Print the measures of finished runs, and write them as CSV and as a page with figures."""
+    from habitus import _printing, _report
+
+    _printing.report(*_report.write(directories, reference or (), out, window))
+
+
+@app.command()
+def reproduce(
+    study: Annotated[str, typer.Argument(help="A name from `habitus list`.")],
+    full: Annotated[bool, typer.Option("--full", help="At the paper's scale, and not in minutes.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: runs/STUDY, or runs/STUDY-full.")] = None,
+    address: Address = None,
+    jobs: Jobs = None,
+) -> None:
+    """Run a published experiment again, and say which of its claims hold."""
+    from habitus import _printing, _reproduce
+
+    result = _reproduce.reproduce(study, full=full, out=out, address=address, jobs=jobs)
+    _printing.claims(result["claims"], _reproduce.study_folder(study, full, out))
 
 
 @app.command("eval")
@@ -109,10 +175,23 @@ def stop(directory: Directory) -> None:
 
 @app.command("list")
 def list_choices() -> None:
-    """List the presets, kinds and tasks that a config can name."""
+    """List the presets, kinds and tasks that a config can name, and the studies."""
     from habitus import _printing
 
     _printing.choices()
+
+
+def _pairs(option: str, texts: list[str] | None, mark: str, read: Callable[[str], list[Any]]) -> dict[str, list[Any]]:
+    pairs = {}
+    for text in texts or ():
+        name, _, rest = (part.strip() for part in text.partition(mark))
+        if not name or name in pairs or "=" in name:
+            raise InputError(f"{option} {text} should begin with a name of its own, and then `{mark}`.")
+        try:
+            pairs[name] = read(rest)
+        except (InputError, ValueError) as error:
+            raise InputError(f"{option} {name}: {error}") from None
+    return pairs
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """What the commands print for people."""
 
+import sys
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.table import Column, Table
 
-from habitus.analysis.returns import task_phase_matrix
 from habitus.orchestration.time_use import shares
 
 if TYPE_CHECKING:
+    from habitus.analysis.report import Report
     from habitus.orchestration.plan import Plan
 
+_UNFOLDED = 10_000
 _REMEDIES = {
     "learners": "More actors would not help; a GPU or a lower control.updates_per_step would.",
     "actors": "Add actors with `habitus scale`, if there are CPUs for them.",
@@ -25,15 +27,36 @@ def table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     grid = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
     for row in rows:
         grid.add_row(*map(str, row))
-    Console(markup=False, highlight=False, emoji=False).print(grid)
+    width = None if sys.stdout.isatty() else _UNFOLDED
+    Console(markup=False, highlight=False, emoji=False, width=width).print(grid)
 
 
 def matrix(run: Path) -> None:
-    returns = task_phase_matrix(run) if (run / "evaluations.csv").exists() else {}
-    phases = sorted({phase for row in returns.values() for phase in row})
-    rows = [[task, *(f"{row[p]:.1f}" if p in row else "" for p in phases)] for task, row in returns.items()]
-    if rows:
-        table(["last return in", *(f"phase {phase}" for phase in phases)], rows)
+    from habitus.analysis.records import Record
+
+    if (record := Record(run)).finished:
+        rows = [[task, *(f"{curve.at(p.stop):.1f}" for p in record.phases)] for task, curve in record.returns.items()]
+        table(["return after", *(f"phase {index}" for index in range(len(record.phases)))], rows)
+
+
+def report(made: "Report", out: Path) -> None:
+    from habitus.analysis.report import describe, label
+
+    for section in made.sections:
+        variants = section.experiment.variants
+        print(section.experiment.title)
+        rows = [[label(line), *map(describe, line.estimates)] for line in section.summary]
+        table(["", *(variant.name for variant in variants)], [["seeds", *(len(v.seeds) for v in variants)], *rows])
+        print()
+    for note in made.notes:
+        print(note)
+    print(f"Intervals are 95%. Figures and definitions: {out / 'report.html'}")
+
+
+def claims(judged: Sequence[Mapping[str, str]], out: Path) -> None:
+    for claim in judged:
+        print(f"{claim['verdict']}: {claim['claim']} ({claim['published']})\n    {claim['ours']}")
+    print(f"Intervals are 95%. See result.json and figure.svg in {out}.")
 
 
 def plan(plan: "Plan", directory: Path) -> None:
@@ -69,6 +92,7 @@ def status(found: Mapping[str, Any]) -> None:
 
 
 def choices() -> None:
+    from habitus._reproduce import STUDIES, find_study
     from habitus.core import registry
     from habitus.orchestration.config import ROLES, kind_class
     from habitus.orchestration.config_files import presets
@@ -82,5 +106,8 @@ def choices() -> None:
         ["section", "kind", ""],
         [[role, name, kind_class(role, {"kind": name}).__doc__] for role, name in kinds],
     )
+    print()
+    table(["study", ""], [[name, find_study(name).__doc__] for name in STUDIES])
     print("\ntasks\ngym/ID for any registered Gymnasium environment, gym/MODULE:ID for your own, and")
+    print("gym/habitus/FourRooms-v0 gym/habitus/Tree-v0")
     print(textwrap.fill(" ".join(f"dmc/{name}" for name in sorted(task_names())), 100, break_on_hyphens=False))

@@ -7,7 +7,7 @@ import psutil
 import pytest
 import ray
 from clusters import autoscaling, live_nodes, nodes
-from runs import SMALL_SAC, Training, events, eventually, small, summary, toy, train
+from runs import SMALL_SAC, Training, command, curves, events, eventually, saved, small, summary, toy, train
 
 import habitus
 
@@ -53,6 +53,19 @@ def test_runs_share_a_small_cluster_with_what_fits_and_a_missing_gpu_fails_soon(
             assert habitus.stop(second.out)
         after = first.advance(100)
         assert [after[role] for role in ("actors", "learners")] == [before[role] for role in ("actors", "learners")]
+
+
+def test_a_comparison_of_a2c_runs_is_queued_by_the_room_on_a_cluster_and_stays_on_policy(out, tmp_path):
+    a2c = {"kind": "impala", "synchronous": True, "hidden": [], "memory": 8, "unroll": 5}
+    config = small((toy("Chain"), 2000), control=a2c, default_policy="distral", actors={"count": 2})
+    with nodes(3, 4) as cluster:
+        line = ["compare", saved(config, tmp_path), "--vary", "learners.count=1,2", "--seeds", 1, "--out", out]
+        result = command(*line, "--address", cluster.address)
+    assert result.returncode == 0, result.stderr
+    assert "1 at a time" in result.stderr
+    for run in out.glob("*/seed-0"):
+        assert summary(run)["updates"] == 2000 // 40
+    assert max(value for _, value in curves(out / "learners.count=1" / "seed-0")["control/off_policy"]) < 1e-5
 
 
 def test_a_run_confined_to_one_cpu_sizes_itself_for_one(out):

@@ -2,13 +2,13 @@
 
 import json
 import shutil
+from statistics import fmean
 
 import pytest
 from runs import SMALL_SAC, curves, events, rows, small, summary, toy, train
 
 import habitus
 from habitus import InputError, RunError
-from habitus.analysis.returns import task_phase_matrix
 
 ALL_THREE = {
     "default_policy": {"kind": "mdlc", "final_states": 300, "final_updates": 40},
@@ -23,6 +23,15 @@ SEQUENCE = small(
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     return train(SEQUENCE, tmp_path_factory.mktemp("finished")).path
+
+
+def task_phase_matrix(out, policy="control"):
+    own = [row for row in rows(out, "evaluations.csv") if row["policy"] == policy]
+    ends = ["1001", "2002", "3003"]
+    return {
+        task: [fmean(float(row["return"]) for row in own if (row["task"], row["step"]) == (task, end)) for end in ends]
+        for task in TASKS
+    }
 
 
 def policy_bytes(out):

@@ -1,0 +1,67 @@
+"""Means over seeds, with 95% intervals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from habitus.analysis.curves import Curve
+
+_RESAMPLES = 2000
+_MOST_POINTS = 200
+
+
+class Estimate(NamedTuple):
+    """From one seed there is no interval, and `low` and `high` are NaN."""
+
+    value: float
+    low: float
+    high: float
+    seeds: int
+
+
+def student_mean(values: ArrayLike) -> Estimate:
+    """Of the values that are not NaN."""
+    known = np.asarray(values, float)
+    known = known[~np.isnan(known)]
+    if len(known) < 2:
+        return Estimate(float(known[0]) if len(known) else np.nan, np.nan, np.nan, len(known))
+    mean, half = known.mean(), known.std(ddof=1) / len(known) ** 0.5 * stats.t.ppf(0.975, len(known) - 1)
+    return Estimate(float(mean), float(mean - half), float(mean + half), len(known))
+
+
+def interquartile_mean(scores: ArrayLike) -> Estimate:
+    """Of [seeds, tasks] scores, with a bootstrap that draws seeds for each task apart (Agarwal et al., 2021)."""
+    table = np.asarray(scores, float)
+    seeds, tasks = table.shape
+    value = float(stats.trim_mean(table, 0.25, axis=None))
+    if seeds < 2:
+        return Estimate(value, np.nan, np.nan, seeds)
+    drawn = table[np.random.default_rng(0).integers(seeds, size=(_RESAMPLES, seeds, tasks)), np.arange(tasks)]
+    low, high = np.percentile(stats.trim_mean(drawn.reshape(_RESAMPLES, -1), 0.25, axis=1), [2.5, 97.5])
+    return Estimate(value, float(low), float(high), seeds)
+
+
+@dataclass(frozen=True)
+class Band:
+    """The curves of several seeds, at the same steps."""
+
+    steps: np.ndarray
+    by_seed: np.ndarray
+    """[seeds, steps]; NaN where a seed's curves do not reach."""
+
+    @classmethod
+    def of(cls, curves: Sequence[Sequence[Curve]]) -> "Band":
+        """Each seed may have several curves, which are averaged first."""
+        steps = np.unique(np.concatenate([curve.steps for own in curves for curve in own]))
+        steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), _MOST_POINTS)).round().astype(int)]
+        rows = [[np.interp(steps, c.steps, c.values, np.nan, np.nan) for c in own if len(c.steps)] for own in curves]
+        means = [np.ma.masked_invalid(own).mean(0).filled(np.nan) for own in rows if own]
+        return cls(steps, np.array(means).reshape(len(means), len(steps)))
+
+    @property
+    def estimates(self) -> list[Estimate]:
+        return [*map(student_mean, self.by_seed.T)]

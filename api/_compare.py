@@ -1,0 +1,57 @@
+"""`habitus.compare`."""
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from habitus._train import as_list, check_address, find_config
+from habitus.orchestration import training
+from habitus.orchestration.comparison import combine, lay_out
+from habitus.orchestration.config_files import Source
+from habitus.orchestration.run_queue import train_all
+
+
+def compare(
+    config: Source,
+    overrides: Sequence[str] = (),
+    *,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    variants: Mapping[str, Sequence[str]] | None = None,
+    seeds: int = 3,
+    orders: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    address: str | None = None,
+    jobs: int | None = None,
+    quiet: bool = False,
+) -> Path:
+    """Trains every variant of a config with every seed, and returns `out`. Runs that it holds already go on.
+
+    Args:
+        config: As for `train`.
+        overrides: Settings for all variants, each as `key.path=value`.
+        vary: By key, the values to try. Several keys give every combination.
+        variants: By name, the overrides of each variant. Each is combined with all of `vary`.
+        seeds: How many, counting up from the config's.
+        orders: Run every order of the phases.
+        out: The folder of the runs. By default, `runs/`, the config's name and `-compare`.
+        address: The Ray cluster to train on. Without one, each run takes one CPU of this machine, without Ray.
+        jobs: How many runs train at a time. By default, as many as fit.
+        quiet: Show no progress.
+
+    Raises:
+        InputError: A variant or the folder cannot be used. Nothing was started.
+        RunError: Some runs did not finish. All others have.
+    """
+    check_address(address)
+    path = find_config(config)
+    default = Path("runs", f"{path.stem if path else 'experiment'}-compare")
+    folder = Path(default if out is None else out).expanduser().absolute()
+    named = {name: as_list(own) for name, own in (variants or {}).items()}
+    every_order = itertools.permutations if orders else None
+    runs = lay_out(config, as_list(overrides), combine(named, vary or {}), seeds, every_order, folder)
+    for plan in runs.values() if address is None else ():
+        training.check_machine(plan, in_process=True)
+    train_all(runs, folder, address, jobs, quiet)
+    return folder

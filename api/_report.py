@@ -1,0 +1,41 @@
+"""`habitus.report`. It needs neither torch, nor Ray, nor the runs' own code."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from habitus.analysis.report import Report
+from habitus.core.errors import InputError
+
+Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def report(
+    runs: Folders, *, reference: Folders = (), out: str | os.PathLike[str] | None = None, window: int = 1
+) -> list[dict[str, Any]]:
+    """Writes a page, figures and CSV files on finished runs, and returns the rows of `metrics.csv`.
+
+    Args:
+        runs: Run directories, or folders with runs anywhere below them.
+        reference: Runs that learned each task from scratch, for forward transfer.
+        out: Where to write. By default, `report` in the first of `runs`.
+        window: How many evaluations are averaged for the value at the end of a phase.
+
+    Raises:
+        InputError: There is no finished run, one is damaged, or `out` cannot be written.
+    """
+    return write(runs, reference, out, window)[0].rows()
+
+
+def write(runs: Folders, reference: Folders, out: str | os.PathLike[str] | None, window: int) -> tuple[Report, Path]:
+    if not (folders := _paths(runs)):
+        raise InputError("a report needs at least one folder of runs.")
+    made = Report(folders, _paths(reference), window)
+    folder = folders[0] / "report" if out is None else Path(out).expanduser()
+    made.write(folder)
+    return made, folder
+
+
+def _paths(folders: Folders) -> list[Path]:
+    return [Path(folder).expanduser() for folder in ([folders] if isinstance(folders, str | os.PathLike) else folders)]

@@ -1,0 +1,56 @@
+"""`habitus.reproduce`."""
+
+import importlib
+import json
+import os
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from habitus._train import check_address
+from habitus.analysis.figures import draw
+from habitus.core.errors import InputError, suggest
+from habitus.orchestration.run_directory import RunDirectory, write_atomically
+from habitus.studies.bench import Bench
+
+STUDIES = ("tvpo-tree", "mdlc-fourrooms", "mdlc-sequential", "mdlc-parallel")
+
+
+def reproduce(
+    study: str,
+    *,
+    full: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    address: str | None = None,
+    jobs: int | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Runs a published experiment, writes `result.json` and `figure.svg`, and returns what the first holds.
+
+    Args:
+        study: A name from `habitus list`.
+        full: Run it at the paper's scale, and not in minutes.
+        out: Where its runs and results go. By default, `runs/`, its name, and `-full` if it is. Runs there go on.
+        address: As for `compare`.
+        jobs: As for `compare`.
+        quiet: Show no progress.
+    """
+    check_address(address)
+    module, folder = find_study(study), study_folder(study, full, out)
+    scale = module.FULL if full else module.QUICK
+    with RunDirectory(folder).writing():
+        findings = module.run(Bench(folder, address, jobs, quiet), scale)
+        result = {"study": study.lower(), "full": full, "scale": vars(scale), **findings.as_json()}
+        write_atomically(folder / "result.json", json.dumps(result, indent=2, ensure_ascii=False).encode() + b"\n")
+        write_atomically(folder / "figure.svg", draw(findings.panels).encode())
+    return result
+
+
+def find_study(name: str) -> ModuleType:
+    if name.lower() not in STUDIES:
+        raise InputError(f"there is no study {name}. {suggest(name.lower(), STUDIES)}")
+    return importlib.import_module(f"habitus.studies.{name.lower().replace('-', '_')}")
+
+
+def study_folder(name: str, full: bool, out: str | os.PathLike[str] | None) -> Path:
+    return Path(Path("runs", name.lower() + "-full" * full) if out is None else out).expanduser().absolute()

@@ -1,0 +1,33 @@
+"""Trains the variants of a study as `habitus compare` would, and reads them back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from habitus.analysis.experiments import Experiment, sort_records
+from habitus.analysis.records import Record
+from habitus.orchestration.comparison import Orders, Variants, lay_out
+from habitus.orchestration.run_queue import train_all
+
+
+@dataclass(frozen=True)
+class Bench:
+    out: Path
+    address: str | None = None
+    jobs: int | None = None
+    quiet: bool = False
+
+    def compare(
+        self, name: str, config: Mapping[str, Any], variants: Variants, seeds: int, orders: Orders | None = None
+    ) -> Experiment:
+        folder = self.out / "runs" / name
+        runs = lay_out(config, (), variants, seeds, orders, folder)
+        train_all(runs, folder, self.address, self.jobs, self.quiet)
+        (experiment,) = sort_records(map(Record, runs))
+        return experiment
+
+
+def default_policy(kind: str, *settings: str) -> Sequence[str]:
+    """The overrides that choose a default policy."""
+    return [f"default_policy.{setting}" for setting in (f"kind={kind}", *settings)]

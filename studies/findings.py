@@ -1,0 +1,54 @@
+"""What a study finds, and how a claim is judged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from habitus.analysis.figures import Map, Panel
+from habitus.analysis.intervals import student_mean
+from habitus.analysis.report import describe, plain
+
+BySeed = Mapping[str, ArrayLike]
+"""A value for each seed, by name."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    claim: str
+    published: str
+    ours: str
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    measures: Mapping[str, BySeed]
+    claims: Sequence[Claim]
+    panels: Sequence[Panel | Map]
+
+    def as_json(self) -> dict[str, Any]:
+        measures = {
+            measure: {name: plain(student_mean(values)) for name, values in own.items()}
+            for measure, own in self.measures.items()
+        }
+        return {"claims": [vars(claim) for claim in self.claims], "measures": measures}
+
+
+def judge(claim: str, published: str, values: BySeed, higher: Sequence[str], lower: Sequence[str]) -> Claim:
+    """The claim that each of `higher` exceeds each of `lower`, by the 95% interval of their difference over seeds.
+
+    It has `held` if every interval lies above 0, `failed` if one lies below, and is otherwise `unclear`.
+    """
+    gaps = [student_mean(np.subtract(values[a], values[b])) for a in higher for b in lower]
+    verdict = (
+        "held" if all(gap.low > 0 for gap in gaps) else "failed" if any(gap.high < 0 for gap in gaps) else "unclear"
+    )
+    ours = "; ".join(f"{name} {describe(student_mean(values[name])) or 'unknown'}" for name in [*higher, *lower])
+    return Claim(claim, published, ours, verdict)
+
+
+def others(values: BySeed, *names: str) -> list[str]:
+    return [name for name in values if name not in names]

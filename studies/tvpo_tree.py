@@ -1,0 +1,99 @@
+"""Tabular TVPO against fixed and distilled default policies, on five tree tasks in a row."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from habitus.analysis.figures import Panel
+from habitus.analysis.intervals import Band
+from habitus.studies.bench import Bench
+from habitus.studies.findings import Findings, judge, others
+from habitus.tabular import tree
+from habitus.tabular.policy_gradient import Agents, Method
+
+_WEIGHT, _TASKS, _POINTS = 0.2, 5, 20
+_TVPO, _REVERSE = Method("habit", forward=_WEIGHT), Method("distilled", reverse=_WEIGHT)
+_DELAYS = (0.0, 0.25, 0.5, 0.75, 0.95)
+_FIXED = {"TVPO": _TVPO, "log-barrier": Method(forward=_WEIGHT), "entropy": Method(entropy=_WEIGHT), "none": Method()}
+_LEARNED = {
+    "TVPO": _TVPO,
+    "Distral": Method("distilled", reverse=_WEIGHT, entropy=_WEIGHT),
+    "forward KL": Method("distilled", forward=_WEIGHT),
+    "reverse KL": _REVERSE,
+}
+_DELAYED = {f"after {delay:.0%}": replace(_REVERSE, delay=delay) for delay in _DELAYS}
+_WEAKER = {name: replace(m, forward=m.forward / 10, entropy=m.entropy / 10) for name, m in _FIXED.items()}
+"""Not in the paper, whose code divides the weight by a batch size that is not published."""
+_S1, _S7 = 0, 6
+
+_ByMethod = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Scale:
+    steps_a_task: int
+    seeds: int
+
+
+QUICK, FULL = Scale(40_000, 10), Scale(80_000, 20)
+
+
+def run(bench: Bench, scale: Scale) -> Findings:
+    curves, defaults = _train([(_FIXED, 0.5), (_LEARNED, 0.7), (_DELAYED, 0.7), (_WEAKER, 0.5)], scale)
+    fixed, learned, late, weaker = curves
+    measures = {
+        "final return, fixed defaults": _final(fixed),
+        "final return, learned defaults": _final(learned),
+        "final return, by delay": _final(late),
+        "default's chance of going right at s1": {name: own[:, _S1, 1] for name, own in defaults[1].items()},
+        "default's chance of going right at s7": {name: own[:, _S7, 1] for name, own in defaults[1].items()},
+        "mean return after the first task, weaker": {name: own[:, 1:].mean((1, 2)) for name, own in weaker.items()},
+    }
+    first, second, delayed, at_s1, at_s7, speed = measures.values()
+    leaning = {"s1": np.mean([*at_s1.values()], axis=0), "s7": np.mean([*at_s7.values()], axis=0)}
+    claims = [
+        judge("TVPO ends tasks above the fixed defaults", "Fig. 3.3", first, ["TVPO"], others(first, "TVPO")),
+        judge("TVPO ends tasks above the distilled defaults", "Fig. 3.4", second, ["TVPO"], others(second, "TVPO")),
+        judge("TVPO's default is surest of going right at s1", "Fig. 3.5", at_s1, ["TVPO"], others(at_s1, "TVPO")),
+        judge("Learned defaults lean right at s1, more than at s7", "Fig. 3.5", leaning, ["s1"], ["s7"]),
+        judge("A delay before distilling helps", "Fig. 3.6", delayed, ["after 50%"], ["after 0%"]),
+        judge(
+            "At a tenth of the weight, TVPO learns later tasks fastest",
+            "not published",
+            speed,
+            ["TVPO"],
+            others(speed, "TVPO"),
+        ),
+    ]
+
+    steps = np.arange(1, _TASKS * _POINTS + 1) * scale.steps_a_task // _POINTS
+    ends = steps[_POINTS - 1 : -1 : _POINTS].tolist()
+    titled = {"fixed defaults": fixed, "learned defaults": learned, "a tenth of the weight": weaker}
+    panels = [
+        Panel(title, "steps", "expected return", {n: Band(steps, c.reshape(len(c), -1)) for n, c in own.items()}, ends)
+        for title, own in titled.items()
+    ]
+    by_delay = Band(np.multiply(_DELAYS, scale.steps_a_task), np.transpose([*delayed.values()]))
+    panels.append(Panel("the delay", "steps before distilling", "final return", {"reverse KL": by_delay}))
+    return Findings(measures, claims, panels)
+
+
+def _train(groups: list[tuple[dict[str, Method], float]], scale: Scale) -> tuple[list[_ByMethod], list[_ByMethod]]:
+    """For each group of methods and its sparsity: [seeds, tasks, points] of returns, and the final defaults."""
+    rng = np.random.default_rng(1)
+    cells = [(method, sparsity) for methods, sparsity in groups for method in methods.values()]
+    agents = Agents(tree.SUCCESSORS, [method for method, _ in cells for _ in range(scale.seeds)], rng)
+    curves = []
+    for _ in range(_TASKS):
+        tasks = {p: [tree.rewards(tree.draw_leaves(rng, p)) for _ in range(scale.seeds)] for _, p in groups}
+        curves.append(agents.learn(np.concatenate([tasks[p] for _, p in cells]), scale.steps_a_task, _POINTS))
+
+    def by_method(table: np.ndarray) -> list[_ByMethod]:
+        parts = iter(np.split(table, len(cells)))
+        return [{name: next(parts) for name in methods} for methods, _ in groups]
+
+    return by_method(np.stack(curves, axis=1)), by_method(agents.defaults)
+
+
+def _final(curves: _ByMethod) -> _ByMethod:
+    return {name: own[:, :, -1].mean(1) for name, own in curves.items()}

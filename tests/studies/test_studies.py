@@ -1,0 +1,32 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+import habitus
+from habitus import InputError
+from habitus.studies import tvpo_tree
+from habitus.studies.findings import judge
+
+
+@pytest.mark.parametrize(
+    ("rival", "verdict"), [([0, 10, 20.5], "held"), ([2, 12, 22.5], "failed"), ([0, 12, 21], "unclear")]
+)
+def test_a_claim_is_judged_by_the_differences_within_each_seed(rival, verdict):
+    values = {"ours": [1, 11, 21.4], "weak": [-9, 1, 11], "rival": rival}
+    assert judge("", "", values, ["ours"], ["weak", "rival"]).verdict == verdict
+
+
+def test_a_study_writes_its_result_and_a_figure(out, monkeypatch):
+    monkeypatch.setattr(tvpo_tree, "QUICK", tvpo_tree.Scale(steps_a_task=200, seeds=3))
+    result = habitus.reproduce("TVPO-tree", out=out)
+    assert json.loads((out / "result.json").read_text()) == result
+    assert result["scale"] == {"steps_a_task": 200, "seeds": 3}
+    # So few steps leave every policy close to chance.
+    assert all(0 < own["value"] < 0.15 for own in result["measures"]["final return, fixed defaults"].values())
+    assert "log-barrier" in ElementTree.parse(out / "figure.svg").getroot().itertext()
+
+
+def test_an_unknown_study_is_refused(out):
+    with pytest.raises(InputError, match="Did you mean tvpo-tree"):
+        habitus.reproduce("tvpo", out=out)
