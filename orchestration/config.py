@@ -50,7 +50,7 @@ class ActorsConfig(_RoleConfig):
     unroll: _Few = 32
     """Actions in each environment between deliveries."""
     backend: Backend = "auto"
-    """What simulates the tasks for actors. auto: EnvPool for DeepMind Control, if it is installed."""
+    """What simulates the tasks for actors. auto: EnvPool, if it is installed, for six domains of DeepMind Control."""
     cpus: Auto | Positive = "auto"
     """What each one reserves. auto: 1 on a cluster, and 0.25 on a machine of the run's own."""
 

@@ -16,6 +16,12 @@ from habitus.tasks.describe import describe_observations
 Outcome = tuple[Any, Any, Any, Any, dict[str, Any]]
 """What a Gymnasium environment's `step` returns."""
 
+TRUSTED = tuple(f"dmc/{name}-" for name in ("ball_in_cup", "cartpole", "cheetah", "quadruped", "reacher", "walker"))
+"""The domains in which what is learned on EnvPool's copy has been seen to work on the original.
+
+Its contacts are not quite those of our MuJoCo: a finger that spins on one does not on the other.
+"""
+
 
 def _envpool() -> ModuleType:
     try:

@@ -14,7 +14,7 @@ from habitus.core.specs import TaskSpec
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.describe import describe_actions, describe_observations
 from habitus.tasks.dmc import ControlSuiteEnv, task_names
-from habitus.tasks.pools import PoolSpec, find_pool
+from habitus.tasks.pools import TRUSTED, PoolSpec, find_pool
 
 Backend = Literal["auto", "native", "envpool"]
 Factory = Callable[[], gymnasium.Env]
@@ -65,7 +65,7 @@ def _factory(config: TaskConfig) -> Factory:
 
 def _pool(config: TaskConfig, spec: TaskSpec, backend: Backend) -> PoolSpec | None:
     # A Gymnasium id may have been registered anew, so it is not taken for EnvPool's unless the user says so.
-    if backend == "native" or (backend == "auto" and not config.id.lower().startswith("dmc/")):
+    if backend == "native" or (backend == "auto" and not config.id.lower().startswith(TRUSTED)):
         return None
     try:
         return find_pool(config, spec)

@@ -54,14 +54,16 @@ def test_the_pools_copy_of_a_task_moves_and_pays_as_the_suites_own():
     assert (episode.length, episode.terminated) == (1000, False)
 
 
-def test_auto_takes_the_pool_only_for_a_plain_task_of_the_suite():
+def test_auto_takes_the_pool_only_for_a_plain_task_of_a_trusted_domain():
     assert find("dmc/ball_in_cup-catch", "auto").pool.id == "BallInCupCatch-v1"
     assert not find("gym/Pendulum-v1", "auto").pool
+    assert not find("dmc/finger-spin", "auto").pool
+    assert find("dmc/finger-spin", "envpool").pool
     assert not find({"id": "dmc/walker-walk", "kwargs": {"time_limit": 5}}, "auto").pool
 
 
 def test_a_missing_backend_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "envpool", None)
     assert not find("dmc/walker-walk", "auto").pool
-    with pytest.raises(InputError, match=r"pip install 'habitus\[envpool\]'"):
+    with pytest.raises(InputError, match="pip install envpool"):
         find("dmc/walker-walk", "envpool")
