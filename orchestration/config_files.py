@@ -135,6 +135,8 @@ def _with(node: Any, path: Sequence[str], value: Any) -> Any:
     if not path:
         return value
     key = path[0]
+    if key == "0" and isinstance(node, str | Mapping):  # A single phase or task needs no list.
+        node = [node]
     if isinstance(node, list | tuple):
         if not (key.isdecimal() and int(key) < len(node)):
             raise InputError(f"{key} is not a position in that list, which has 0 to {len(node) - 1}.")

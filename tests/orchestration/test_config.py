@@ -47,6 +47,11 @@ def test_overrides_are_numbers_and_reach_into_lists(read):
     assert config.control.hidden == (4, 5)
 
 
+def test_an_override_finds_a_single_phase_or_task_that_has_no_list(read):
+    config = read("phases: {tasks: gym/Pendulum-v1, steps: 5}", "phases.0.steps=9", "phases.0.tasks.0.name=own")
+    assert [(phase.steps, phase.tasks[0].name) for phase in config.phases] == [(9, "own")]
+
+
 def test_overriding_a_kind_drops_the_settings_of_the_old_one(read):
     assert read(CLEAN, "default_policy.kind=none").default_policy.model_dump() == {"kind": "none"}
     assert read(CLEAN, "default_policy.kind=mdlc").default_policy.beta == 2
