@@ -97,12 +97,13 @@ class Actor:
         grant = order.grant
         outbox: list[list[Piece]] = [[] for _ in order.feeds]
         results: list[EpisodeResult] = []
-        step, transitions = grant.start, 0
+        step, transitions, reward = grant.start, 0, 0.0
         while step < grant.stop and (step == grant.start or time.monotonic() - began < order.seconds):
             while len(self._rollouts) < order.envs:
                 self._rollouts.append(_Rollout(self._begin(order.phase), policy.initial_state(), step))
             active = self._rollouts[: min(order.envs, -(-(grant.stop - step) // self._repeat))]
-            step += self._step(policy, active, order, grant.stop - step)
+            taken, earned = self._step(policy, active, order, grant.stop - step)
+            step, reward = step + taken, reward + earned
             transitions += sum(rollout.held is None for rollout in active)
             for rollout in active:
                 if rollout.episode.over and not rollout.episode.failed:
@@ -112,7 +113,8 @@ class Actor:
         for rollout in self._rollouts:
             _post(rollout, order.feeds, outbox)
 
-        receipt = Receipt(grant, step - grant.start, transitions, tuple(results), self._simulator.take_failures())
+        failures = self._simulator.take_failures()
+        receipt = Receipt(grant, step - grant.start, transitions, tuple(results), failures, reward)
         return receipt, {
             feed.table.name: join(pieces, feed.table).encode()
             for feed, pieces in zip(order.feeds, outbox, strict=True)
@@ -135,8 +137,8 @@ class Actor:
         with self._stopwatch.timing("simulating"):
             return self._simulator.begin(task)
 
-    def _step(self, policy: ActingPolicy, active: list[_Rollout], order: Order, allowed: int) -> int:
-        """Takes one action in each episode, and returns how many steps that took."""
+    def _step(self, policy: ActingPolicy, active: list[_Rollout], order: Order, allowed: int) -> tuple[int, float]:
+        """Takes one action in each episode. Returns how many steps that took, and what they paid."""
         episodes = [rollout.episode for rollout in active]
         with torch.inference_mode():
             states = torch.stack([rollout.state for rollout in active])
@@ -162,7 +164,7 @@ class Actor:
                 rollout.unsent = rollout.unsent or Piece(rollout.episode.task, order.phase.index, order.version)
                 rollout.unsent.rows.append(row)
                 rollout.held = None
-        return sum(episode.length for episode in episodes) - sum(lengths)
+        return sum(episode.length for episode in episodes) - sum(lengths), sum(rewards)
 
 
 def _post(rollout: _Rollout, feeds: Sequence[Feed], outbox: list[list[Piece]]) -> None:

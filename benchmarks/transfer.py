@@ -1,45 +1,72 @@
-"""Does the default policy help? Trains the quickstart four ways, and compares the returns of its last task.
+"""Does the default policy help, and can it hurt? Compares the mean return over the last task of four sequences.
 
-Usage: python benchmarks/transfer.py OUT [SEED ...]
+Usage: python benchmarks/transfer.py OUT [SEQUENCE ...]
 """
 
-import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
-from results import curve, over_seeds, train
+import gymnasium
+from results import curve, over_seeds
 
-VARIANTS = {
-    "mdlc": [],
-    "none": ["default_policy.kind=none"],
-    "fine-tuning": ["default_policy.kind=none", "control.reset=false"],
-    # Unlike `none`, this fits its normaliser to walker-run.
-    "alone": ["default_policy.kind=none", "phases=[{tasks: dmc/walker-run, steps: 80_000}]"],
+import habitus
+
+FIRST_SEED, SEEDS, EVALUATIONS = 51, 5, 8
+
+
+class Reversed(gymnasium.ActionWrapper):
+    """Every motor turns the other way, so an old policy is as wrong as it can be."""
+
+    def action(self, action):
+        return -action
+
+
+# The tasks and steps of each phase. The walker's are those of the quickstart.
+SEQUENCES = {
+    "walker": [("dmc/walker-stand", 60_000), ("dmc/walker-walk", 120_000), ("dmc/walker-run", 80_000)],
+    "sparse": [("dmc/cartpole-swingup", 48_000), ("dmc/cartpole-swingup_sparse", 48_000)],
+    "balance": [("dmc/cartpole-balance", 24_000), ("dmc/cartpole-swingup", 48_000)],
+    "reversed": [
+        ("dmc/cheetah-run", 48_000),
+        ({"id": "dmc/cheetah-run", "name": "reversed", "wrappers": [{"id": "transfer:Reversed"}]}, 48_000),
+    ],
 }
-# The representation has no effect on the control, so it is left out.
-SHARED = ["representation.kind=none", "evaluation.episodes=2", "--in-process"]
+THESIS = "kl={rule: learned, weight: 0.1}", "sample_weights=true", "warm_up=false", "distill_after=0.5"
+VARIANTS = {
+    "MDL-C": ["default_policy.kind=mdlc"],
+    "thesis": [f"default_policy.{own}" for own in ("kind=mdlc", *THESIS, "final_states=0", "final_updates=0")],
+    "fine-tuning": ["control.reset=false"],
+    "none": [],
+}
 
 
-def main(out, *seeds):
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        jobs = {
-            (name, seed): pool.submit(train, "quickstart", Path(out, f"{name}-{seed}"), f"seed={seed}", *own, *SHARED)
-            for seed in seeds or (11, 12, 13)
-            for name, own in VARIANTS.items()
-        }
-    print("variant | mean over walker-run, by seed | mean | final walker-run | mean | final walker-walk | mean")
-    means = {}
-    for variant in VARIANTS:
-        runs = [job.result() for (name, _), job in jobs.items() if name == variant]
-        running = [list(curve(run, "dmc/walker-run", 0 if variant == "alone" else 2).values())[-8:] for run in runs]
-        columns = [[*map(fmean, running)], [returns[-1] for returns in running]]
-        if variant != "alone":
-            columns.append([curve(run, "dmc/walker-walk", 1)[180_000] for run in runs])
-        means[variant] = fmean(columns[0])
-        print(" | ".join([variant, *map(over_seeds, columns)]))
-    print(", ".join(f"{variant} / none = {mean / means['none']:.2f}" for variant, mean in means.items()))
+def config(phases):
+    return {
+        "seed": FIRST_SEED,
+        "phases": [{"tasks": task, "steps": steps} for task, steps in phases],
+        "evaluation": {"every": phases[-1][1] // EVALUATIONS, "episodes": 1},
+    }
+
+
+def mean_returns(folder, phases):
+    """By seed, the mean of the evaluations during the last phase."""
+    task = phases[-1][0]
+    curves = [curve(run, task if isinstance(task, str) else task["name"], len(phases) - 1) for run in sorted(folder.glob("seed-*"))]
+    return [fmean(list(returns.values())[-EVALUATIONS:]) for returns in curves]
+
+
+def main(out, *names):
+    for name in names or SEQUENCES:
+        phases = SEQUENCES[name]
+        folder = habitus.compare(config(phases), variants=VARIANTS, seeds=SEEDS, out=Path(out, name), quiet=True)
+        returns = {variant: mean_returns(folder / variant, phases) for variant in VARIANTS}
+        # Unlike `none`, this fits its normaliser to the last task.
+        alone = habitus.compare(config(phases[-1:]), seeds=SEEDS, out=Path(out, f"{name}-alone"), quiet=True)
+        returns["alone"] = mean_returns(alone, phases[-1:])
+        print(f"{name} | by seed | mean")
+        for variant, values in returns.items():
+            print(f"{variant} | {over_seeds(values)}", flush=True)
 
 
 if __name__ == "__main__":

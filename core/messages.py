@@ -51,3 +51,5 @@ class Receipt:
     episodes: tuple[EpisodeResult, ...] = ()
     failures: tuple[str, ...] = ()
     """A message for each episode that was dropped."""
+    reward: float = 0.0
+    """Over all its steps."""

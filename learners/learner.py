@@ -68,9 +68,8 @@ class Learner:
     def join(self, address: str, meeting_point: tuple[str, int], timeout: float) -> None:
         self.group.join(address, meeting_point, timeout)
 
-    def update(self, phase: PhaseSpec, progress: float, shards: Shards, updates: int) -> Progress:
+    def update(self, moment: Moment, shards: Shards, updates: int) -> Progress:
         """Runs a block of updates, or none if a shard is lost before every learner has its batches."""
-        moment = Moment(phase, progress, shards.rows())
         needs = {role: part.needs(moment) for role, part in self.agent.parts.items()}
         try:
             block = self.fetch(shards, needs, updates)

@@ -44,6 +44,8 @@ class Moment:
     """The share of the phase's steps that are stored."""
     rows: Mapping[str, int]
     """The size of each table."""
+    improved: bool = False
+    """Whether the phase's steps since its warm-up have paid more, on average, than those of the warm-up."""
 
 
 @dataclass(frozen=True)

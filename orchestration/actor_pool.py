@@ -42,6 +42,7 @@ class _Assignment:
     shard: Shard
     updates: int
     """How many updates the weights that went with it had had."""
+    warming_up: bool
 
 
 class ActorPool:
@@ -106,7 +107,7 @@ class ActorPool:
                 acting = weights(warming_up)
                 shard.granted += grant.stop - grant.start
                 member.last_turn = next(self._turns)
-                self._assignments[grant] = _Assignment(member, shard, acting.updates)
+                self._assignments[grant] = _Assignment(member, shard, acting.updates, warming_up)
                 feeds = self._feeds[phase.index]
                 order = Order(grant, phase, feeds, shard.worker.peer, acting.snapshot, acting.version, envs, seconds)
                 epoch.fleet.call(member.worker, "collect", order, then=self._delivered)
@@ -117,6 +118,7 @@ class ActorPool:
         assignment = self._assignments.pop(receipt.grant, None)
         if assignment is None or not ledger.settle(receipt.grant, receipt.steps):
             return
+        ledger.earnings.add(receipt.steps, receipt.reward, assignment.warming_up)
         epoch.events.step, epoch.events.under_way = ledger.steps, True
         epoch.logs.transitions += receipt.transitions
         epoch.logs.gather({"system/policy_lag": ledger.updates - assignment.updates})

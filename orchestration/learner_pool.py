@@ -8,6 +8,7 @@ from habitus.core.specs import EXPERIENCE
 from habitus.core.stopwatch import busy
 from habitus.learners.feeder import Shards
 from habitus.learners.learner import Learner, Progress, Seat
+from habitus.learners.parts import Moment
 from habitus.learners.reports import Broadcast
 from habitus.orchestration.actor_pool import Weights
 from habitus.orchestration.epoch import Epoch
@@ -87,7 +88,8 @@ class LearnerPool:
             if not epoch.fleet.runtime.serial and max(worker.load for worker in self.workers) >= epoch.depth:
                 return
             count = ledger.grant_updates(self.tuning.block)
-            self.call("update", ledger.phase, ledger.progress, shards, count, then=partial(self._updated, count))
+            moment = Moment(ledger.phase, ledger.progress, shards.rows(), ledger.earnings.improved)
+            self.call("update", moment, shards, count, then=partial(self._updated, count))
             if epoch.fleet.runtime.serial and ledger.pacing.updates_per_step is None:
                 return
 

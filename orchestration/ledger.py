@@ -4,11 +4,33 @@ A pure state machine: it knows no process and no clock.
 """
 
 import math
+from dataclasses import asdict, dataclass
 from fractions import Fraction
 from typing import Any
 
 from habitus.core.messages import Grant
 from habitus.core.specs import Pacing, PhaseSpec
+
+
+@dataclass
+class Earnings:
+    """What the steps of a warm-up paid, and those since."""
+
+    warm_up_steps: int = 0
+    warm_up_reward: float = 0.0
+    later_steps: int = 0
+    later_reward: float = 0.0
+
+    def add(self, steps: int, reward: float, warming_up: bool) -> None:
+        if warming_up:
+            self.warm_up_steps, self.warm_up_reward = self.warm_up_steps + steps, self.warm_up_reward + reward
+        else:
+            self.later_steps, self.later_reward = self.later_steps + steps, self.later_reward + reward
+
+    @property
+    def improved(self) -> bool:
+        """Whether there are steps of both sorts, and the later ones paid more on average."""
+        return self.later_reward * self.warm_up_steps > self.warm_up_reward * self.later_steps
 
 
 class Ledger:
@@ -36,6 +58,7 @@ class Ledger:
         """Starts a warm-up from here, and writes off the updates that are owed."""
         self._origin = self.steps + self.pacing.warmup_steps
         self._base = self.updates + self.pending_updates
+        self.earnings = Earnings()
 
     @property
     def warming_up(self) -> bool:
@@ -106,11 +129,13 @@ class Ledger:
             "free": _merged(self._free + lost),
             "origin": self._origin,
             "base": min(self._base, self.updates),
+            "earnings": asdict(self.earnings),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.updates, self._free = state["steps"], state["updates"], list(state["free"])
         self._origin, self._base = state["origin"], state["base"]
+        self.earnings = Earnings(**state["earnings"])
 
     def _due(self, steps: int) -> int:
         assert self._ratio is not None

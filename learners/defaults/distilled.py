@@ -144,6 +144,7 @@ class Distilled(Part):
         return Needs(needs.batches, needs.noise, mode=self._guiding)
 
     def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Figures:
+        self.penalty.weigh(outdone=moment.improved and self.warmup_policy() is not None)
         if "labels" in block:
             self._updates += len(block["labels"].task)
         return {}

@@ -25,16 +25,25 @@ class PenaltyConfig(Settings):
     """The weight at the start of each phase."""
     fade: Annotated[Share, Field(gt=0)] = 0.5
     """The share of the phase after which a fading weight is 0."""
+    yields: bool = True
+    """Whether a fading weight is 0 while the control has earned more a step than the default did in the warm-up."""
     target: Positive = 0.2
     """The mean KL that a learned weight allows."""
 
 
 class Penalty(nn.Module):
+    heeded: Tensor
+
     def __init__(self, config: PenaltyConfig, group: Group, learning_rate: float) -> None:
         super().__init__()
         self._config = config
         self.log_weight = nn.Parameter(torch.tensor(math.log(config.weight)))
         self.optimiser = Optimiser(group, ([self.log_weight], learning_rate))
+        self.register_buffer("heeded", torch.ones(()), persistent=False)
+
+    def weigh(self, outdone: bool) -> None:
+        """Told before each block whether the control has done better than the default."""
+        self.heeded.fill_(not (outdone and self._config.yields))
 
     def forward(self, step: Step, control: Distribution, default: Distribution) -> Tensor:
         """The term for the control's loss. A learned weight takes one step too."""
@@ -43,7 +52,7 @@ class Penalty(nn.Module):
         weight = self.log_weight.detach().exp()
         step.log("kl", kl)
         if config.rule == "fading":
-            weight = weight * (1 - step.progress / config.fade).clamp(min=0)
+            weight = weight * self.heeded * (1 - step.progress / config.fade).clamp(min=0)
         elif config.rule == "learned":
             # Dual ascent (Abdolmaleki et al., 2018): the weight grows while the KL is above its target.
             self.optimiser.minimise(self.log_weight.exp() * (config.target - kl.detach().mean()))
