@@ -52,7 +52,10 @@ def config(phases):
 def mean_returns(folder, phases):
     """By seed, the mean of the evaluations during the last phase."""
     task = phases[-1][0]
-    curves = [curve(run, task if isinstance(task, str) else task["name"], len(phases) - 1) for run in sorted(folder.glob("seed-*"))]
+    curves = [
+        curve(run, task if isinstance(task, str) else task["name"], len(phases) - 1)
+        for run in sorted(folder.glob("seed-*"))
+    ]
     return [fmean(list(returns.values())[-EVALUATIONS:]) for returns in curves]
 
 
