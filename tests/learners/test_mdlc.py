@@ -42,6 +42,16 @@ def test_a_learned_weight_rises_only_while_the_kl_is_above_its_target(target, ri
     assert (penalise(penalty) < penalise(penalty)) == rises
 
 
+@pytest.mark.parametrize(("pay", "yields", "ends_at_0"), [(2, True, True), (0.5, True, False), (2, False, False)])
+def test_a_fading_weight_yields_only_to_a_control_that_earns_more_than_the_default(out, pay, yields, ends_at_0):
+    """The second task pays 1 a step in the warm-up, and `pay` after it, whatever is done."""
+    phases = (toy("Aim"), 200), (toy("Raise", after=100, pay=pay), 1000)
+    default = {**MDLC, "final_states": 50, "final_updates": 5, "kl": {"fade": 1, "yields": yields}}
+    control = {**SMALL_SAC, "warmup_steps": 100, "updates_per_step": 0.05}
+    train(small(*phases, control=control, default_policy=default, actors={"envs": 1, "unroll": 10}), out)
+    assert (max(value for _, value in curves(out)["default_policy/kl_weight"]) == 0) == ends_at_0
+
+
 @pytest.fixture(scope="module")
 def sequence(tmp_path_factory):
     """A task, and then one that pays nothing: all that its control can learn comes from the default."""

@@ -66,6 +66,18 @@ class Aim(Toy):
         return self.pay * (1 - abs(float(action[0]) - self.gain * float(self.seen[0])))
 
 
+class Raise(Aim):
+    """Pays 1 for each of its first `after` steps, over all episodes, and `pay` for each later one."""
+
+    def __init__(self, after, pay):
+        super().__init__(pay=pay)
+        self.left = after
+
+    def reward(self, action):
+        self.left -= 1
+        return 1.0 if self.left >= 0 else self.pay
+
+
 class Nested(Toy):
     """Pays 1 for the action that the cue, deep in the observation, names. Neither space starts at 0."""
 
@@ -196,5 +208,5 @@ class Wordy(Toy):
 
 for cls, limit in [(Counter, None), (Constant, None), (Aim, 5), (Nested, 5), (Chain, 20), (Recall, None)]:
     gymnasium.register(f"{cls.__name__}-v0", f"toys:{cls.__name__}", max_episode_steps=limit)
-for cls in (Faulty, Spy, Pixels, Wordy):
+for cls in (Raise, Faulty, Spy, Pixels, Wordy):
     gymnasium.register(f"{cls.__name__}-v0", f"toys:{cls.__name__}", max_episode_steps=5)
