@@ -3,16 +3,21 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCE := api actors analysis configs core learners networks orchestration replay studies tabular tasks
 
+# Ray lowers its workers' priority, so tests that run beside them must lower theirs too.
+PYTEST := nice -n 19 $(BIN)/pytest --numprocesses 2 --dist worksteal
+# Tests start hundreds of processes, which would each compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-cluster lint install install-envpool
 
 demo: install
 	$(BIN)/habitus train quickstart
 
 test: install-envpool
-	$(BIN)/pytest -m 'not cluster'
+	$(PYTEST) -m 'not cluster'
 
 test-cluster: install
-	$(BIN)/pytest -m cluster
+	$(PYTEST) -m cluster
 
 lint: install
 	$(BIN)/ruff check .

@@ -22,6 +22,7 @@ import ray
 import torch
 from ray._private import ray_constants
 
+from habitus.core.environ import variables
 from habitus.core.errors import InputError, RunError
 from habitus.orchestration import janitor
 from habitus.orchestration.ray_runtime import RayRuntime
@@ -94,7 +95,7 @@ def private_head() -> Iterator[Path]:
     }
     try:
         with (
-            mock.patch.dict(os.environ, environment),
+            variables(environment),
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         ):
             _reload_authentication()
@@ -115,7 +116,7 @@ def _start(home: Path, resources: Sequence[str]) -> None:
     search_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path if not _is_installed(Path(entry)))
     workers = {"HOME": str(Path.home()), "PYTHONPATH": search_path}
     daemons = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase(), **_WORKER_ENVIRONMENT, **_QUICK_START}
-    with mock.patch.dict(os.environ, daemons):
+    with variables(daemons):
         _init(
             address="local",
             num_cpus=usable_cpus(),

@@ -1,6 +1,7 @@
 """How many actors the learners can keep up with."""
 
 import math
+from collections import deque
 from dataclasses import dataclass
 
 _HEADROOM = 1.2
@@ -24,15 +25,19 @@ class Rate:
         return rate
 
 
-def actors_wanted(current: int, actor_steps: float, learner_steps: float, least: int, most: int) -> int:
-    """From the steps a second that one actor can make and that the learners can consume.
+class Demand:
+    """The count at most doubles, as rates change when processes share CPUs. It falls only for a clear surplus that
+    has lasted `patience` measurements, as a new actor takes seconds to start, and a new node minutes."""
 
-    It at most doubles, as rates change when processes share CPUs. It falls only for a clear surplus,
-    as a new actor takes seconds to start.
-    """
-    needed = _HEADROOM * learner_steps / actor_steps
-    if needed > current:
-        current = math.ceil(min(needed, 2 * current))
-    elif needed < 0.75 * current:
-        current = math.ceil(needed)
-    return max(least, min(current, most))
+    def __init__(self, patience: int) -> None:
+        self._needed: deque[float] = deque(maxlen=patience)
+
+    def actors(self, current: int, actor_steps: float, learner_steps: float, least: int, most: int) -> int:
+        """From the steps a second that one actor can make and that the learners can consume."""
+        needed = _HEADROOM * learner_steps / actor_steps
+        self._needed.append(needed)
+        if needed > current:
+            current = math.ceil(min(needed, 2 * current))
+        elif max(self._needed) < 0.75 * current:
+            current = math.ceil(max(self._needed))
+        return max(least, min(current, most))

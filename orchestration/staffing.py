@@ -11,7 +11,7 @@ from habitus.orchestration.fleet import Worker
 from habitus.orchestration.learner_pool import LearnerPool
 from habitus.orchestration.run_directory import RunDirectory
 from habitus.orchestration.runtime import usable_cpus
-from habitus.orchestration.scaling import actors_wanted
+from habitus.orchestration.scaling import Demand
 
 _TICK_SECONDS = 0.5
 _SCALING_SECONDS = 4.0
@@ -25,6 +25,7 @@ class Staffing:
         self._config = epoch.plan.config.actors
         self._pools: tuple[ActorPool, LearnerPool] | None = None
         self._asked: int | str | None = None
+        self._demand = Demand(patience=5)
         self._ticked_at = self._scaled_at = time.monotonic()
         self._unplaced = 0
 
@@ -60,7 +61,7 @@ class Staffing:
         ratio = ledger.pacing.updates_per_step
         actor_steps, updates = actors.rate.take(), learners.rate.take()
         most = min(self._config.max, self._epoch.plan.useful_envs(ledger.phase), self._fitting(actors))
-        wanted = actors_wanted(
+        wanted = self._demand.actors(
             actors.target, actor_steps, updates / ratio if ratio else math.inf, self._config.min, most
         )
         self._scale(actors, wanted, "auto")

@@ -4,11 +4,11 @@ import math
 import os
 from types import ModuleType
 from typing import Any
-from unittest import mock
 
 import gymnasium
 import numpy as np
 
+from habitus.core.environ import variables
 from habitus.core.errors import InputError, suggest
 
 
@@ -16,7 +16,7 @@ def _suite() -> ModuleType:
     # Left to itself, dm_control tries each OpenGL library as it is imported, which fails on many nodes.
     backend = os.environ.get("MUJOCO_GL") or "disable"
     try:
-        with mock.patch.dict(os.environ, MUJOCO_GL=backend):
+        with variables({"MUJOCO_GL": backend}):
             from dm_control import suite
     except Exception as error:
         raise InputError(

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from runs import ENVIRONMENT, command, events, eventually, rows, saved, small, summary, toy, train
+from runs import command, environment, events, eventually, rows, saved, small, summary, toy, train
 
 import habitus
 from habitus import InputError, RunError
@@ -41,7 +41,7 @@ def test_a_run_that_fails_ends_no_other(out, capsys):
 def test_a_comparison_that_is_stopped_goes_on_from_its_checkpoints(tmp_path, out):
     config = small((toy("Spy", folder=str(tmp_path), delay=0.005), 4000), control="own_kinds:Puppet")
     line = [sys.executable, "-m", "habitus", "compare", saved(config, tmp_path), "--seeds", "2", "--jobs", "1"]
-    with subprocess.Popen([*line, "--out", out], env=ENVIRONMENT) as first:
+    with subprocess.Popen([*line, "--out", out], env=environment()) as first:
         eventually(lambda: (out / "seed-0" / "status.json").exists() and habitus.status(out / "seed-0")["steps"])
         with pytest.raises(InputError, match="another process is training"):
             habitus.compare(config, seeds=2, out=out)

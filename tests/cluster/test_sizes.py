@@ -86,8 +86,8 @@ def test_a_learner_without_a_gpu_is_refused_at_once(out, monkeypatch):
 
 def test_auto_asks_for_nodes_while_the_environment_is_slow_and_gives_them_back(out, tmp_path):
     config = small(
-        (toy("Spy", folder=str(tmp_path), delay=0.02), ENDLESS),
-        control={**SMALL_SAC, "warmup_steps": 50, "updates_per_step": 1},
+        (toy("Spy", folder=str(tmp_path), delay=0.1), ENDLESS),
+        control={"kind": "own_kinds:Puppet", "ratio": 1, "delay": 0.01},
         actors={"count": "auto", "max": 5, "envs": 2, "unroll": 8},
         evaluation={"every": None, "episodes": 1},
     )

@@ -9,11 +9,11 @@ from itertools import pairwise
 import psutil
 import pytest
 from runs import (
-    ENVIRONMENT,
     Training,
     alive,
     command,
     curves,
+    environment,
     events,
     eventually,
     notes,
@@ -106,7 +106,7 @@ def test_a_recurrent_policy_on_images_goes_through_actor_shard_and_checkpoint(ou
 def test_threads_are_as_configured_and_no_process_outlives_the_run(out, tmp_path, variable, ending):
     home = tmp_path / "home"
     home.mkdir()
-    env = {key: value for key, value in ENVIRONMENT.items() if key != "OMP_NUM_THREADS"} | {"HOME": str(home)}
+    env = {key: value for key, value in environment(HOME=str(home)).items() if key != "OMP_NUM_THREADS"}
     env |= {"OMP_NUM_THREADS": variable} if variable else {}
     config = small((toy("Spy", folder=str(tmp_path)), ENDLESS), control="own_kinds:Puppet", learners={"threads": 3})
     with Training(config, out, env=env) as training:
@@ -144,14 +144,14 @@ def test_walker_trains_from_python_with_no_display_and_evaluates_without_ray(out
     for name in ("DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)
     shorter = [f"phases.{index}.steps=1000" for index in range(3)]
-    environment = dict(os.environ)
+    before = dict(os.environ)
     run = habitus.train("quickstart", [*shorter, "default_policy.final_updates=40", "evaluation.episodes=1"], out=out)
     assert (run.summary["steps"], run.summary["transitions"]) == (3000, 1500)
     assert {key: os.environ.get(key) for key in ("HOME", "RAY_AUTH_TOKEN")} == {
-        "HOME": environment["HOME"],
+        "HOME": before["HOME"],
         "RAY_AUTH_TOKEN": None,
     }
 
     (tmp_path / "ray.py").write_text("raise ImportError('there is no Ray here')")
-    evaluated = command("eval", out, "--json", env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    evaluated = command("eval", out, "--json", env=environment(PYTHONPATH=str(tmp_path)))
     assert json.loads(evaluated.stdout) == run.summary["final_return"]

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from agents import NEEDS_GPU
-from runs import ENVIRONMENT, SMALL_SAC, command, curves, small, summary, toy, train
+from runs import SMALL_SAC, command, curves, environment, small, summary, toy, train
 
 import habitus
 from habitus.orchestration import learner_pool, tuning
@@ -76,7 +76,7 @@ def test_the_bottleneck_is_the_busiest_role_however_many_processes_it_has(actors
 def test_a_run_from_any_device_evaluates_and_resumes_where_there_is_no_gpu(out, device):
     config = small((toy("Aim"), 400), learners={"device": device})
     final = train(config, out).summary["final_return"]["aim"]
-    evaluated = command("eval", out, "--json", env={**ENVIRONMENT, "CUDA_VISIBLE_DEVICES": ""})
+    evaluated = command("eval", out, "--json", env=environment(CUDA_VISIBLE_DEVICES=""))
     assert evaluated.stdout.strip() == f'{{"aim": {final}}}'
     train({**config, "phases": config["phases"] * 2}, out, "learners.device=cpu")
     assert habitus.status(out)["steps"] == 800

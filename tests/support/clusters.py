@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 import psutil
 import ray
@@ -15,14 +14,15 @@ from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE
 from ray.cluster_utils import Cluster
 from runs import eventually
 
+from habitus.core.environ import variables
 from habitus.orchestration.ray_connection import private_head
 
 
 @contextlib.contextmanager
 def _private():
-    with private_head() as home, mock.patch.dict(os.environ, HOME=str(home), RAY_TMPDIR=str(home)):
-        # The nodes must get the toys as a user's cluster would, from the run.
-        os.environ.pop("PYTHONPATH", None)
+    # With no PYTHONPATH, the nodes must get the toys as a user's cluster would, from the run.
+    lean = {"PYTHONPATH": "", "RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+    with private_head() as home, variables({"HOME": str(home), "RAY_TMPDIR": str(home), **lean}):
         try:
             yield home
         finally:

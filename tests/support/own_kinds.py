@@ -1,5 +1,6 @@
 """Kinds from outside the package, as a user would write them."""
 
+import time
 from pathlib import Path
 
 import torch
@@ -99,6 +100,7 @@ class Puppet(ControlKind):
 
     strings: str = ""
     ratio: float | None = 0.05
+    delay: float = 0.0
 
     def pacing(self, run, phase):
         return Pacing(warmup_steps=10, updates_per_step=self.ratio)
@@ -120,6 +122,7 @@ class PuppetControl(Control):
     def update(self, step):
         assert set(step.batches["rows"].task.tolist()) <= self.tasks, "a step leaked between phases"
         self.updates += 1
+        time.sleep(self.config.delay)
 
     def measure(self):
         if self.config.strings and (text := Path(self.config.strings).read_text()):

@@ -16,7 +16,6 @@ from tensorboard.util.tensor_util import make_ndarray
 
 import habitus
 
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
 SMALL_SAC = {"kind": "sac", "hidden": [32, 32], "batch_size": 32, "learning_rate": 3e-3, "discount": 0.5}
 
 
@@ -40,6 +39,10 @@ def train(config, out, *overrides):
     return habitus.train(config, overrides, out=out, in_process=True, quiet=True)
 
 
+def environment(**more):
+    return {**os.environ, "PYTHONPATH": str(Path(__file__).parent), **more}
+
+
 def saved(config, folder):
     path = folder / "experiment.yaml"
     path.write_text(json.dumps(config))
@@ -47,7 +50,7 @@ def saved(config, folder):
 
 
 def command(*arguments, **options):
-    options = {"env": ENVIRONMENT, **options}
+    options = {"env": environment(), **options}
     return subprocess.run(
         [sys.executable, "-m", "habitus", *map(str, arguments)], capture_output=True, text=True, **options
     )
@@ -64,7 +67,7 @@ class Training:
                 line,
                 stdout=log,
                 stderr=log,
-                env=env or {**os.environ, **{"PYTHONPATH": ENVIRONMENT["PYTHONPATH"]}},
+                env=env or environment(),
                 start_new_session=True,
             )
 
@@ -77,7 +80,7 @@ class Training:
         self.process.wait()
         print(self.log.read_text(), file=sys.stderr)
 
-    def until(self, condition, seconds=120):
+    def until(self, condition, seconds=240):
         """The first status for which `condition` holds."""
 
         def check():
@@ -98,7 +101,7 @@ class Training:
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
-    def wait(self, seconds=120):
+    def wait(self, seconds=240):
         return self.process.wait(seconds)
 
 
