@@ -78,7 +78,7 @@ def actors(folder):
 def auto(folder):
     """An environment that sleeps 10 ms a step."""
     config = small((toy("Spy", folder=str(folder), delay=0.01), 10**9), control=SMALL_SAC, evaluation={"every": None})
-    with Training(config, folder / "auto", "actors.count=auto") as training:
+    with Training(config, folder / "auto", "actors.count=auto", "control.warmup_steps=200") as training:
         training.until(bool)
         time.sleep(60)
         habitus.stop(training.out)
