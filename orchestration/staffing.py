@@ -92,7 +92,8 @@ class Staffing:
         unplaced = [w for w in fleet.workers if not w.identity and now - w.since > _PLACING_SECONDS]
         running = sum(bool(worker.identity) for worker in actors)
         spare = [worker for worker in unplaced if running and worker in actors]
-        if len(spare) > self._unplaced:
+        # On a machine of the run's own, no more actors are started than fit, so these are only slow to start.
+        if len(spare) > self._unplaced and not fleet.runtime.private:
             message = f"Running {running} actors, while {len(spare)} more wait for room: "
             self._epoch.events.record(
                 "actors_limited", f"{message}{fleet.runtime.shortage(spare[0].needs)}.", actors=running

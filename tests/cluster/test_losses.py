@@ -1,6 +1,7 @@
 """Processes and nodes that die or hang, on real Ray nodes."""
 
 import os
+import re
 import signal
 import time
 
@@ -112,9 +113,9 @@ def test_hung_roles_are_replaced_and_every_actor_takes_up_new_weights(out, tmp_p
         for role, count in (("shards", 2), ("learners", 1)):
             os.kill(pid := status[role][0]["pid"], signal.SIGSTOP)
             status = replaced(training, role, pid, count)
-        stall = events(out, "stall")[-1]["message"]
-        assert "The run waits for the learners" in stall
-        assert "learner 0 has been in" in stall
+        # On a slow machine, the wait for a process to start is reported too.
+        stalls = "\n".join(event["message"] for event in events(out, "stall"))
+        assert re.search("The run waits for the learners.*learner 0 has been in", stalls)
 
         (tmp_path / f"hang-{status['actors'][0]['pid']}").touch()
         family += training.family()

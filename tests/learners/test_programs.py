@@ -50,7 +50,7 @@ def test_updates_go_on_while_they_compile_and_the_cached_code_makes_the_same_upd
     assert torch.ops.aten._fused_adam_.default in operations_of_a_block(early)
     while torch.ops.aten._fused_adam_.default in operations_of_a_block(early):
         assert not early.programs.problems
-        time.sleep(1)
+        time.sleep(3)
     early.programs.close()
     assert len(set(cache_folder().glob("[!.]*/")) - known) == len(KINDS)
 

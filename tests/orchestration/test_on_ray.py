@@ -110,7 +110,7 @@ def test_threads_are_as_configured_and_no_process_outlives_the_run(out, tmp_path
     env |= {"OMP_NUM_THREADS": variable} if variable else {}
     config = small((toy("Spy", folder=str(tmp_path)), ENDLESS), control="own_kinds:Puppet", learners={"threads": 3})
     with Training(config, out, env=env) as training:
-        status = training.until(lambda _: "control/threads" in curves(out))
+        status = training.until(lambda status: status["updates"] and "control/threads" in curves(out))
         family = training.family()
         sockets = [c for process in alive(family) for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
         addresses = [ipaddress.ip_address(socket.laddr.ip) for socket in sockets]
@@ -145,7 +145,8 @@ def test_walker_trains_from_python_with_no_display_and_evaluates_without_ray(out
         monkeypatch.delenv(name, raising=False)
     shorter = [f"phases.{index}.steps=1000" for index in range(3)]
     before = dict(os.environ)
-    run = habitus.train("quickstart", [*shorter, "default_policy.final_updates=40", "evaluation.episodes=1"], out=out)
+    shorter += ["default_policy.final_updates=40", "default_policy.final_states=1000"]
+    run = habitus.train("quickstart", [*shorter, "evaluation={episodes: 1, max_length: 50}"], out=out)
     assert (run.summary["steps"], run.summary["transitions"]) == (3000, 1500)
     assert {key: os.environ.get(key) for key in ("HOME", "RAY_AUTH_TOKEN")} == {
         "HOME": before["HOME"],

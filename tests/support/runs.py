@@ -109,7 +109,7 @@ def eventually(check, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.05)
+        time.sleep(0.15)
     return result
 
 
