@@ -25,19 +25,18 @@ class Reversed(gymnasium.ActionWrapper):
 # The tasks and steps of each phase. The walker's are those of the quickstart.
 SEQUENCES = {
     "walker": [("dmc/walker-stand", 60_000), ("dmc/walker-walk", 120_000), ("dmc/walker-run", 80_000)],
-    "sparse": [("dmc/cartpole-swingup", 48_000), ("dmc/cartpole-swingup_sparse", 48_000)],
+    "sparse": [("dmc/cartpole-swingup", 80_000), ("dmc/cartpole-swingup_sparse", 48_000)],
     "balance": [("dmc/cartpole-balance", 24_000), ("dmc/cartpole-swingup", 48_000)],
     "reversed": [
         ("dmc/cheetah-run", 48_000),
         ({"id": "dmc/cheetah-run", "name": "reversed", "wrappers": [{"id": "transfer:Reversed"}]}, 48_000),
     ],
 }
-THESIS = "kl={rule: learned, weight: 0.1}", "sample_weights=true", "warm_up=false", "distill_after=0.5"
+THESIS = "kl={rule: learned, weight: 0.1}", "sample_weights=true", "beta=1", "trial=false", "distill_after=0.5"
 VARIANTS = {
     "MDL-C": ["default_policy.kind=mdlc"],
     "thesis": [f"default_policy.{own}" for own in ("kind=mdlc", *THESIS, "final_states=0", "final_updates=0")],
     "fine-tuning": ["control.reset=false"],
-    "none": [],
 }
 
 
@@ -64,9 +63,8 @@ def main(out, *names):
         phases = SEQUENCES[name]
         folder = habitus.compare(config(phases), variants=VARIANTS, seeds=SEEDS, out=Path(out, name), quiet=True)
         returns = {variant: mean_returns(folder / variant, phases) for variant in VARIANTS}
-        # Unlike `none`, this fits its normaliser to the last task.
         alone = habitus.compare(config(phases[-1:]), seeds=SEEDS, out=Path(out, f"{name}-alone"), quiet=True)
-        returns["alone"] = mean_returns(alone, phases[-1:])
+        returns["scratch"] = mean_returns(alone, phases[-1:])
         print(f"{name} | by seed | mean")
         for variant, values in returns.items():
             print(f"{variant} | {over_seeds(values)}", flush=True)

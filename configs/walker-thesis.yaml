@@ -23,7 +23,8 @@ default_policy:
   kind: mdlc
   kl: {rule: learned, weight: 0.1, target: 0.2}
   sample_weights: true
-  warm_up: false
+  beta: 1
+  trial: false
   distill_after: 0.5  # β then rises from 70% to 80% of the phase.
   final_states: 0
   final_updates: 0

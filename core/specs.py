@@ -9,6 +9,9 @@ from habitus.core.spaces import OBSERVATION, ActionSpec, ArraySpec, ObservationS
 EXPERIENCE = "experience"
 """The table that the control learns from."""
 
+Stage = Literal["warm-up", "trial", "later"]
+"""The first half of a phase's warm-up; the second, in which a kind's own policy may act; and the rest."""
+
 
 class TaskSpec(Settings):
     name: str

@@ -6,7 +6,7 @@ from typing import ClassVar, Protocol
 
 from torch import Tensor, nn
 
-from habitus.core.specs import PhaseSpec, RunSpec
+from habitus.core.specs import PhaseSpec, RunSpec, Stage
 from habitus.learners.batches import Batch, Request
 from habitus.learners.group import Group
 from habitus.learners.kinds import ControlKind
@@ -44,8 +44,8 @@ class Moment:
     """The share of the phase's steps that are stored."""
     rows: Mapping[str, int]
     """The size of each table."""
-    improved: bool = False
-    """Whether the phase's steps since its warm-up have paid more, on average, than those of the warm-up."""
+    earnings: Mapping[Stage, float] = field(default_factory=dict)
+    """The mean reward of a step, in each stage of the phase so far."""
 
 
 @dataclass(frozen=True)
@@ -133,8 +133,8 @@ class Part(nn.Module):
         """What it can act with, by the name under which each is evaluated and saved."""
         return {}
 
-    def warmup_policy(self) -> str | None:
-        """Which of its policies acts in place of the control during a warm-up."""
+    def trial_policy(self) -> str | None:
+        """Which of its policies acts in place of the control in the second half of a warm-up."""
         return None
 
     def estimators(self) -> dict[str, ValueEstimator]:

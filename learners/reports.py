@@ -15,8 +15,8 @@ class Broadcast:
 
     policies: dict[str, bytes]
     estimators: dict[str, bytes]
-    warmup: str
-    """The policy that acts during a warm-up."""
+    on_trial: str
+    """The policy that acts during a trial."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class PendingReport:
         """`figures` are those of the last `updates` updates."""
         self.updates, self._problems = updates, agent.programs.take_problems()
         parts = agent.parts.values()
-        self._warmup = next((name for part in parts if (name := part.warmup_policy())), "control")
+        self._on_trial = next((name for part in parts if (name := part.trial_policy())), "control")
         self._networks: list[Mapping[str, Portable]] = []
         if snapshots:
             self._networks.append({name: net for part in parts for name, net in part.policies().items()})
@@ -53,6 +53,6 @@ class PendingReport:
         return Report(
             {name: float(value) for name, value in figures.items()},
             {role: int(count) for role, count in skipped.items() if count},
-            Broadcast(snapshots[0], snapshots[1], self._warmup) if snapshots else None,
+            Broadcast(snapshots[0], snapshots[1], self._on_trial) if snapshots else None,
             self._problems,
         )

@@ -9,7 +9,7 @@ from functools import partial
 from habitus.actors.actor import Actor, Delivery, Order
 from habitus.core.messages import Future, Grant, Receipt
 from habitus.core.seeds import derive_seed
-from habitus.core.specs import Feed
+from habitus.core.specs import Feed, Stage
 from habitus.core.stopwatch import busy
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.fleet import LossLimit, Worker
@@ -27,6 +27,7 @@ class Weights:
     version: int
     snapshot: Future
     updates: int
+    policy: str
 
 
 @dataclass(eq=False)
@@ -42,7 +43,7 @@ class _Assignment:
     shard: Shard
     updates: int
     """How many updates the weights that went with it had had."""
-    warming_up: bool
+    stage: Stage
 
 
 class ActorPool:
@@ -80,8 +81,7 @@ class ActorPool:
             self._start()
         self._retire()
 
-    def grant(self, weights: Callable[[bool], Weights]) -> None:
-        """`weights` is told whether the steps are those of a warm-up."""
+    def grant(self, weights: Callable[[Stage], Weights]) -> None:
         epoch, ledger = self._epoch, self._epoch.ledger
         phase = ledger.phase
         placed = [member for member in self._members if member.worker.identity and not member.retiring]
@@ -101,15 +101,17 @@ class ActorPool:
         seconds = slice_seconds(epoch.fleet.runtime, self._config.timeout_seconds)
         for load in range(epoch.depth):
             for member in sorted((m for m in active if m.worker.load == load), key=lambda m: m.last_turn):
-                warming_up = ledger.warming_up
+                stage = ledger.stage
                 if not (shard := self._shards.emptiest()) or not (grant := ledger.grant_steps(size, lag)):
                     return
-                acting = weights(warming_up)
+                acting = weights(stage)
                 shard.granted += grant.stop - grant.start
                 member.last_turn = next(self._turns)
-                self._assignments[grant] = _Assignment(member, shard, acting.updates, warming_up)
+                self._assignments[grant] = _Assignment(member, shard, acting.updates, stage)
                 feeds = self._feeds[phase.index]
-                order = Order(grant, phase, feeds, shard.worker.peer, acting.snapshot, acting.version, envs, seconds)
+                # A trial is short, and goes further into fewer episodes.
+                count = -(-envs // 2) if stage == "trial" and acting.policy != "control" else envs
+                order = Order(grant, phase, feeds, shard.worker.peer, acting.snapshot, acting.version, count, seconds)
                 epoch.fleet.call(member.worker, "collect", order, then=self._delivered)
 
     def count(self, receipt: Receipt) -> None:
@@ -118,7 +120,7 @@ class ActorPool:
         assignment = self._assignments.pop(receipt.grant, None)
         if assignment is None or not ledger.settle(receipt.grant, receipt.steps):
             return
-        ledger.earnings.add(receipt.steps, receipt.reward, assignment.warming_up)
+        ledger.earn(assignment.stage, receipt.steps, receipt.reward)
         epoch.events.step, epoch.events.under_way = ledger.steps, True
         epoch.logs.transitions += receipt.transitions
         epoch.logs.gather({"system/policy_lag": ledger.updates - assignment.updates})

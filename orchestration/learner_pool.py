@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from habitus.core.specs import EXPERIENCE
+from habitus.core.specs import EXPERIENCE, Stage
 from habitus.core.stopwatch import busy
 from habitus.learners.feeder import Shards
 from habitus.learners.learner import Learner, Progress, Seat
@@ -73,13 +73,13 @@ class LearnerPool:
         """Asks for the weights as they are after all the calls so far."""
         self.call("report", then=self._absorb)
 
-    def acting_weights(self, warming_up: bool) -> Weights:
+    def acting_weights(self, stage: Stage) -> Weights:
         """The newest weights to act with, which are put in the object store when first asked for."""
-        policy = self.broadcast.warmup if warming_up else "control"
+        policy = self.broadcast.on_trial if stage == "trial" else "control"
         if policy not in self._shared:
             self._version += 1
             snapshot = self._epoch.fleet.runtime.share(self.broadcast.policies[policy])
-            self._shared[policy] = Weights(self._version, snapshot, self._published_at)
+            self._shared[policy] = Weights(self._version, snapshot, self._published_at, policy)
         return self._shared[policy]
 
     def grant(self, shards: Shards) -> None:
@@ -88,7 +88,7 @@ class LearnerPool:
             if not epoch.fleet.runtime.serial and max(worker.load for worker in self.workers) >= epoch.depth:
                 return
             count = ledger.grant_updates(self.tuning.block)
-            moment = Moment(ledger.phase, ledger.progress, shards.rows(), ledger.earnings.improved)
+            moment = Moment(ledger.phase, ledger.progress, shards.rows(), ledger.earnings)
             self.call("update", moment, shards, count, then=partial(self._updated, count))
             if epoch.fleet.runtime.serial and ledger.pacing.updates_per_step is None:
                 return

@@ -4,33 +4,11 @@ A pure state machine: it knows no process and no clock.
 """
 
 import math
-from dataclasses import asdict, dataclass
 from fractions import Fraction
 from typing import Any
 
 from habitus.core.messages import Grant
-from habitus.core.specs import Pacing, PhaseSpec
-
-
-@dataclass
-class Earnings:
-    """What the steps of a warm-up paid, and those since."""
-
-    warm_up_steps: int = 0
-    warm_up_reward: float = 0.0
-    later_steps: int = 0
-    later_reward: float = 0.0
-
-    def add(self, steps: int, reward: float, warming_up: bool) -> None:
-        if warming_up:
-            self.warm_up_steps, self.warm_up_reward = self.warm_up_steps + steps, self.warm_up_reward + reward
-        else:
-            self.later_steps, self.later_reward = self.later_steps + steps, self.later_reward + reward
-
-    @property
-    def improved(self) -> bool:
-        """Whether there are steps of both sorts, and the later ones paid more on average."""
-        return self.later_reward * self.warm_up_steps > self.warm_up_reward * self.later_steps
+from habitus.core.specs import Pacing, PhaseSpec, Stage
 
 
 class Ledger:
@@ -58,12 +36,22 @@ class Ledger:
         """Starts a warm-up from here, and writes off the updates that are owed."""
         self._origin = self.steps + self.pacing.warmup_steps
         self._base = self.updates + self.pending_updates
-        self.earnings = Earnings()
+        self._earned: dict[Stage, tuple[int, float]] = {}
 
     @property
-    def warming_up(self) -> bool:
-        """Whether the next steps to be granted belong to a warm-up."""
-        return self.steps + self._granted < self._origin
+    def stage(self) -> Stage:
+        """That of the next steps to be granted."""
+        left = self._origin - self.steps - self._granted
+        return "later" if left <= 0 else "trial" if left <= self.pacing.warmup_steps / 2 else "warm-up"
+
+    @property
+    def earnings(self) -> dict[Stage, float]:
+        """The mean reward of a step, in each stage that has had one."""
+        return {stage: reward / steps for stage, (steps, reward) in self._earned.items() if steps}
+
+    def earn(self, stage: Stage, steps: int, reward: float) -> None:
+        before = self._earned.get(stage, (0, 0.0))
+        self._earned[stage] = (before[0] + steps, before[1] + reward)
 
     @property
     def progress(self) -> float:
@@ -129,13 +117,13 @@ class Ledger:
             "free": _merged(self._free + lost),
             "origin": self._origin,
             "base": min(self._base, self.updates),
-            "earnings": asdict(self.earnings),
+            "earned": dict(self._earned),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.updates, self._free = state["steps"], state["updates"], list(state["free"])
         self._origin, self._base = state["origin"], state["base"]
-        self.earnings = Earnings(**state["earnings"])
+        self._earned = dict(state["earned"])
 
     def _due(self, steps: int) -> int:
         assert self._ratio is not None

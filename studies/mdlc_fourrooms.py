@@ -43,7 +43,7 @@ _METHODS = {
     "RPO": default_policy("rpo", *_DISTILLED),
     "VDO-PO": default_policy("vdo"),
     "ManualIA": default_policy("manual_ia", "hide=[goal]", *_DISTILLED),
-    "MDL-C": default_policy("mdlc", *_DISTILLED),
+    "MDL-C": default_policy("mdlc", *_DISTILLED, "beta=1"),
 }
 _A2C = {"kind": "impala", "synchronous": True, "hidden": [], "memory": 128, "value_weight": 0.05}
 _MAP_EPISODES = 200

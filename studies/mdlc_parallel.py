@@ -20,7 +20,7 @@ _FIXED = ("kl={rule: fixed, weight: 0.1}", "final_updates=0")
 _METHODS = {
     "SAC": [],
     "ManualIA": default_policy("manual_ia", *_FIXED),
-    "MDL-C": default_policy("mdlc", *_FIXED, "sample_weights=true"),
+    "MDL-C": default_policy("mdlc", *_FIXED, "sample_weights=true", "beta=1"),
 }
 _MORE_METHODS = {"Distral": default_policy("distral")}
 _PUBLISHED = {

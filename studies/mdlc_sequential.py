@@ -13,11 +13,11 @@ from habitus.studies.control_suite import DOMAINS, Scale, config
 from habitus.studies.findings import BySeed, Findings, judge, others
 
 _LEARNED = "kl={rule: learned, direction: forward, weight: 0.1, target: 0.2}"
-_LATE = (_LEARNED, "warm_up=false", "distill_after=0.5", "final_states=0", "final_updates=0")
+_LATE = (_LEARNED, "trial=false", "distill_after=0.5", "final_states=0", "final_updates=0")
 _METHODS = {
     "SAC": [],
     "RPO": default_policy("rpo", *_LATE),
-    "MDL-C": default_policy("mdlc", *_LATE, "sample_weights=true"),
+    "MDL-C": default_policy("mdlc", *_LATE, "sample_weights=true", "beta=1"),
 }
 _MORE_METHODS = {
     "VDO-SAC": default_policy("vdo"),

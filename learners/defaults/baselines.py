@@ -36,7 +36,7 @@ class DistralConfig(DistilledConfig):
     """Distral (Teh et al., 2017): the default follows the control from the start, and guides it all the while."""
 
     kl: _DistralPenalty = _DistralPenalty()
-    warm_up: bool = False
+    trial: bool = False
     return_threshold: Auto | float | None = None
     distill_after: Auto | Share = 0.0
     guide_after: Auto | Natural | None = 0

@@ -28,8 +28,8 @@ _LABELS_AT_ONCE = 1024
 
 class DistilledConfig(Kind):
     kl: PenaltyConfig = PenaltyConfig()
-    warm_up: bool = True
-    """Whether the default acts during each warm-up."""
+    trial: bool = True
+    """Whether the default acts in the second half of each warm-up, which shows how far it is to be trusted."""
     starts_control: bool = False
     """Whether the control's policy starts each phase as a copy of the default."""
     return_threshold: Auto | float | None = "auto"
@@ -43,7 +43,7 @@ class DistilledConfig(Kind):
     waits for that. auto: 500 in a phase of several tasks, and otherwise null."""
     final_states: Natural = 20_000
     """States of a phase without a threshold that its final control labels, unless that has memory."""
-    final_updates: Natural = 2000
+    final_updates: Natural = 4000
     """Updates of the default at the end of each phase."""
     capacity: Count = 200_000
     """Rows of the distillation table, which lasts for the whole run."""
@@ -123,14 +123,14 @@ class Distilled(Part):
         self._length = sequence_length(context.run, context.control)
         self.default = Policy(config.shape(context.policy_spec), context.encoder)
         self.optimiser = Optimiser(context.group, *self._rates())
-        self.penalty = Penalty(config.kl, context.group, config.learning_rate)
+        self.penalty = self._new_penalty()
         self._guiding = False
         self._updates = 0
         self._phases = 0
         """How many phases have been distilled."""
 
     def start_phase(self, phase: PhaseSpec) -> None:
-        self.penalty = Penalty(self._config.kl, self._context.group, self._config.learning_rate)
+        self.penalty = self._new_penalty()
         if self._config.starts_control and self._phases:
             self._context.policy().imitate(self.default)
 
@@ -144,7 +144,7 @@ class Distilled(Part):
         return Needs(needs.batches, needs.noise, mode=self._guiding)
 
     def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Figures:
-        self.penalty.weigh(outdone=moment.improved and self.warmup_policy() is not None)
+        self.penalty.weigh(moment.progress, moment.earnings if self.trial_policy() else {})
         if "labels" in block:
             self._updates += len(block["labels"].task)
         return {}
@@ -154,7 +154,7 @@ class Distilled(Part):
             return None
         with torch.no_grad():
             default = self.default.distribution(batch.inputs, step.noise.get("penalty"), batch.columns.get("first"))
-        term: Tensor = self.penalty(step, policy, default)
+        term: Tensor = self.penalty(step, policy, default, batch["reward"])
         return term
 
     def update(self, step: Step) -> None:
@@ -182,14 +182,17 @@ class Distilled(Part):
     def policies(self) -> dict[str, ActingPolicy]:
         return {"default": self.default} if self._updates else {}
 
-    def warmup_policy(self) -> str | None:
-        return "default" if self._config.warm_up and self._phases else None
+    def trial_policy(self) -> str | None:
+        return "default" if self._config.trial and self._phases else None
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"updates": self._updates, "phases": self._phases}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self._updates, self._phases = state["updates"], state["phases"]
+
+    def _new_penalty(self) -> Penalty:
+        return Penalty(self._config.kl, self._context.group, self._config.learning_rate)
 
     def _rates(self) -> list[tuple[list[Tensor], float]]:
         return [(list(self.default.parameters()), self._config.learning_rate)]

@@ -23,7 +23,7 @@ class MdlcConfig(DistilledConfig):
 
     sample_weights: bool = False
     """Whether the KL is taken to a sample of the default's weights, and not to their means."""
-    beta: NonNegative = 1.0
+    beta: NonNegative = 0.1
     """The weight of the sparsity prior: of the mean KL of a weight, against the mean KL of a state."""
     beta_ramp: Ramp = (0.4, 0.6)
     """The part of a phase's distillation over which that weight rises from 0."""

@@ -1,13 +1,15 @@
 """How the control is drawn towards a default policy."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from habitus.core.settings import Auto, Positive, Settings, Share
+from habitus.core.settings import Auto, NonNegative, Positive, Settings, Share
+from habitus.core.specs import Stage
 from habitus.learners.group import Group
 from habitus.learners.optimiser import Optimiser
 from habitus.learners.parts import Step
@@ -25,34 +27,42 @@ class PenaltyConfig(Settings):
     """The weight at the start of each phase."""
     fade: Annotated[Share, Field(gt=0)] = 0.5
     """The share of the phase after which a fading weight is 0."""
-    yields: bool = True
-    """Whether a fading weight is 0 while the control has earned more a step than the default did in the warm-up."""
+    unpaid_weight: NonNegative = 1.0
+    """After a trial, this is added to a fading weight on steps whose reward is 0, and lasts."""
+    trusted_gain: Positive = 0.05
+    """After a trial, both are scaled down unless the default earned this much more a step than an untrained policy."""
     target: Positive = 0.2
     """The mean KL that a learned weight allows."""
 
 
 class Penalty(nn.Module):
-    heeded: Tensor
+    faded: Tensor
+    unpaid_weight: Tensor
 
     def __init__(self, config: PenaltyConfig, group: Group, learning_rate: float) -> None:
         super().__init__()
         self._config = config
         self.log_weight = nn.Parameter(torch.tensor(math.log(config.weight)))
         self.optimiser = Optimiser(group, ([self.log_weight], learning_rate))
-        self.register_buffer("heeded", torch.ones(()), persistent=False)
+        self.register_buffer("faded", torch.ones(()), persistent=False)
+        self.register_buffer("unpaid_weight", torch.zeros(()), persistent=False)
 
-    def weigh(self, outdone: bool) -> None:
-        """Told before each block whether the control has done better than the default."""
-        self.heeded.fill_(not (outdone and self._config.yields))
+    def weigh(self, progress: float, earnings: Mapping[Stage, float]) -> None:
+        """Told before each block how far the phase is, and what its stages paid if the default had a trial."""
+        config, tried = self._config, "trial" in earnings and "warm-up" in earnings
+        trust = min(1, max(0, (earnings["trial"] - earnings["warm-up"]) / config.trusted_gain)) if tried else 1
+        self.faded.fill_(trust * max(0, 1 - progress / config.fade))
+        self.unpaid_weight.fill_(trust * config.unpaid_weight * tried)
 
-    def forward(self, step: Step, control: Distribution, default: Distribution) -> Tensor:
+    def forward(self, step: Step, control: Distribution, default: Distribution, reward: Tensor) -> Tensor:
         """The term for the control's loss. A learned weight takes one step too."""
         config = self._config
         kl = default.kl(control) if config.direction == "forward" else control.kl(default)
         weight = self.log_weight.detach().exp()
         step.log("kl", kl)
         if config.rule == "fading":
-            weight = weight * self.heeded * (1 - step.progress / config.fade).clamp(min=0)
+            # Where nothing is paid, the critic's slope is mostly its own error, and would undo a good habit.
+            weight = weight * self.faded + self.unpaid_weight * (reward == 0)
         elif config.rule == "learned":
             # Dual ascent (Abdolmaleki et al., 2018): the weight grows while the KL is above its target.
             self.optimiser.minimise(self.log_weight.exp() * (config.target - kl.detach().mean()))
@@ -60,4 +70,4 @@ class Penalty(nn.Module):
         if config.damped is True or (config.damped == "auto" and config.rule == "fading"):
             # The pull is weakest where the two disagree most, which is where the default is likely wrong.
             kl = kl.log1p()
-        return weight * kl.mean()
+        return (weight * kl).mean()

@@ -27,7 +27,7 @@ CONTROLS = {
 SHORT = {"final_states": 200, "final_updates": 60, "batch_size": 32, "learning_rate": 0.01}
 STRONG = {**SHORT, "kl": {"rule": "fixed", "weight": 3}}
 # At the others' learning rate, a default that starts on an untrained control's labels loses its units.
-FOLLOWING = {"learning_rate": 0.003, "batch_size": 32, "capacity": 200, "final_updates": 150, "warm_up": True}
+FOLLOWING = {"learning_rate": 0.003, "batch_size": 32, "capacity": 200, "final_updates": 150, "trial": True}
 FOLLOWING["kl"] = {"weight": 0.5}
 UNPAID = {**toy("Nested", "unpaid"), "wrappers": [{"id": "gymnasium.wrappers:ClipReward", "kwargs": {"max_reward": 0}}]}
 

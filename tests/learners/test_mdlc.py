@@ -10,13 +10,14 @@ from habitus.learners.defaults.penalty import Penalty, PenaltyConfig
 from habitus.learners.group import Group
 from habitus.networks.distributions import Categorical
 
-MDLC = {"kind": "mdlc", "final_states": 1000, "final_updates": 600, "batch_size": 64, "learning_rate": 3e-3}
+MDLC = {"kind": "mdlc", "final_states": 1000, "final_updates": 600, "batch_size": 64, "learning_rate": 3e-3, "beta": 1}
 CONTROL, DEFAULT = Categorical(torch.tensor([[0.5, 0.5]]).log()), Categorical(torch.tensor([[0.9, 0.1]]).log())
 FORWARD, REVERSE = 0.36806, 0.51083
 
 
-def penalise(penalty, progress=0.0):
-    return penalty(SimpleNamespace(progress=torch.tensor(progress), log=lambda *_: None), CONTROL, DEFAULT).item()
+def penalise(penalty, progress=0.0, earnings=(), reward=0.0):
+    penalty.weigh(progress, dict(zip(("warm-up", "trial"), earnings, strict=False)))
+    return penalty(SimpleNamespace(log=lambda *_: None), CONTROL, DEFAULT, torch.tensor([reward])).item()
 
 
 @pytest.mark.parametrize(
@@ -42,14 +43,29 @@ def test_a_learned_weight_rises_only_while_the_kl_is_above_its_target(target, ri
     assert (penalise(penalty) < penalise(penalty)) == rises
 
 
-@pytest.mark.parametrize(("pay", "yields", "ends_at_0"), [(2, True, True), (0.5, True, False), (2, False, False)])
-def test_a_fading_weight_yields_only_to_a_control_that_earns_more_than_the_default(out, pay, yields, ends_at_0):
-    """The second task pays 1 a step in the warm-up, and `pay` after it, whatever is done."""
-    phases = (toy("Aim"), 200), (toy("Raise", after=100, pay=pay), 1000)
-    default = {**MDLC, "final_states": 50, "final_updates": 5, "kl": {"fade": 1, "yields": yields}}
+@pytest.mark.parametrize(
+    ("progress", "earnings", "reward", "weight"),
+    [
+        (0.25, (-3, -2), 1, 1),
+        (0.25, (-3, -2), 0, 1 + 4),
+        (0.75, (-3, -2), 0, 4),
+        (0.25, (1, 1.1), 0, (1 + 4) / 5),
+        (0.25, (1, 0), 0, 0),
+    ],
+)
+def test_a_trial_scales_the_weight_and_adds_a_lasting_one_where_nothing_is_paid(progress, earnings, reward, weight):
+    penalty = Penalty(PenaltyConfig(weight=2, unpaid_weight=4, trusted_gain=0.5), Group(), 0.1)
+    assert penalise(penalty, progress, earnings, reward) == pytest.approx(weight * np.log(1 + FORWARD), abs=1e-4)
+
+
+@pytest.mark.parametrize(("pay", "trial", "heeded"), [(2, True, True), (0.5, True, False), (0.5, False, True)])
+def test_a_default_that_earns_less_than_an_untrained_policy_is_not_heeded(out, pay, trial, heeded):
+    """The second task pays 1 a step for half of the warm-up, and then `pay`, whatever is done."""
+    phases = (toy("Aim"), 200), (toy("Raise", after=50, pay=pay), 400)
+    default = {**MDLC, "final_states": 50, "final_updates": 5, "trial": trial}
     control = {**SMALL_SAC, "warmup_steps": 100, "updates_per_step": 0.05}
     train(small(*phases, control=control, default_policy=default, actors={"envs": 1, "unroll": 10}), out)
-    assert (max(value for _, value in curves(out)["default_policy/kl_weight"]) == 0) == ends_at_0
+    assert (max(value for _, value in curves(out)["default_policy/kl_weight"]) > 0) == heeded
 
 
 @pytest.fixture(scope="module")
@@ -84,15 +100,15 @@ def test_the_distillation_table_outlives_its_phase(sequence):
     }
 
 
-def test_the_default_acts_during_the_next_warm_up(out):
+def test_the_default_acts_in_the_second_half_of_the_next_warm_up(out):
     phases = (toy("Aim"), 2000), (toy("Aim", "again"), 500)
     control = {**SMALL_SAC, "n_step": 1, "warmup_steps": 400, "entropy_target": -1.5}
     train(small(*phases, control=control, default_policy={**MDLC, "final_updates": 200}), out)
     returns = {
-        step: [float(r["return"]) for r in rows(out, "episodes.csv") if step < int(r["step"]) <= step + 400]
-        for step in (0, 2000)
+        step: [float(r["return"]) for r in rows(out, "episodes.csv") if step < int(r["step"]) <= step + 150]
+        for step in (2000, 2250)
     }
-    assert np.mean(returns[2000]) > np.mean(returns[0]) + 1
+    assert np.mean(returns[2250]) > np.mean(returns[2000]) + 1
 
 
 def test_in_parallel_only_episodes_above_the_threshold_are_distilled(out):

@@ -97,6 +97,16 @@ def test_a_new_warm_up_writes_off_what_is_owed():
     ledger.settle(ledger.grant_steps(500, lag=1000), 500)
     assert ledger.owed_updates == 400
     ledger.warm_up()
-    assert (ledger.owed_updates, ledger.warming_up) == (0, True)
+    assert (ledger.owed_updates, ledger.stage) == (0, "warm-up")
     ledger.settle(ledger.grant_steps(130, lag=0), 130)
     assert ledger.owed_updates == 30
+
+
+def test_a_trial_ends_the_warm_up_and_what_each_stage_earned_survives_a_restart():
+    phase, pacing = PhaseSpec(index=0, start=0, stop=50, weights={0: 1}), Pacing(warmup_steps=20, updates_per_step=None)
+    ledger, restarted = Ledger(phase, pacing, epoch=0), Ledger(phase, pacing, epoch=1)
+    for reward in range(10):
+        ledger.earn(ledger.stage, 5, 5 * reward)
+        ledger.grant_steps(5, lag=0)
+    restarted.load_state_dict(codec.decode(codec.encode(ledger.state_dict())))
+    assert restarted.earnings == {"warm-up": 0.5, "trial": 2.5, "later": 6.5}
