@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from habitus.tabular import lambda_representation
+from habitus.tabular import Grid, lambda_representation, nth_occupancy_representation, update_representation
 
 
 @pytest.mark.parametrize("decay", [0, 0.5, 1])
@@ -19,3 +19,26 @@ def test_it_is_the_mean_of_rollouts_with_a_decay_for_each_state():
         visits[walkers, state] += 1
         state = (rng.random((len(walkers), 1)) > chain.cumsum(1)[state]).sum(1)
     np.testing.assert_allclose(lambda_representation(chain, 0.8, decay)[0], total.mean(0), atol=0.02)
+
+
+SMALL = Grid("###### #....# #..G.# #....# #S...# ######")
+LOOP = SMALL.policy("###### #>>>v# #^^<<# #^^<<# #^^<<# ######")
+
+
+@pytest.mark.parametrize("decay", [0, 0.5, 1])
+def test_dynamic_programming_and_td_reach_the_closed_form(decay):
+    chain, start, goal = SMALL.chain(LOOP), SMALL.state(4, 1), SMALL.state(2, 3)
+    exact, learned = lambda_representation(chain, 0.9, decay), np.zeros((16, 16))
+    assert exact[start, goal] == pytest.approx(0.9**8 / (1 - decay * 0.9**6))
+    for sweeps in (3, 30, 200):
+        error = np.abs(lambda_representation(chain, 0.9, decay, sweeps=sweeps) - exact).max()
+        assert error <= 0.9 ** (sweeps + 1) / (1 - decay * 0.9) + 1e-12
+    for state in [*range(16)] * 150:
+        update_representation(learned, state, chain[state].argmax(), discount=0.9, decay=decay, rate=0.7)
+    np.testing.assert_allclose(learned, exact, atol=1e-3)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 5])
+def test_the_nth_occupancy_counts_that_many_rounds_of_a_loop(count):
+    exact = nth_occupancy_representation(np.roll(np.eye(3), 1, axis=1), 0.9, count)
+    assert exact[0, 2] == pytest.approx(sum(0.9 ** (2 + 3 * visit) for visit in range(count)))
