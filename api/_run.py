@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -10,14 +11,16 @@ from typing import Any
 
 import torch
 
+from habitus.actors.aiming import aim
 from habitus.actors.evaluator import Evaluator, Trial
 from habitus.core.errors import InputError, RunError, suggest
 from habitus.core.spaces import stack
 from habitus.core.specs import TaskSpec
+from habitus.networks.composition import GPI, Composer
 from habitus.networks.policies import ActingPolicy
-from habitus.networks.snapshots import tensors, thaw
+from habitus.networks.snapshots import freeze, tensors, thaw
 from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import check_same_spaces, make_plan
+from habitus.orchestration.plan import Plan, check_same_spaces, make_plan
 from habitus.orchestration.run_directory import RunDirectory, SavedPolicies
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.task import find_task
@@ -87,10 +90,8 @@ class Run:
 
         `task` is the name of one of the run's tasks, or the id of another with the same spaces.
         """
-        if episodes is not None and episodes < 1:
-            raise InputError(f"episodes is {episodes}, but should be at least 1.")
-        snapshot = self._snapshot(policy)
-        plan = make_plan(read_config(self._directory.config, ["actors.backend=native"]))
+        _check_episodes(episodes)
+        snapshot, plan = self._snapshot(policy), self._plan()
         tasks = list(plan.tasks[: len(self.tasks)])
         if task is not None and task not in self.tasks:
             if self._saved.task_input or not task.lower().startswith(("dmc/", "gym/")):
@@ -107,6 +108,24 @@ class Run:
                         raise RunError(f"every episode failed on {scores.failures[-1]}")
                     returns[name] = fmean(result.total for result in scores.episodes.values())
         return returns
+
+    def compose(self, reward: Callable[[Any], float], *, episodes: int = 4) -> "Run":
+        """A copy whose `gpi` policy seeks another reward, with no more training. The run must have composed.
+
+        `reward` takes an observation as the environment has it. It is fitted on the states that each kept policy
+        reaches in `episodes` exploring episodes of the last task.
+        """
+        if GPI not in self.policies:
+            raise InputError(f"{self.path} has no policies to compose. Train with representation.compose.enabled=true.")
+        _check_episodes(episodes)
+        composer, plan = thaw(self._snapshot(GPI), Composer), self._plan()
+        aim(composer, plan.tasks[self._saved.last_task], plan.run.action_repeat, reward, episodes)
+        composed = Run(self.path, phase=self._phase)
+        composed._saved = self._saved.model_copy(update={"policies": self._saved.policies | {GPI: freeze(composer)}})
+        return composed
+
+    def _plan(self) -> Plan:
+        return make_plan(read_config(self._directory.config, ["actors.backend=native"]))
 
     @cached_property
     def _saved(self) -> SavedPolicies:
@@ -127,3 +146,8 @@ class Run:
             raise InputError(f"the policy knows no task {name}. {suggest(name, self.tasks)}")
         index = saved.last_task if name is None else self.tasks.index(name)
         return index, saved.tasks[index]
+
+
+def _check_episodes(episodes: int | None) -> None:
+    if episodes is not None and episodes < 1:
+        raise InputError(f"episodes is {episodes}, but should be at least 1.")

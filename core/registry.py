@@ -11,6 +11,8 @@ _NONE = "habitus.learners.kinds:Nothing"
 _PATHS: dict[str, dict[str, str]] = {
     "control": {
         "sac": "habitus.learners.control.sac:SacConfig",
+        "ddpg": "habitus.learners.control.ddpg:DdpgConfig",
+        "dqn": "habitus.learners.control.dqn:DqnConfig",
         "impala": "habitus.learners.control.impala:ImpalaConfig",
     },
     "default_policy": {
@@ -25,12 +27,17 @@ _PATHS: dict[str, dict[str, str]] = {
     "representation": {
         "none": _NONE,
         "lambda_features": "habitus.learners.representations.lambda_features:LambdaFeaturesConfig",
+        "forward_backward": "habitus.learners.representations.forward_backward:ForwardBackwardConfig",
     },
     "retention": {"none": _NONE},
     # Stored policies name their class in this way, so that classes can move.
     "network": {
         "policy": "habitus.networks.policies:Policy",
-        "feature_values": "habitus.networks.values:FeatureValues",
+        "greedy": "habitus.networks.greedy:Greedy",
+        "skilled": "habitus.networks.skills:Skilled",
+        "feature_values": "habitus.networks.features:FeatureValues",
+        "composer": "habitus.networks.composition:Composer",
+        "forward_backward": "habitus.networks.forward_backward:ForwardBackward",
     },
 }
 

@@ -23,7 +23,7 @@ from habitus.networks.distributions import Distribution
 from habitus.networks.encoder import Encoder, InputSpec
 from habitus.networks.precision import set_precision
 
-Block = Mapping[str, Mapping[str, Mapping[str, Tensor]]]
+Columns = Mapping[str, Mapping[str, Mapping[str, Tensor]]]
 """Columns of shape [batches, rows, ...], by role and by the name that the part gave its request."""
 
 
@@ -70,7 +70,7 @@ class Agent(nn.Module):
                 part.start_phase(phase)
         self._settle()
 
-    def learn(self, moment: Moment, needs: Mapping[str, Needs], block: Block, updates: int) -> Figures:
+    def learn(self, moment: Moment, needs: Mapping[str, Needs], block: Columns, updates: int) -> Figures:
         """Runs `updates` updates of the parts whose roles are in `needs`. It never waits for a GPU."""
         if moment.phase.index == 0 and "control" in needs:
             self._normalise(block["control"])
@@ -132,11 +132,16 @@ class Agent(nn.Module):
             def log(name: str, value: Tensor) -> None:
                 logs[f"{role}/{name}"] = value
 
-            return Step(progress, batches, noise[role], policy_terms, log)
+            return Step(progress, batches, noise[role], policy_terms, reward, log)
 
         def policy_terms(batch: Batch, policy: Distribution) -> list[Tensor]:
             terms = (self.parts[other].policy_loss(step(other, {}), batch, policy) for other in noise)
             return [term for term in terms if term is not None]
+
+        @torch.no_grad()
+        def reward(batch: Batch) -> Tensor:
+            terms = (self.parts[other].reward_term(step(other, {}), batch) for other in noise)
+            return sum((term for term in terms if term is not None), batch["reward"])
 
         self.parts[role].update(step(role, batches))
         return logs

@@ -52,6 +52,10 @@ class Group:
         parts = flat.div_(self.size).split([tensor.numel() for tensor in tensors])
         return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
 
+    def of_first(self, tensor: Tensor) -> Tensor:
+        """The tensor that rank 0 has."""
+        return self.mean([tensor * (0 if self.rank else self.size)])[0]
+
     def all(self, condition: bool) -> bool:
         """Whether `condition` holds on every learner."""
         if self.size == 1:

@@ -15,7 +15,7 @@ from habitus.core.seeds import derive_seed
 from habitus.core.specs import PhaseSpec, RunSpec
 from habitus.core.stopwatch import Seconds, Stopwatch
 from habitus.core.trajectories import HEADER, Trajectories
-from habitus.learners.agent import Agent, Block
+from habitus.learners.agent import Agent, Columns
 from habitus.learners.batches import Batch, Request
 from habitus.learners.feeder import Feeder, Shards
 from habitus.learners.group import Group
@@ -123,7 +123,7 @@ class Learner:
     def close(self) -> None:
         self.agent.programs.close()
 
-    def fetch(self, shards: Shards, needs: Mapping[str, Needs], updates: int, ahead: bool = True) -> Block:
+    def fetch(self, shards: Shards, needs: Mapping[str, Needs], updates: int, ahead: bool = True) -> Columns:
         wanted = [(role, name) for role in needs for name in needs[role].batches]
         requests = [needs[role].batches[name] for role, name in wanted]
         block: dict[str, dict[str, dict[str, Tensor]]] = {role: {} for role in needs}

@@ -18,6 +18,8 @@ from habitus.networks.values import ValueEstimator
 Metrics = dict[str, float]
 Figures = dict[str, Tensor | float]
 """Metrics that may still be on a GPU, which is not to be waited for."""
+Block = Mapping[str, Batch]
+"""By the name of its request, the batches of several updates, stacked on a leading axis."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Moment:
     """The size of each table."""
     earnings: Mapping[Stage, float] = field(default_factory=dict)
     """The mean reward of a step, in each stage of the phase so far."""
+    returns: tuple[float, ...] = ()
+    """Of the episodes that have ended since the last block."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Needs:
     noise: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     """Shapes of standard normal noise: rows over all learners, and width."""
     mode: Hashable = None
-    """Whatever else, but tensors, its `update` and `policy_loss` depend on and can change within a phase."""
+    """Whatever else, but tensors, its `update` and its terms depend on and can change within a phase."""
 
 
 def weight_noise(policy: PolicySpec, rows: int, length: int = 1, name: str = "weights") -> dict[str, tuple[int, int]]:
@@ -73,6 +77,8 @@ class Step:
     noise: Mapping[str, Tensor]
     policy_terms: Callable[[Batch, Distribution], list[Tensor]]
     """What the other parts add to the control's policy loss."""
+    reward: Callable[[Batch], Tensor]
+    """The rewards of a batch of transitions, with what the other parts add to them."""
     log: Callable[[str, Tensor], None]
 
 
@@ -98,7 +104,7 @@ class Part(nn.Module):
     """A kind's networks and rules. Checkpoints hold its `state_dict`, which includes its `Optimiser`s."""
 
     repeatable: ClassVar[bool] = False
-    """A promise that, for equal `Needs`, `update` and `policy_loss` are the same tensor operations each time, and
+    """A promise that, for equal `Needs`, `update` and its terms are the same tensor operations each time, and
     do nothing else. They are then recorded once, and compiled or captured, if all parts promise it."""
 
     def start_phase(self, phase: PhaseSpec) -> None:
@@ -107,8 +113,8 @@ class Part(nn.Module):
     def needs(self, moment: Moment) -> Needs:
         return Needs()
 
-    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Figures:
-        """Sees all of a block's batches, stacked on a leading axis, before the updates."""
+    def observe(self, moment: Moment, block: Block) -> Figures:
+        """Sees all of a block's batches before the updates."""
         return {}
 
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
@@ -116,6 +122,10 @@ class Part(nn.Module):
 
         The batch may be of sequences. Its column `first` is then true where a step does not follow from the last.
         """
+        return None
+
+    def reward_term(self, step: Step, batch: Batch) -> Tensor | None:
+        """What to add to the rewards of the transitions that the control learns from. It takes no gradient."""
         return None
 
     def update(self, step: Step) -> None:
@@ -133,8 +143,8 @@ class Part(nn.Module):
         """What it can act with, by the name under which each is evaluated and saved."""
         return {}
 
-    def trial_policy(self) -> str | None:
-        """Which of its policies acts in place of the control in the second half of a warm-up."""
+    def acting_policy(self, stage: Stage) -> str | None:
+        """Which of its policies acts in place of the control in that stage, until the next block."""
         return None
 
     def estimators(self) -> dict[str, ValueEstimator]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import get_args
 
+from habitus.core.specs import Stage
 from habitus.learners.agent import Agent
 from habitus.learners.parts import Figures, Metrics
 from habitus.learners.transfers import Download
@@ -15,8 +17,8 @@ class Broadcast:
 
     policies: dict[str, bytes]
     estimators: dict[str, bytes]
-    on_trial: str
-    """The policy that acts during a trial."""
+    acting: Mapping[Stage, str] = field(default_factory=dict)
+    """The policy that acts in a stage, where that is not the control."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class PendingReport:
         """`figures` are those of the last `updates` updates."""
         self.updates, self._problems = updates, agent.programs.take_problems()
         parts = agent.parts.values()
-        self._on_trial = next((name for part in parts if (name := part.trial_policy())), "control")
+        self._acting = {s: name for s in get_args(Stage) for part in parts if (name := part.acting_policy(s))}
         self._networks: list[Mapping[str, Portable]] = []
         if snapshots:
             self._networks.append({name: net for part in parts for name, net in part.policies().items()})
@@ -53,6 +55,6 @@ class PendingReport:
         return Report(
             {name: float(value) for name, value in figures.items()},
             {role: int(count) for role, count in skipped.items() if count},
-            Broadcast(snapshots[0], snapshots[1], self._on_trial) if snapshots else None,
+            Broadcast(snapshots[0], snapshots[1], self._acting) if snapshots else None,
             self._problems,
         )

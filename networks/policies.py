@@ -60,6 +60,8 @@ class PolicySpec(Settings):
     memory: int = 0
     """The size of the LSTM that follows the hidden layers, if there is one."""
     log_std: tuple[float, float] = (-5.0, 2.0)
+    fixed_std: bool = False
+    """Whether the deviation is not the network's, but one number that its owner sets."""
     variational: bool = False
     """Whether all layers but the head have variational dropout."""
     explores_weights: bool = False
@@ -84,6 +86,7 @@ class Policy(ActingPolicy, MixedPrecision):
     spec_type = PolicySpec
     spec: PolicySpec
     visible: Tensor
+    log_std: Tensor
 
     def __init__(self, spec: PolicySpec, encoder: Encoder | None = None) -> None:
         super().__init__(spec)
@@ -91,6 +94,8 @@ class Policy(ActingPolicy, MixedPrecision):
         self.gates = InputGates(spec.inputs.width) if spec.gated else None
         self.register_buffer("visible", torch.ones(spec.inputs.width), persistent=False)
         self.visible[list(spec.withheld)] = 0
+        if spec.fixed_std:
+            self.register_buffer("log_std", torch.zeros(()))
         widths, layer = (spec.inputs.width, *spec.hidden), VariationalLinear if spec.variational else HiddenLinear
         self.layers = nn.ModuleList(layer(*sizes) for sizes in pairwise(widths))
         self.memory = Memory(widths[-1], spec.memory, spec.variational) if spec.memory else None
@@ -135,6 +140,8 @@ class Policy(ActingPolicy, MixedPrecision):
         if self.spec.action.choices:
             return Categorical(outputs.log_softmax(-1))
         mean, raw = outputs.chunk(2, dim=-1)
+        if self.spec.fixed_std:
+            return SquashedGaussian(torch.cat([mean, self.log_std.expand_as(mean)], dim=-1))
         low, high = self.spec.log_std
         # The offset makes an output of 0 a deviation of 1.
         log_std = low + (high - low) * torch.sigmoid(raw + math.log(-low / high))

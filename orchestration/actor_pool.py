@@ -120,7 +120,7 @@ class ActorPool:
         assignment = self._assignments.pop(receipt.grant, None)
         if assignment is None or not ledger.settle(receipt.grant, receipt.steps):
             return
-        ledger.earn(assignment.stage, receipt.steps, receipt.reward)
+        ledger.earn(assignment.stage, receipt.steps, receipt.reward, (result.total for result in receipt.episodes))
         epoch.events.step, epoch.events.under_way = ledger.steps, True
         epoch.logs.transitions += receipt.transitions
         epoch.logs.gather({"system/policy_lag": ledger.updates - assignment.updates})

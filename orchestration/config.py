@@ -66,7 +66,7 @@ class ReplayConfig(_RoleConfig):
     """Processes that hold replay."""
     capacity: Auto | Count = "auto"
     """Transitions of the control's table, over all shards. A transition is one action, however often repeated.
-    auto: 1,000,000 for `sac`, and 100,000 for `impala`."""
+    auto: 100,000 for `impala`, and otherwise 1,000,000."""
     across_phases: bool = False
     """Whether the control keeps, and goes on sampling, the experience of earlier phases."""
     timeout_seconds: Positive = 30.0

@@ -42,7 +42,7 @@ class LearnerPool:
             )
             for rank in range(count)
         ]
-        self.broadcast = Broadcast({}, {}, "control")
+        self.broadcast = Broadcast({}, {})
         self.rate = Rate()
         """Updates of the group, while it is busy."""
         self._shared: dict[str, Weights] = {}
@@ -75,7 +75,7 @@ class LearnerPool:
 
     def acting_weights(self, stage: Stage) -> Weights:
         """The newest weights to act with, which are put in the object store when first asked for."""
-        policy = self.broadcast.on_trial if stage == "trial" else "control"
+        policy = self.broadcast.acting.get(stage, "control")
         if policy not in self._shared:
             self._version += 1
             snapshot = self._epoch.fleet.runtime.share(self.broadcast.policies[policy])
@@ -88,7 +88,7 @@ class LearnerPool:
             if not epoch.fleet.runtime.serial and max(worker.load for worker in self.workers) >= epoch.depth:
                 return
             count = ledger.grant_updates(self.tuning.block)
-            moment = Moment(ledger.phase, ledger.progress, shards.rows(), ledger.earnings)
+            moment = Moment(ledger.phase, ledger.progress, shards.rows(), ledger.earnings, ledger.take_returns())
             self.call("update", moment, shards, count, then=partial(self._updated, count))
             if epoch.fleet.runtime.serial and ledger.pacing.updates_per_step is None:
                 return

@@ -4,6 +4,7 @@ A pure state machine: it knows no process and no clock.
 """
 
 import math
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
@@ -28,6 +29,7 @@ class Ledger:
         self._free = [(phase.start, phase.stop)]
         self._granted = 0
         self._tickets = 0
+        self._returns: list[float] = []
         ratio = pacing.updates_per_step
         self._ratio = None if ratio is None else Fraction(ratio).limit_denominator(10**9)
         self.warm_up()
@@ -49,9 +51,15 @@ class Ledger:
         """The mean reward of a step, in each stage that has had one."""
         return {stage: reward / steps for stage, (steps, reward) in self._earned.items() if steps}
 
-    def earn(self, stage: Stage, steps: int, reward: float) -> None:
+    def earn(self, stage: Stage, steps: int, reward: float, returns: Iterable[float] = ()) -> None:
+        self._returns += returns
         before = self._earned.get(stage, (0, 0.0))
         self._earned[stage] = (before[0] + steps, before[1] + reward)
+
+    def take_returns(self) -> tuple[float, ...]:
+        """Of the episodes that have ended since the last call."""
+        returns, self._returns = tuple(self._returns), []
+        return returns
 
     @property
     def progress(self) -> float:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from habitus.core import registry
 from habitus.core.settings import Settings
+from habitus.learners.control.off_policy import OffPolicyKind
 from habitus.learners.defaults.distilled import DistilledConfig
 from habitus.orchestration.config import ROLES, Config, PhaseConfig, kind_class
 from habitus.tasks.config import TaskConfig
@@ -28,8 +29,8 @@ def fields(cls, prefix=""):
 
 
 def table(cls):
-    """A distilled default policy shows only what is its own."""
-    shared = fields(DistilledConfig) if DistilledConfig in cls.__bases__ else {}
+    """A kind of a family shows only what is its own."""
+    shared = fields(cls.__base__) if cls.__base__ in (DistilledConfig, OffPolicyKind) else {}
     rows = [
         f"| `{key}` | {default} | {'As above.' if key in shared else meaning} |"
         for key, (default, meaning) in fields(cls).items()
@@ -41,6 +42,8 @@ def table(cls):
 def page():
     sections = {"The top level": Config, "A phase": PhaseConfig, "A task": TaskConfig}
     for role in ROLES:
+        if role == "control":
+            sections["`control`: shared by `sac`, `ddpg` and `dqn`"] = OffPolicyKind
         if role == "default_policy":
             sections["`default_policy`: shared by all but `vdo`"] = DistilledConfig
         for name in registry.names(role):

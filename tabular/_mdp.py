@@ -76,7 +76,7 @@ class Mdp:
 
     def _among_states(self, name: str, states: ArrayLike) -> np.ndarray:
         if not np.isin(states, range(self.states)).all():
-            raise InputError(f"{name} is {states}, but the states are 0 to {self.states - 1}.")
+            raise InputError(f"{name} is {states!r}, but the states are 0 to {self.states - 1}.")
         return np.isin(range(self.states), states)
 
 

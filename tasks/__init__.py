@@ -8,3 +8,4 @@ gymnasium.register("habitus/Grid-v0", "habitus.tasks.finite:grid", max_episode_s
 gymnasium.register("habitus/RiverSwim-v0", "habitus.tasks.finite:river_swim", max_episode_steps=5000)
 gymnasium.register("habitus/SixArms-v0", "habitus.tasks.finite:six_arms", max_episode_steps=5000)
 gymnasium.register("habitus/DeepSea-v0", "habitus.tasks.finite:DeepSea")
+gymnasium.register("habitus/Reach-v0", "habitus.tasks.reach:Reach", max_episode_steps=50)

@@ -1,16 +1,26 @@
 """How a config names a task."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import JsonValue, field_validator, model_validator
+from pydantic import BeforeValidator, JsonValue, field_validator, model_validator
 
 from habitus.core.settings import Count, Label, Positive, Settings
+
+
+def _listed(value: Any) -> Any:
+    """A config that is written in Python may have tuples, which are stored as lists."""
+    if isinstance(value, dict):
+        return {key: _listed(item) for key, item in value.items()}
+    return [*map(_listed, value)] if isinstance(value, list | tuple) else value
+
+
+_Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_listed)]
 
 
 class WrapperConfig(Settings):
     id: str
     """A Gymnasium wrapper, as `module:Class`."""
-    kwargs: dict[str, JsonValue] = {}
+    kwargs: _Arguments = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -25,7 +35,7 @@ class TaskConfig(Settings):
     """What logs and commands call the task. The id, if it is not given."""
     weight: Positive = 1.0
     """Its relative chance of being drawn for an episode of this phase."""
-    kwargs: dict[str, JsonValue] = {}
+    kwargs: _Arguments = {}
     """Arguments of the environment."""
     wrappers: tuple[WrapperConfig, ...] = ()
     """Applied in order, innermost first."""

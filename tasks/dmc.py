@@ -1,5 +1,6 @@
 """The DeepMind Control Suite (Tassa et al., 2018) as Gymnasium environments."""
 
+import importlib
 import math
 import os
 from types import ModuleType
@@ -11,32 +12,48 @@ import numpy as np
 from habitus.core.environ import variables
 from habitus.core.errors import InputError, suggest
 
+_ARM = "jaco-"
 
-def _suite() -> ModuleType:
+
+def _dm_control(part: str) -> ModuleType:
     # Left to itself, dm_control tries each OpenGL library as it is imported, which fails on many nodes.
     backend = os.environ.get("MUJOCO_GL") or "disable"
     try:
         with variables({"MUJOCO_GL": backend}):
-            from dm_control import suite
+            return importlib.import_module(f"dm_control.{part}")
     except Exception as error:
         raise InputError(
             f"dm_control does not load with MUJOCO_GL={backend} ({type(error).__name__}: {error}). "
             "Install that OpenGL library, or unset MUJOCO_GL: tasks with state observations need none."
         ) from error
-    return suite
 
 
 def task_names() -> list[str]:
-    return [f"{domain}-{task}" for domain, task in _suite().ALL_TASKS]
+    return [*_suite_names(), *_arm_names()]
+
+
+def _suite_names() -> list[str]:
+    return [f"{domain}-{task}" for domain, task in _dm_control("suite").ALL_TASKS]
+
+
+def _arm_names() -> list[str]:
+    return [
+        _ARM + name.removesuffix("_features")
+        for name in _dm_control("manipulation").get_environments_by_tag("features")
+    ]
 
 
 class ControlSuiteEnv(gymnasium.Env):
-    """One task of the suite, named `DOMAIN-TASK`."""
+    """One task of the suite, named `DOMAIN-TASK`, or of the Jaco arm, named `jaco-TASK`."""
 
     def __init__(self, name: str, **task_kwargs: Any) -> None:
-        if name not in task_names():
+        self._arm = name.startswith(_ARM)
+        if name not in (_arm_names() if self._arm else _suite_names()):
             raise InputError(f"there is no such task. {suggest(name, task_names())}")
-        self._env = _suite().load(*name.split("-"), task_kwargs=task_kwargs)
+        if self._arm:
+            self._env = _dm_control("manipulation").load(f"{name.removeprefix(_ARM)}_features", **task_kwargs)
+        else:
+            self._env = _dm_control("suite").load(*name.split("-"), task_kwargs=task_kwargs)
         action = self._env.action_spec()
         self.action_space = gymnasium.spaces.Box(action.minimum, action.maximum, dtype=np.float64)
         self.observation_space = gymnasium.spaces.Dict(
@@ -45,18 +62,18 @@ class ControlSuiteEnv(gymnasium.Env):
                 for key, spec in self._env.observation_spec().items()
             }
         )
-        limit = self._env._step_limit
+        limit = self._env._time_limit / self._env.control_timestep() if self._arm else self._env._step_limit
         self.time_limit = math.ceil(limit) if math.isfinite(limit) else None
 
     def lift_time_limit(self) -> None:
-        self._env._step_limit = math.inf
+        setattr(self._env, "_time_limit" if self._arm else "_step_limit", math.inf)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:
-            self._env.task.random.seed(seed)
+            (self._env.random_state if self._arm else self._env.task.random).seed(seed)
         return self._env.reset().observation, {}
 
     def step(self, action: np.ndarray) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:

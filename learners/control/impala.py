@@ -126,7 +126,7 @@ class Impala(Control):
         with torch.no_grad():
             ratio = (log_prob - Categorical(batch[DISTRIBUTION]).log_prob(batch["action"])).exp()
             following = self._next_values(batch, value, states)
-            target, advantage = vtrace(value, following, batch["reward"], batch["discount"], batch["last"], ratio)
+            target, advantage = vtrace(value, following, step.reward(batch), batch["discount"], batch["last"], ratio)
         actor_loss = -(advantage * log_prob).mean() - config.entropy_weight * entropy
         critic_loss = functional.mse_loss(value, target)
         self.optimiser.minimise(sum(step.policy_terms(batch, policy), actor_loss + config.value_weight * critic_loss))

@@ -9,35 +9,25 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from habitus.core.errors import InputError
-from habitus.core.settings import Auto, Count, Natural, Positive, Share, Widths
-from habitus.core.specs import EXPERIENCE, Pacing, PhaseSpec, RunSpec
-from habitus.learners.batches import Batch, Request
-from habitus.learners.kinds import ControlKind
+from habitus.core.settings import Auto, Count, Positive
+from habitus.core.specs import RunSpec
+from habitus.learners.batches import Batch
+from habitus.learners.control.off_policy import OffPolicyKind
 from habitus.learners.optimiser import Optimiser, track
 from habitus.learners.parts import Context, Control, Figures, Moment, Needs, Step, weight_noise
 from habitus.networks.distributions import action_vector
 from habitus.networks.encoder import InputSpec
 from habitus.networks.policies import Policy, PolicySpec
 from habitus.networks.values import ActionValues
-from habitus.replay.views import Transitions
 
 
-class SacConfig(ControlKind):
+class SacConfig(OffPolicyKind):
     """Soft actor-critic, for continuous or discrete actions."""
 
-    hidden: Widths = (128, 128)
-    """The layers of the policy and of each critic."""
-    learning_rate: Positive = 1e-3
-    """Of the policy, the critics and the temperatures."""
-    n_step: Count = 3
-    """How many rewards are summed before the critic's estimate takes over."""
-    polyak: Annotated[Share, Field(gt=0)] = 0.02
-    """How far the target critics move at each update."""
-    layer_norm: bool = True
-    """In the critics."""
+    critics: Annotated[Count, Field(le=64)] = 2
+    """How many there are."""
     twin_critics: Literal["mean", "min"] = "mean"
-    """How the two critics' values are combined."""
+    """How the critics' values are combined."""
     temperature: Positive = 0.1
     """Where each task's temperature starts."""
     entropy_target: Auto | float = "auto"
@@ -45,28 +35,6 @@ class SacConfig(ControlKind):
     can have (auto: 0.3)."""
     log_std: tuple[Annotated[float, Field(lt=0)], Positive] = (-5.0, 2.0)
     """The limits of the policy's log standard deviation."""
-    warmup_steps: Auto | Natural = "auto"
-    """Steps of each phase before its first update. auto: 4,000, or a fifth of the phase if that is less."""
-    updates_per_step: Auto | Positive | None = "auto"
-    """auto: one update for every 4 actions. null: actors and learners each go as fast as they can."""
-    max_lag: Auto | Natural = "auto"
-    """How many steps actors may run ahead of that ratio. auto: two unrolls of every active environment."""
-
-    def check(self, run: RunSpec, control: ControlKind) -> None:
-        shortest = min(phase.steps for phase in run.phases)
-        if self.warmup_steps != "auto" and self.warmup_steps >= shortest:
-            raise InputError(
-                f"warmup_steps is {self.warmup_steps:,}, so a phase of {shortest:,} steps would learn nothing. "
-                "Lower it, or set it to auto."
-            )
-
-    def pacing(self, run: RunSpec, phase: PhaseSpec) -> Pacing:
-        ratio = self.updates_per_step
-        return Pacing(
-            warmup_steps=min(4000, phase.steps // 5) if self.warmup_steps == "auto" else self.warmup_steps,
-            updates_per_step=0.25 / run.action_repeat if ratio == "auto" else ratio,
-            max_lag=None if self.max_lag == "auto" else self.max_lag,
-        )
 
     def policy_spec(self, run: RunSpec) -> PolicySpec:
         return PolicySpec(inputs=InputSpec.of(run), action=run.action, hidden=self.hidden, log_std=self.log_std)
@@ -87,13 +55,13 @@ class Sac(Control):
         super().__init__()
         run = context.run
         self._config, self._action = config, run.action
-        self._view = Transitions(config.n_step, config.action_discount(run))
+        self._request = config.transitions(run)
         self._task_names = [task.name for task in run.tasks]
         self._tasks: list[int] = []
         assert context.policy_spec
         self.policy = Policy(context.policy_spec, context.encoder)
         self.critics = ActionValues(
-            context.encoder.spec.width, run.action, config.hidden, members=2, layer_norm=config.layer_norm
+            context.encoder.spec.width, run.action, config.hidden, members=config.critics, layer_norm=config.layer_norm
         )
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.full((len(run.tasks),), math.log(config.temperature)))
@@ -108,7 +76,7 @@ class Sac(Control):
         self._tasks = list(moment.phase.weights)
         shape = (config.batch_size, self._action.width)
         return Needs(
-            {"transitions": Request(EXPERIENCE, self._view, config.batch_size)},
+            {"transitions": self._request},
             {"action": shape, "next_action": shape, **weight_noise(self.policy.spec, config.batch_size)},
         )
 
@@ -127,7 +95,7 @@ class Sac(Control):
         with torch.no_grad():
             action, log_prob = self.policy.distribution(batch.next_inputs).probe(step.noise["next_action"])
             value = self._combine(self.targets(batch.next_inputs, action))
-            target = soft_target(batch["reward"], batch["discount"], value, log_prob, temperature)
+            target = soft_target(step.reward(batch), batch["discount"], value, log_prob, temperature)
         values = self.critics(batch.inputs, action_vector(self._action, batch["action"])).squeeze(-1)
         loss = functional.mse_loss(values, target.expand_as(values))
         self.critic_optimiser.minimise(loss)

@@ -1,6 +1,6 @@
 """What most default policies share: they are distilled from the controls, and each control is drawn towards them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import torch
@@ -8,12 +8,12 @@ from torch import Tensor
 
 from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Natural, Positive, Share
-from habitus.core.specs import EXPERIENCE, EpisodeFilter, Feed, PhaseSpec, RunSpec, TableSpec
+from habitus.core.specs import EXPERIENCE, EpisodeFilter, Feed, PhaseSpec, RunSpec, Stage, TableSpec
 from habitus.learners.batches import Batch, Request
 from habitus.learners.defaults.penalty import Penalty, PenaltyConfig
 from habitus.learners.kinds import ControlKind, Kind
 from habitus.learners.optimiser import Optimiser
-from habitus.learners.parts import Boundary, Context, Figures, Moment, Needs, Part, Step, weight_noise
+from habitus.learners.parts import Block, Boundary, Context, Figures, Moment, Needs, Part, Step, weight_noise
 from habitus.networks.distributions import Distribution, distribution_over, parameters_column
 from habitus.networks.policies import DISTRIBUTION, ActingPolicy, Policy, PolicySpec
 from habitus.replay.views import Rows, Sequences
@@ -97,7 +97,7 @@ class DistilledConfig(Kind):
 
     def shape(self, control: PolicySpec) -> PolicySpec:
         """The default's network, given the control's."""
-        return control.model_copy(update={"gated": True})
+        return control.model_copy(update={"gated": True, "fixed_std": False})
 
     def error(self, control: Distribution, default: Distribution) -> Tensor:
         """What distillation minimises in each state."""
@@ -143,8 +143,8 @@ class Distilled(Part):
         needs = self._distillation() if start < 1 and moment.progress >= start and moment.rows[TABLE] else Needs()
         return Needs(needs.batches, needs.noise, mode=self._guiding)
 
-    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Figures:
-        self.penalty.weigh(moment.progress, moment.earnings if self.trial_policy() else {})
+    def observe(self, moment: Moment, block: Block) -> Figures:
+        self.penalty.weigh(moment.progress, moment.earnings if self.acting_policy("trial") else {})
         if "labels" in block:
             self._updates += len(block["labels"].task)
         return {}
@@ -182,8 +182,8 @@ class Distilled(Part):
     def policies(self) -> dict[str, ActingPolicy]:
         return {"default": self.default} if self._updates else {}
 
-    def trial_policy(self) -> str | None:
-        return "default" if self._config.trial and self._phases else None
+    def acting_policy(self, stage: Stage) -> str | None:
+        return "default" if stage == "trial" and self._config.trial and self._phases else None
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"updates": self._updates, "phases": self._phases}

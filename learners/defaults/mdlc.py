@@ -4,16 +4,15 @@ The default policy is the shortest description of the controls that have solved 
 distilled from them under a sparsity prior, and the next control is drawn towards it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from habitus.core.settings import NonNegative, Positive, Ramp
-from habitus.learners.batches import Batch
 from habitus.learners.defaults.distilled import Distilled, DistilledConfig
-from habitus.learners.parts import Boundary, Context, Figures, Moment, Needs, Step, weight_noise
+from habitus.learners.parts import Block, Boundary, Context, Figures, Moment, Needs, Step, weight_noise
 from habitus.networks.dropout import complexity, sparsity
 from habitus.networks.policies import PolicySpec
 
@@ -56,7 +55,7 @@ class Mdlc(Distilled):
         sampled = weight_noise(self.default.spec, control.batch_size, control.sample_length, "penalty")
         return replace(needs, noise={**needs.noise, **sampled})
 
-    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Figures:
+    def observe(self, moment: Moment, block: Block) -> Figures:
         super().observe(moment, block)
         if "labels" not in block:
             return {}

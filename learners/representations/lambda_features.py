@@ -1,26 +1,40 @@
-"""λ-features of the control policy (Moskovitz et al., 2023), and the reward weights that give them a value."""
+"""λ-features of the control policy (Moskovitz et al., 2023), and what they are good for."""
 
-import copy
-from collections.abc import Mapping
-from typing import Annotated
+from collections.abc import Iterator
+from dataclasses import asdict
+from statistics import fmean
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn import functional
 
 from habitus.core.errors import InputError
-from habitus.core.settings import Auto, Count, Positive, Share, Widths
-from habitus.core.specs import EXPERIENCE, PhaseSpec, RunSpec
+from habitus.core.settings import Auto, Count, NonNegative, Positive, Share, Widths
+from habitus.core.spaces import ActionSpec
+from habitus.core.specs import EXPERIENCE, PhaseSpec, RunSpec, Stage
 from habitus.learners.batches import Batch, Request
+from habitus.learners.control.off_policy import OffPolicyKind
 from habitus.learners.kinds import ControlKind, Kind
-from habitus.learners.optimiser import Optimiser, track
-from habitus.learners.parts import Context, Figures, Moment, Needs, Part, Step
+from habitus.learners.parts import Block, Boundary, Context, Figures, Moment, Needs, Part, Step
+from habitus.learners.representations.bandit import ARMS, Bandit
+from habitus.learners.representations.feature_learning import BaseLearner, LambdaLearner
+from habitus.learners.representations.library import ComposeConfig, Library
+from habitus.networks.composition import GPI
 from habitus.networks.distributions import action_vector
-from habitus.networks.values import FeatureValues, FeatureValuesSpec, ValueEstimator
+from habitus.networks.features import (
+    MOST_FEATURES,
+    BaseFeatures,
+    FeatureSpec,
+    FeatureValues,
+    FeatureValuesSpec,
+    fit_rewards,
+    reward_moments,
+)
+from habitus.networks.policies import ActingPolicy
+from habitus.networks.values import ValueEstimator
 from habitus.replay.views import Sequences
 
-_MOST_FEATURES = 1024
 _REWARD_MEMORY = 0.95
 """How much of the reward fit's statistics is kept from one block to the next."""
 
@@ -28,8 +42,18 @@ _REWARD_MEMORY = 0.95
 class LambdaFeaturesConfig(Kind):
     """λ-features: successor features at decay 1, first-occupancy features at 0."""
 
-    decay: Share = 1.0
-    """λ: what a feature is worth each time that it comes again."""
+    decay: Share | Literal["bandit"] = 1.0
+    """λ: what a feature is worth each time that it comes again. bandit: 0, 0.5 or 1, by which makes returns rise."""
+    features: FeatureSpec = FeatureSpec()
+    paid_on: Literal["arrival", "departure"] = "arrival"
+    """Whether rewards are fitted to the state that a step reaches, or to the one that it leaves."""
+    ridge: Positive = 1e-4
+    """How far that fit is shrunk, against the mean square of a feature."""
+    bonus: NonNegative = 0.0
+    """Adds to the control's reward this much over the L1 norm of successor features, or times that of others."""
+    corrects: bool = False
+    """Whether the control's targets are lowered by what a state will pay less when it comes again."""
+    compose: ComposeConfig = ComposeConfig()
     n_step: Auto | Count = "auto"
     """Steps of experience in each target. auto: 3 if decay is 1, and otherwise 1."""
     hidden: Widths = (128, 128)
@@ -39,42 +63,47 @@ class LambdaFeaturesConfig(Kind):
     every: Count = 4
     """Updates of the control for each of its own."""
     learning_rate: Positive = 1e-3
-    """Of its network."""
+    """Of its networks."""
     polyak: Annotated[Share, Field(gt=0)] = 0.1
     """How far the target network moves at each update."""
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
-        if (policy := control.policy_spec(run)) is None:
-            raise InputError(f"lambda_features queries the control's policy, and {control.kind} gives no policy_spec.")
-        if policy.memory:
-            raise InputError("lambda_features needs a policy of the observation alone. Set control.memory to 0.")
-        if self.decay < 1 and self.n_step not in ("auto", 1):
-            raise InputError("with a decay below 1, targets are of one step. Set n_step to auto.")
-        if run.observation.width > _MOST_FEATURES:
-            raise InputError(
-                f"lambda_features takes each input as a feature, up to {_MOST_FEATURES:,}, and these "
-                f"observations have {run.observation.width:,}. Set its kind to none."
-            )
+        off_policy, observation = isinstance(control, OffPolicyKind), run.observation
+        refusals = {
+            "with a decay below 1, targets are of one step. Set n_step to auto.": (
+                self.decay != 1 and self.n_step not in ("auto", 1)
+            ),
+            "the bandit's decay would change nothing that the agent does. Set corrects to true.": (
+                self.decay == "bandit" and not self.corrects
+            ),
+            "the correction is to targets of one step. Set control.n_step to 1.": (
+                self.corrects and getattr(control, "n_step", 1) > 1
+            ),
+            f"raw features are the inputs, up to {MOST_FEATURES:,}, and these observations have "
+            f"{observation.width:,}. Set features.kind to learned.": (
+                self.features.kind == "raw" and observation.width > MOST_FEATURES
+            ),
+            "rbf features are of the observation's numbers, and it has none. Set features.kind to raw.": (
+                self.features.kind == "rbf" and not observation.vectors
+            ),
+            "composing needs a control that learns from others' actions, and has a policy to keep: sac or ddpg.": (
+                self.compose.enabled and not (off_policy and _queries_policy(run, control))
+            ),
+            "composing keeps one policy for each phase, so each phase must have one task, and task_input be false.": (
+                self.compose.enabled and (run.task_input or any(len(phase.weights) > 1 for phase in run.phases))
+            ),
+        }
+        for reason, holds in refusals.items():
+            if holds:
+                raise InputError(reason)
 
     def build(self, context: Context) -> "LambdaFeatures":
         return LambdaFeatures(self, context)
 
 
-def lambda_target(features: Tensor, following: Tensor, discount: Tensor, decay: float) -> Tensor:
-    """The λ-features of a state, from its base features and the λ-features of the next state.
-
-    `features` lies in [0, 1]. It and `following` are [batch, dim]; `discount` is [batch, 1].
-    """
-    surviving = 1 - (1 - decay) * features
-    return torch.addcmul(features, discount * surviving, following)
-
-
-def fit_rewards(moments: Tensor) -> Tensor:
-    """Least-squares weights w for reward = w · features, from the second moments of [features, reward]."""
-    gram, cross = moments[:-1, :-1], moments[:-1, -1]
-    ridge = 1e-6 * gram.diagonal().mean() + 1e-12
-    weights: Tensor = torch.linalg.solve_ex(gram + ridge * torch.eye(len(gram), device=gram.device), cross).result
-    return weights
+def _queries_policy(run: RunSpec, control: ControlKind) -> bool:
+    """If not, the λ-features are of the state alone, and describe whatever behaviour replay holds."""
+    return (policy := control.policy_spec(run)) is not None and not policy.memory
 
 
 class LambdaFeatures(Part):
@@ -83,76 +112,134 @@ class LambdaFeatures(Part):
 
     def __init__(self, config: LambdaFeaturesConfig, context: Context) -> None:
         super().__init__()
-        self._config, self._context = config, context
+        self._config, self._context, run = config, context, context.run
         self._length = (3 if config.decay == 1 else 1) if config.n_step == "auto" else config.n_step
-        self._start_afresh()
-        size = self.values.width + 1
-        self.register_buffer("moments", torch.zeros(len(context.run.tasks), size, size, dtype=torch.float64))
+        self._by_action = _queries_policy(run, context.control)
+        self.base = base = BaseFeatures(config.features, context.encoder)
+        self.base_learner = base.network and BaseLearner(base, run.action.width, context.group, config.learning_rate)
+        self.learner = self._new_learner()
+        self.library = Library(config.compose, context.policy(), self.values) if config.compose.enabled else None
+        self.register_buffer("moments", torch.zeros(len(run.tasks), *[base.width + 1] * 2, dtype=torch.float64))
+        self._bandit, self._begun, self._training_base = Bandit(), False, False
+
+    @property
+    def values(self) -> FeatureValues:
+        return self.learner.values
 
     def start_phase(self, phase: PhaseSpec) -> None:
+        if self.library:
+            self.library.acting = False
         if self._context.control.reset:  # The features were those of a policy that is gone.
-            reward_weights = self.values.reward_weights
-            self._start_afresh()
+            reward_weights, self.learner, self._bandit = self.values.reward_weights, self._new_learner(), Bandit()
             self.values.reward_weights = reward_weights
 
     def needs(self, moment: Moment) -> Needs:
-        size = self._config.batch_size
+        config = self._config
+        early = not moment.phase.index and moment.progress < config.features.train_for
+        self._training_base = early and self.base_learner is not None
         return Needs(
-            {"steps": Request(EXPERIENCE, Sequences(self._length), size, every=self._config.every)},
-            {"action": (size, self._context.run.action.width)},
+            {"steps": Request(EXPERIENCE, Sequences(self._length), config.batch_size, every=config.every)},
+            {"action": (config.batch_size, self._context.run.action.width)},
+            mode=self._training_base,
         )
 
-    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Figures:
+    @torch.no_grad()
+    def observe(self, moment: Moment, block: Block) -> Figures:
         steps = block["steps"]
-        features = self.values.base_features(steps.inputs[:, :, 0])
-        rows = torch.cat([features, steps["reward"][:, :, :1]], dim=-1).flatten(0, 1).double()
-        figures: Figures = {}
-        for task in moment.phase.weights:
-            # Other tasks' rows are zeroed, since to select rows would be to wait for a GPU.
-            mask = steps.task.flatten() == task
-            own = rows * mask[:, None]
-            (moments,) = self._context.group.mean([own.T @ own])
-            self.moments[task] = _REWARD_MEMORY * self.moments[task] + moments
-            weights = fit_rewards(self.moments[task])
-            self.values.reward_weights[task] = weights
-            reward = own[:, -1]
-            spread = ((reward - reward.sum() / mask.sum()) * mask).square().sum()
-            # It is not finite, and so not logged, if the task's rewards do not vary.
-            figures[f"reward_r2/{self._context.run.tasks[task].name}"] = (
-                1 - (own[:, :-1] @ weights - reward).square().sum() / spread
-            )
+        if not self._begun and self._config.features.kind == "rbf":
+            self.base.spread_over(steps.inputs.flatten(0, 2))
+            for buffer in self.base.centres, self.base.scale:
+                buffer.copy_(self._context.group.of_first(buffer))
+        self._begun = True
+        figures = self._fit_rewards(moment, steps)
+        if self._config.decay == "bandit":
+            if moment.returns:
+                self._bandit.learn(fmean(moment.returns), self._context.run.seed)
+            self.learner.decay.fill_(ARMS[self._bandit.arm])
+            figures["decay"] = ARMS[self._bandit.arm]
+        if self.library:
+            self.library.composer.reward_weights.copy_(self.values.reward_weights[next(iter(moment.phase.weights))])
+            self.library.take_turn(moment.progress)
+            figures["gpi_share"] = float(self.library.acting)
         return figures
+
+    def reward_term(self, step: Step, batch: Batch) -> Tensor | None:
+        config, values, terms = self._config, self.values, []
+        inputs, next_inputs = batch.inputs.flatten(end_dim=-2), batch.next_inputs.flatten(end_dim=-2)
+        if config.bonus:
+            # The constant feature alone makes the true norm at least 1.
+            norm = values.lambda_features(inputs, self._choice(inputs)).abs().sum(-1).clamp(min=1)
+            terms.append(config.bonus * (1 / norm if config.decay == 1 else norm))
+            step.log("bonus", terms[-1])
+        if config.corrects:
+            ahead = values.lambda_features(next_inputs, self._choice(next_inputs), self.learner.target)
+            again = (values.reward_weights.index_select(0, batch.task.flatten()) * self.base(inputs) * ahead).sum(-1)
+            terms.append(batch["discount"].flatten() * (self.learner.decay - 1) * again)
+            step.log("correction", terms[-1])
+        return sum(terms[1:], terms[0]).view_as(batch["reward"]) if terms else None
 
     def update(self, step: Step) -> None:
         batch = step.batches["steps"]
-        with torch.no_grad():
-            last = batch.inputs[:, -1]
-            action, _ = self._context.policy().distribution(last).probe(step.noise["action"])
-            target = self.values.lambda_features(last, action, self.target)
-            features = self.values.base_features(batch.inputs)
-            discount = (self.values.discount * ~batch["terminated"]).unsqueeze(-1)
-            for t in reversed(range(self._length)):
-                earlier = lambda_target(features[:, t], target, discount[:, t], self._config.decay)
-                target = torch.where(batch["mask"][:, t, None], earlier, target)
-        taken = action_vector(self._context.run.action, batch["action"][:, 0])
-        loss = functional.mse_loss(self.values.lambda_features(batch.inputs[:, 0], taken), target)
-        self.optimiser.minimise(loss)
-        track(self.target, self.values.network, self._config.polyak)
-        step.log("loss", loss)
+        inputs, taken = batch.inputs, action_vector(self._context.run.action, batch["action"][:, 0])
+        if self.base_learner and self._training_base:
+            step.log("feature_loss", self.base_learner.fit(inputs[:, 0], taken, batch["reward"][:, 0], inputs[:, 1]))
+        last = self._choice(inputs[:, -1], step.noise["action"])
+        step.log("loss", self.learner.fit(inputs, taken, last, batch["mask"], batch["terminated"]))
+
+    def end_phase(self, boundary: Boundary) -> Iterator[Figures]:
+        if self.library:
+            self.library.add(self._context.policy(), self.values)
+        yield from ()
+
+    def policies(self) -> dict[str, ActingPolicy]:
+        return {GPI: self.library.composer} if self.library and self.library.composer.spec.count else {}
+
+    def acting_policy(self, stage: Stage) -> str | None:
+        return GPI if stage == "later" and self.library and self.library.acting else None
 
     def estimators(self) -> dict[str, ValueEstimator]:
         return {"representation": self.values}
 
-    def _start_afresh(self) -> None:
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"begun": self._begun, "bandit": asdict(self._bandit)}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self._begun, self._bandit = state["begun"], Bandit(**state["bandit"])
+
+    @torch.no_grad()
+    def _choice(self, inputs: Tensor, noise: Tensor | None = None) -> Tensor | None:
+        """The control's action, as a vector. Without noise, that at the centre of its distribution."""
+        if not self._by_action:
+            return None
+        noise = inputs.new_zeros(self._context.run.action.width) if noise is None else noise
+        return self._context.policy().distribution(inputs).probe(noise)[0]
+
+    def _fit_rewards(self, moment: Moment, steps: Batch) -> Figures:
+        features = self.base(steps.inputs[:, :, int(self.values.spec.on_arrival)]).flatten(0, 1)
+        figures: Figures = {}
+        for task in moment.phase.weights:
+            # Other tasks' rows are zeroed, since to select rows would be to wait for a GPU.
+            mask = steps.task.flatten() == task
+            own, reward = features * mask[:, None], steps["reward"][:, :, 0].flatten() * mask
+            (moments,) = self._context.group.mean([reward_moments(own, reward)])
+            self.moments[task] = _REWARD_MEMORY * self.moments[task] + moments
+            self.values.reward_weights[task] = fit_rewards(self.moments[task], self._config.ridge)
+            error = (own @ self.values.reward_weights[task] - reward).square().sum()
+            spread = ((reward - reward.sum() / mask.sum()) * mask).square().sum()
+            # It is not finite, and so not logged, if the task's rewards do not vary.
+            figures[f"reward_r2/{self._context.run.tasks[task].name}"] = 1 - error / spread
+        return figures
+
+    def _new_learner(self) -> LambdaLearner:
         config, context = self._config, self._context
         spec = FeatureValuesSpec(
             inputs=context.encoder.spec,
-            action=context.run.action,
+            action=context.run.action if self._by_action else ActionSpec(),
             hidden=config.hidden,
-            tasks=len(context.run.tasks),
             discount=context.control.action_discount(context.run),
-            decay=config.decay,
+            decay=1 if config.decay == "bandit" else config.decay,
+            tasks=len(context.run.tasks),
+            features=config.features,
+            on_arrival=config.paid_on == "arrival",
         )
-        self.values = FeatureValues(spec, context.encoder)
-        self.target = copy.deepcopy(self.values.network).requires_grad_(False)
-        self.optimiser = Optimiser(context.group, (self.values.network.parameters(), config.learning_rate))
+        return LambdaLearner(FeatureValues(spec, self.base), context.group, config.learning_rate, config.polyak)

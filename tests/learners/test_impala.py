@@ -71,7 +71,7 @@ def test_a_time_limit_is_no_termination(out):
         ("Aim", "seed=0", "needs discrete actions"),
         ("Chain", "action_repeat=2", "action_repeat must be 1"),
         ("Chain", "control.batch_size=100", "would learn nothing"),
-        ("Chain", "representation=lambda_features", "control.memory to 0"),
+        ("Chain", "representation={kind: lambda_features, compose: {enabled: true}}", "sac or ddpg"),
         ("Chain", "default_policy={kind: rpo, distill_after: 1}", "must be below 1"),
     ],
 )

@@ -1,17 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from agents import last_agent
 from runs import SMALL_SAC, curves, small, toy, train
 
-from habitus.core import codec
 from habitus.core.spaces import SYMBOLS
-from habitus.learners.agent import Agent
-from habitus.learners.group import Group
-from habitus.learners.state import import_state
-from habitus.learners.tuning import Tuning
-from habitus.orchestration.checkpoints import CheckpointStore
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
 from habitus.tabular import lambda_representation
 
 
@@ -20,12 +13,11 @@ def test_learned_features_of_a_chain_are_its_exact_lambda_representation(out, de
     # The reward is tiny beside the entropy bonus, so the policy stays near uniform and off-policy bias is small.
     control = {**SMALL_SAC, "discount": 0.8, "hidden": [8], "learning_rate": 1e-5, "temperature": 1}
     features = {"kind": "lambda_features", "decay": decay, "hidden": [32], "every": 1, "batch_size": 512}
+    features |= {"paid_on": "departure", "ridge": 1e-6}
     config = small((toy("Chain"), 12_000), control={**control, "updates_per_step": 0.07}, representation=features)
     train(config, out, "actors.unroll=64", "evaluation.every=null", "representation.learning_rate=2e-3")
 
-    plan = make_plan(read_config(out / "config.yaml"))
-    agent = Agent(plan.run, plan.config.kinds, Group(), Tuning()).requires_grad_(False)
-    import_state(agent, codec.decode(CheckpointStore(out / "checkpoints").load(print)[0].learner))
+    agent = last_agent(out)
     states = agent.encoder({SYMBOLS: torch.arange(4)[:, None]}, torch.zeros(4))
     policy = agent.control.policy.distribution(states).parameters.exp()
     chain = np.zeros((4, 4))

@@ -5,11 +5,14 @@ import pytest
 import torch
 from made_up import run_spec, table_spec, trajectories
 
+from habitus.core import codec
 from habitus.learners.agent import Agent
 from habitus.learners.control.sac import SacConfig
 from habitus.learners.defaults.mdlc import MdlcConfig
+from habitus.learners.group import Group
 from habitus.learners.parts import Moment
 from habitus.learners.representations.lambda_features import LambdaFeaturesConfig
+from habitus.learners.state import import_state
 from habitus.learners.tuning import Tuning
 from habitus.replay.fifo import FifoTable
 
@@ -58,3 +61,20 @@ def block_for(agent, seed, updates, rows=slice(None), reward=1e-3):
 
 def tensors(agent):
     return {name: value.cpu().clone() for name, value in agent.state_dict().items() if torch.is_tensor(value)}
+
+
+def agent_of(config):
+    """Where there is no simulator, as on a bare GPU machine, the other helpers here must still import."""
+    from habitus.orchestration.config_files import read_config
+    from habitus.orchestration.plan import make_plan
+
+    plan = make_plan(read_config(config))
+    return Agent(plan.run, plan.config.kinds, Group(), Tuning()).requires_grad_(False)
+
+
+def last_agent(out):
+    from habitus.orchestration.checkpoints import CheckpointStore
+
+    agent = agent_of(out / "config.yaml")
+    import_state(agent, codec.decode(CheckpointStore(out / "checkpoints").load(print)[0].learner))
+    return agent

@@ -23,6 +23,14 @@ def toy(kind, name=None, **kwargs):
     return {"id": f"gym/toys:{kind}-v0", "name": name or kind.lower(), "kwargs": kwargs}
 
 
+def grid(layout, name="grid", **kwargs):
+    return {"id": "gym/habitus/Grid-v0", "name": name, "kwargs": {"layout": layout, **kwargs}, "time_limit": 20}
+
+
+def reach(name, *target):
+    return {"id": "gym/habitus/Reach-v0", "name": name, "kwargs": {"target": target, "radius": 0.9}, "time_limit": 25}
+
+
 def small(*phases, **sections):
     """A config of (tasks, steps) phases, with small networks."""
     return {

@@ -1,0 +1,74 @@
+"""Deep Q-learning (Mnih et al., 2015), with double targets (van Hasselt et al., 2016)."""
+
+import copy
+
+import torch
+from torch.nn import functional
+
+from habitus.core.errors import InputError
+from habitus.core.settings import Share
+from habitus.core.specs import RunSpec
+from habitus.learners.control.off_policy import OffPolicyKind
+from habitus.learners.kinds import ControlKind
+from habitus.learners.optimiser import Optimiser, track
+from habitus.learners.parts import Block, Context, Control, Figures, Moment, Needs, Step
+from habitus.networks.distributions import one_hot
+from habitus.networks.greedy import Greedy, GreedySpec
+from habitus.networks.policies import ActingPolicy
+
+
+class DqnConfig(OffPolicyKind):
+    """Deep Q-learning, for discrete actions."""
+
+    epsilon: Share = 0.05
+    """The chance of a random action, once it has fallen from 1."""
+    epsilon_fade: Share = 0.2
+    """The share of each phase over which it falls."""
+    double: bool = True
+    """Whether the network itself, and not its target, picks the next action."""
+
+    def check(self, run: RunSpec, control: ControlKind) -> None:
+        super().check(run, control)
+        if not run.action.choices:
+            raise InputError("dqn needs discrete actions, and these tasks' are continuous. Use sac or ddpg.")
+
+    def build(self, context: Context) -> "Dqn":
+        return Dqn(self, context)
+
+
+class Dqn(Control):
+    repeatable = True
+
+    def __init__(self, config: DqnConfig, context: Context) -> None:
+        super().__init__()
+        self._config, self._request, action = config, config.transitions(context.run), context.run.action
+        spec = GreedySpec(
+            inputs=context.encoder.spec, action=action, hidden=config.hidden, layer_norm=config.layer_norm
+        )
+        self.greedy = Greedy(spec, context.encoder)
+        self.target = copy.deepcopy(self.greedy.values).requires_grad_(False)
+        self.optimiser = Optimiser(context.group, (self.greedy.values.parameters(), config.learning_rate))
+
+    def needs(self, moment: Moment) -> Needs:
+        return Needs({"transitions": self._request})
+
+    def observe(self, moment: Moment, block: Block) -> Figures:
+        config = self._config
+        epsilon = max(config.epsilon, 1 - moment.progress / config.epsilon_fade if config.epsilon_fade else 0)
+        self.greedy.epsilon.fill_(epsilon)
+        return {"epsilon": epsilon}
+
+    def update(self, step: Step) -> None:
+        batch, values, choices = step.batches["transitions"], self.greedy.values, self.greedy.spec.action.choices
+        with torch.no_grad():
+            ahead = self.target.of_each_choice(batch.next_inputs)[0, ..., 0]
+            picking = values.of_each_choice(batch.next_inputs)[0, ..., 0] if self._config.double else ahead
+            target = step.reward(batch) + batch["discount"] * (ahead * one_hot(picking.argmax(-1), choices)).sum(-1)
+        loss = functional.mse_loss(values(batch.inputs, one_hot(batch["action"], choices))[0, :, 0], target)
+        self.optimiser.minimise(loss)
+        track(self.target, values, self._config.polyak)
+        step.log("critic_loss", loss)
+        step.log("value", target)
+
+    def policies(self) -> dict[str, ActingPolicy]:
+        return {"control": self.greedy}

@@ -1,0 +1,132 @@
+"""The λ operator in forward-backward form (Moskovitz et al., 2023; Touati and Ollivier, 2021)."""
+
+import copy
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from habitus.core.errors import InputError
+from habitus.core.settings import Count, Positive, Share, Widths
+from habitus.core.specs import EXPERIENCE, RunSpec
+from habitus.learners.batches import Batch, Request
+from habitus.learners.kinds import ControlKind, Kind
+from habitus.learners.optimiser import Optimiser, track
+from habitus.learners.parts import Block, Context, Figures, Moment, Needs, Part, Step
+from habitus.learners.representations.feature_learning import off_diagonal_mean, skewness
+from habitus.networks.distributions import one_hot
+from habitus.networks.forward_backward import ForwardBackward, ForwardBackwardSpec
+from habitus.networks.policies import ActingPolicy
+from habitus.replay.views import Sequences
+
+_MEMORY = 0.95
+"""How much of its statistics is kept from one block to the next."""
+
+
+class ForwardBackwardConfig(Kind):
+    """A policy for every reward, learned from whatever the control does, for discrete actions."""
+
+    decay: Share | Literal["learned"] = 1.0
+    """λ. learned: the ratio of the rewards of two steps in a row that end in the same state."""
+    width: Count = 50
+    """Of F, B and a goal."""
+    hidden: Widths = (128, 128)
+    """The layers of F and of B."""
+    batch_size: Annotated[Count, Field(ge=2)] = 128
+    """Over all learners."""
+    learning_rate: Positive = 1e-3
+    """Of F and B."""
+    polyak: Annotated[Share, Field(gt=0)] = 0.05
+    """How far the target networks move at each update."""
+
+    def check(self, run: RunSpec, control: ControlKind) -> None:
+        if not run.action.choices:
+            raise InputError("forward_backward needs discrete actions, and these are continuous. Use lambda_features.")
+        if self.decay != 1 and run.observation.symbol_sizes != [run.observation.width]:
+            raise InputError("a decay below 1 counts visits to states, so the observation must be one Discrete.")
+
+    def build(self, context: Context) -> "ForwardBackwardPart":
+        return ForwardBackwardPart(self, context)
+
+
+class ForwardBackwardPart(Part):
+    repeatable = True
+    decay: Tensor
+    frequencies: Tensor
+    """Of each discrete state in replay, which is the measure that the density of visits is taken against."""
+    repeats: Tensor
+    """Over steps that stay in a state that paid: the sums of that reward times the next, and times itself."""
+
+    def __init__(self, config: ForwardBackwardConfig, context: Context) -> None:
+        super().__init__()
+        self._config, self._context, run = config, context, context.run
+        spec = ForwardBackwardSpec(
+            inputs=context.encoder.spec,
+            action=run.action,
+            hidden=config.hidden,
+            width=config.width,
+            tasks=len(run.tasks),
+        )
+        self.network = ForwardBackward(spec, context.encoder)
+        self.target = copy.deepcopy(self.network).requires_grad_(False)
+        self.optimiser = Optimiser(context.group, (self.network.parameters(), config.learning_rate))
+        self.register_buffer("decay", torch.tensor(1.0 if config.decay == "learned" else config.decay))
+        self.register_buffer("frequencies", torch.zeros(run.observation.width * (config.decay != 1)))
+        self.register_buffer("repeats", torch.zeros(2))
+
+    def needs(self, moment: Moment) -> Needs:
+        size = self._config.batch_size
+        return Needs({"steps": Request(EXPERIENCE, Sequences(2), size)}, {"goal": (size, self._config.width)})
+
+    @torch.no_grad()
+    def observe(self, moment: Moment, block: Block) -> Figures:
+        steps, mean = (
+            Batch({name: c.flatten(0, 1) for name, c in block["steps"].columns.items()}),
+            self._context.group.mean,
+        )
+        reached, (reward, next_reward) = steps.inputs[:, 1], steps["reward"].T
+        paid = reward[:, None] * self.network.embed(reached)
+        for task in moment.phase.weights:
+            (goal,) = mean([(paid * (steps.task == task)[:, None]).mean(0)])
+            self.network.goals[task] = _MEMORY * self.network.goals[task] + goal
+        if len(self.frequencies):
+            stays = steps["mask"][:, 1] & (reached == steps.inputs[:, 2]).all(-1) & (reward > 0) & (next_reward >= 0)
+            repeats = (torch.stack([next_reward, reward]) * reward * stays).sum(-1)
+            for total, new in zip(
+                (self.frequencies, self.repeats), mean([self._state(reached).sum(0), repeats]), strict=True
+            ):
+                total.mul_(_MEMORY).add_(new)
+        if self._config.decay == "learned":
+            self.decay.copy_(torch.where(self.repeats[1] > 0, self.repeats[0] / self.repeats[1], 1).clamp(0, 1))
+        return {"decay": self.decay.clone()}
+
+    def update(self, step: Step) -> None:
+        batch, network, run = step.batches["steps"], self.network, self._context.run
+        reached, discount = batch.inputs[:, 1], self._context.control.action_discount(run) * ~batch["terminated"][:, :1]
+        behind = network.embed(reached)
+        with torch.no_grad():
+            # Half of the goals are to reach a state, which is what most rewards ask for.
+            half = len(reached) // 2
+            goal = torch.cat([functional.normalize(behind.roll(1, 0)[:half]), step.noise["goal"][half:]])
+            futures = self.target.futures(reached, goal)
+            ahead = discount * self._pick(futures, network.best(futures, goal)) @ self.target.embed(reached).T
+        density = self._pick(network.futures(batch.inputs[:, 0], goal), batch["action"][:, 0]) @ behind.T
+        worth = torch.ones_like(ahead[0])
+        if len(self.frequencies):
+            chance = self._state(reached) @ self.frequencies / self.frequencies.sum()
+            worth = worth - (1 - self.decay) * chance * ahead.diagonal()
+        loss = off_diagonal_mean((density - ahead).square()) / 2 - (density.diagonal() * worth).mean()
+        self.optimiser.minimise(loss + skewness(behind))
+        track(self.target, network, self._config.polyak)
+        step.log("loss", loss)
+
+    def policies(self) -> dict[str, ActingPolicy]:
+        return {"forward_backward": self.network}
+
+    def _state(self, inputs: Tensor) -> Tensor:
+        return inputs[:, : len(self.frequencies)]
+
+    def _pick(self, futures: Tensor, action: Tensor) -> Tensor:
+        return (futures * one_hot(action, futures.shape[1])[..., None]).sum(1)

@@ -1,0 +1,147 @@
+"""Base features of a state, their λ-features, and the reward weights that give those a value."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from habitus.core.settings import Count, Positive, Settings, Share, Widths
+from habitus.core.spaces import ActionSpec
+from habitus.networks.distributions import action_vector
+from habitus.networks.encoder import Encoder, InputSpec
+from habitus.networks.values import ActionValues, ValueEstimator, mlp
+
+MOST_FEATURES = 1024
+
+
+class FeatureSpec(Settings):
+    kind: Literal["raw", "rbf", "laplacian", "learned"] = "raw"
+    """raw: the inputs. rbf: Gaussians over the observation's numbers. laplacian: the slowest functions of the state.
+    learned: those that predict the next observation and the reward."""
+    count: Annotated[Count, Field(ge=2, le=MOST_FEATURES)] = 64
+    """How many, unless they are raw."""
+    radius: Positive = 0.8
+    """The deviation of each Gaussian, as a share of the distance between neighbours."""
+    hidden: Widths = (64, 64)
+    """The layers of laplacian and learned features."""
+    train_for: Annotated[Share, Field(gt=0)] = 0.5
+    """The share of the first phase for which those are trained. Then they are fixed, to keep their meaning."""
+    threshold: Share | None = None
+    """If given, a feature is 1 where it reaches this, and otherwise 0."""
+
+
+class BaseFeatures(nn.Module):
+    """φ, in [0, 1]. The last is a constant, unless one-hot symbols add up to one already."""
+
+    centres: Tensor
+    scale: Tensor
+
+    def __init__(self, spec: FeatureSpec, encoder: Encoder) -> None:
+        super().__init__()
+        self.spec, self.encoder, observation = spec, encoder, encoder.spec.observation
+        self._constant = not (spec.kind == "raw" and observation.symbols)
+        self.width = (observation.width if spec.kind == "raw" else spec.count) + self._constant
+        self.network = (
+            mlp(observation.width, *spec.hidden, spec.count) if spec.kind in ("laplacian", "learned") else None
+        )
+        if spec.kind == "rbf":
+            self.register_buffer("centres", torch.zeros(spec.count, observation.vector_width))
+            self.register_buffer("scale", torch.ones(observation.vector_width))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        seen, numbers = self.seen(inputs), self.encoder.spec.observation.vector_width
+        if self.network:
+            features = self.network(seen).sigmoid()
+        elif self.spec.kind == "rbf":
+            offsets = (self._numbers(inputs)[..., None, :] - self.centres) * self.scale
+            features = (-0.5 * offsets.square().sum(-1)).exp()
+        else:
+            features = torch.cat([seen[..., :numbers].sigmoid(), seen[..., numbers:]], dim=-1)
+        if self.spec.threshold is not None:
+            features = (features >= self.spec.threshold).float()
+        return torch.cat([features, features.new_ones(*features.shape[:-1], int(self._constant))], dim=-1)
+
+    def seen(self, inputs: Tensor) -> Tensor:
+        """The inputs without the task ID."""
+        return inputs[..., : self.encoder.spec.observation.width]
+
+    @torch.no_grad()
+    def spread_over(self, inputs: Tensor) -> None:
+        """Centres the Gaussians on some of these rows, each as far as can be from those before."""
+        numbers = self._numbers(inputs)
+        deviation = numbers.std(0).clamp(min=1e-6)
+        points = (numbers - numbers.mean(0)) / deviation
+        gaps, chosen = points.norm(dim=-1), []
+        for index in range(self.spec.count):
+            chosen.append(gaps.argmax()[None])
+            distances = (points - points.index_select(0, chosen[-1])).norm(dim=-1)
+            gaps = gaps.minimum(distances) if index else distances
+        self.centres.copy_(numbers[torch.cat(chosen)])
+        self.scale.copy_(1 / (self.spec.radius * gaps.max().clamp(min=0.01) * deviation))
+
+    def _numbers(self, inputs: Tensor) -> Tensor:
+        """As they were observed, since the normaliser still moves in the first phase."""
+        normaliser = self.encoder.normaliser
+        return inputs[..., : len(normaliser.mean)] / normaliser.scale + normaliser.mean
+
+
+class FeatureValuesSpec(Settings):
+    inputs: InputSpec
+    action: ActionSpec
+    """Empty if the λ-features are of the state alone."""
+    hidden: tuple[int, ...]
+    discount: float
+    decay: float
+    tasks: int = 1
+    features: FeatureSpec = FeatureSpec()
+    on_arrival: bool = True
+    """Whether a reward belongs to the state that a step reaches, and not to the one that it leaves."""
+
+
+class FeatureValues(ValueEstimator):
+    """λ-features of a policy, and for each task the weights that turn them into a value."""
+
+    spec_type = FeatureValuesSpec
+    spec: FeatureValuesSpec
+    reward_weights: Tensor
+
+    def __init__(self, spec: FeatureValuesSpec, base: BaseFeatures | None = None) -> None:
+        super().__init__(spec)
+        self.discount = spec.discount
+        self.base = base or BaseFeatures(spec.features, Encoder(spec.inputs))
+        self.network = ActionValues(spec.inputs.width, spec.action, spec.hidden, outputs=self.base.width)
+        with torch.no_grad():
+            self.network.head.weight.zero_()
+            self.network.head.bias.zero_()
+        self.register_buffer("reward_weights", torch.zeros(spec.tasks, self.base.width))
+
+    def lambda_features(self, inputs: Tensor, action: Tensor | None, network: ActionValues | None = None) -> Tensor:
+        """[batch, features], from this module's network or from a copy of it."""
+        # The features reach 1 / (1 - λγ); its root keeps the outputs within an MLP's reach, yet precise.
+        scale = (1 - self.spec.decay * self.spec.discount) ** -0.5
+        given = action if action is not None and self.spec.action.width else inputs[:, :0]
+        features: Tensor = scale * (network or self.network)(inputs, given)[0]
+        return features
+
+    def forward(self, observation: Mapping[str, Tensor], task: Tensor, action: Tensor) -> Tensor:
+        inputs = self.base.encoder(observation, task)
+        features = self.lambda_features(inputs, action_vector(self.spec.action, action))
+        if self.spec.on_arrival and self.discount:
+            features = (features - self.base(inputs)) / self.discount
+        return (features * self.reward_weights[task]).sum(-1)
+
+
+def reward_moments(features: Tensor, rewards: Tensor) -> Tensor:
+    """The second moments of [features, reward] over rows. Those of several batches add up."""
+    rows = torch.cat([features, rewards[:, None]], dim=-1).double()
+    return rows.T @ rows
+
+
+def fit_rewards(moments: Tensor, ridge: float = 1e-6) -> Tensor:
+    """Least-squares weights w for reward = w · features. `ridge` is a share of the mean square of a feature."""
+    gram, cross = moments[:-1, :-1], moments[:-1, -1]
+    shrinkage = (ridge * gram.diagonal().mean() + 1e-12) * torch.eye(len(gram), device=gram.device)
+    weights: Tensor = torch.linalg.solve_ex(gram + shrinkage, cross).result
+    return weights

@@ -1,0 +1,59 @@
+"""The forward-backward representation (Touati and Ollivier, 2021): a policy for every reward, in one network."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from habitus.core.settings import Settings
+from habitus.core.spaces import ActionSpec
+from habitus.networks.encoder import Encoder, InputSpec
+from habitus.networks.policies import ActingPolicy, Decision
+from habitus.networks.values import ActionValues, mlp
+
+
+class ForwardBackwardSpec(Settings):
+    inputs: InputSpec
+    action: ActionSpec
+    hidden: tuple[int, ...]
+    width: int
+    tasks: int
+
+
+class ForwardBackward(ActingPolicy):
+    """F(s, a, z) · B(s') is the density of visits to s' under the policy for goal z, which maximises F · z."""
+
+    spec_type = ForwardBackwardSpec
+    spec: ForwardBackwardSpec
+    goals: Tensor
+    """By task, the mean of reward · B."""
+
+    def __init__(self, spec: ForwardBackwardSpec, encoder: Encoder | None = None) -> None:
+        super().__init__(spec)
+        self.encoder, self._seen = encoder or Encoder(spec.inputs), spec.inputs.observation.width
+        self.ahead = ActionValues(spec.width + self._seen, spec.action, spec.hidden, outputs=spec.width)
+        self.behind = mlp(self._seen, *spec.hidden, spec.width)
+        self.register_buffer("goals", torch.zeros(spec.tasks, spec.width))
+
+    def futures(self, inputs: Tensor, goal: Tensor) -> Tensor:
+        """F, as [batch, action, width]. Only the goal's direction counts."""
+        return self.ahead.of_each_choice(torch.cat([functional.normalize(goal), inputs[:, : self._seen]], dim=-1))[0]
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        """B."""
+        embedded: Tensor = self.behind(inputs[..., : self._seen])
+        return embedded
+
+    def best(self, futures: Tensor, goal: Tensor) -> Tensor:
+        return (futures * goal[:, None]).sum(-1).argmax(-1)
+
+    def forward(
+        self,
+        observation: Mapping[str, Tensor],
+        task: Tensor,
+        state: Tensor,
+        generator: torch.Generator | None = None,
+    ) -> Decision:
+        goal = self.goals[task]
+        return Decision(self.best(self.futures(self.encoder(observation, task), goal), goal), {}, state)

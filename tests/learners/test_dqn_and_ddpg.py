@@ -1,0 +1,76 @@
+import pytest
+import torch
+from agents import last_agent, tensors
+from runs import curves, grid, reach, small, summary, toy, train
+
+from habitus import InputError, tabular
+from habitus.core.spaces import SYMBOLS, VECTOR
+from habitus.learners.control.pretraining import novelty
+
+SMALL = {"hidden": [32, 32], "batch_size": 32, "learning_rate": 3e-3, "discount": 0.5, "n_step": 1, "polyak": 0.2}
+
+
+@pytest.mark.parametrize("double", [True, False])
+def test_dqn_learns_the_exact_action_values_of_a_corridor(out, double):
+    options = {"rewards": {"G": 1}, "terminal": "G", "moves": "<>"}
+    train(
+        small((grid("...G", **options), 1200), control={**SMALL, "kind": "dqn", "epsilon": 0.5, "double": double}), out
+    )
+    mdp, greedy = tabular.Grid("...G", **options), last_agent(out).control.greedy
+    learned = greedy.values.of_each_choice(greedy.encoder({SYMBOLS: torch.arange(3)[:, None]}, torch.zeros(3)))
+    exact = tabular.action_values(mdp, tabular.value_iteration(mdp, 0.5).values, 0.5)
+    assert learned[0, ..., 0].numpy() == pytest.approx(exact[:3], abs=0.02)
+    assert curves(out)["control/epsilon"][-1][1] == 0.5
+
+
+def test_ddpg_solves_a_task_and_a_default_policy_carries_it_on(out):
+    default = {"kind": "rpo", "final_states": 200, "final_updates": 60, "learning_rate": 0.01, "kl": {"rule": "fixed"}}
+    phases = (toy("Aim"), 1000), (toy("Aim", "unpaid", pay=0), 400)
+    train(small(*phases, control={**SMALL, "kind": "ddpg", "discount": 0.1}, default_policy=default), out)
+    assert summary(out)["final_return"]["aim"] > 4.2
+
+
+@pytest.mark.parametrize("method", ["aps", "apf", "ddlus", "ddlus_g"])
+def test_pretraining_ignores_the_reward_and_the_next_phase_learns_from_it(tmp_path, method):
+    control = {**SMALL, "kind": "ddpg", "reset": False, "pretraining": {"method": method, "skill_width": 3}}
+    control |= {"learning_rate": 0.01, "discount": 0.1}
+    for pay in (1, -1):
+        train(small((toy("Aim", pay=pay), 100), control=control), tmp_path / str(pay))
+    torch.testing.assert_close(*(tensors(last_agent(tmp_path / str(pay))) for pay in (1, -1)), rtol=0, atol=0)
+    train(small((toy("Aim", pay=1), 100), (toy("Aim", pay=1), 800), control=control), tmp_path / "1")
+    assert summary(tmp_path / "1")["final_return"]["aim"] > 4.2
+
+
+def test_the_skills_of_aps_can_be_told_from_where_they_lead(out):
+    pretraining = {"method": "aps", "skill_width": 2, "skill_hold": 25}
+    control = {**SMALL, "kind": "ddpg", "reset": False, "pretraining": pretraining}
+    train(small((reach("any", 0, 0), 2000), control=control), out)
+    agreement = [value for _, value in curves(out)["control/skill_agreement"]]
+    assert agreement[-1] > 0.3 > agreement[0]
+
+
+def test_ddlus_learns_that_far_states_are_further(out):
+    control = {**SMALL, "kind": "ddpg", "reset": False, "pretraining": {"method": "ddlus"}}
+    train(small((toy("Counter", length=30), 1000), control=control, actors={"envs": 1}), out)
+    learned = last_agent(out).control
+    states = learned.policy.encoder({VECTOR: torch.tensor([[15.0, 2], [15, 7], [15, 22]])}, torch.zeros(3))
+    assert (32 * learned.distance(states[:1], states)).tolist() == pytest.approx([0, 5, 20], abs=5)
+
+
+def test_novelty_is_highest_for_the_point_that_stands_apart():
+    # The mean distances to all three points are 11/3, 10/3 and 19/3.
+    expected = (torch.tensor([11, 10, 19]) * 3 / 40).log1p()
+    torch.testing.assert_close(novelty(torch.tensor([[0.0], [1], [10]])), expected)
+
+
+@pytest.mark.parametrize(
+    ("task", "control", "cause"),
+    [
+        ("Aim", "dqn", "dqn needs discrete"),
+        ("Chain", "ddpg", "ddpg needs continuous"),
+        ("Aim", {"kind": "ddpg", "pretraining": {"method": "aps"}}, "Set reset to false"),
+    ],
+)
+def test_what_makes_no_sense_is_refused(out, task, control, cause):
+    with pytest.raises(InputError, match=cause):
+        train(small((toy(task), 100), control=control), out)
