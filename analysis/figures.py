@@ -11,8 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
+from numpy.typing import ArrayLike
 
-from habitus.analysis.intervals import Band
+from habitus.analysis.intervals import Band, student_mean
 
 # The colours of Okabe and Ito, which most colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -47,7 +48,29 @@ class Map:
     values: np.ndarray
 
 
-def draw(panels: Sequence[Panel | Map]) -> str:
+@dataclass(frozen=True)
+class Bars:
+    """By name, a value for each seed."""
+
+    title: str
+    x: str
+    values: Mapping[str, ArrayLike]
+
+
+@dataclass(frozen=True)
+class Points:
+    title: str
+    places: np.ndarray
+    """[points, 2]."""
+    colours: np.ndarray
+    colour: str
+    """What the colours show."""
+
+
+Picture = Panel | Map | Bars | Points
+
+
+def draw(panels: Sequence[Picture]) -> str:
     """A name has one colour in all panels, and in all figures that name it in the same place."""
     names = list(dict.fromkeys(name for panel in panels if isinstance(panel, Panel) for name in panel.bands))
     pens = {
@@ -61,16 +84,32 @@ def draw(panels: Sequence[Panel | Map]) -> str:
         figure = Figure(figsize=size, layout="constrained")
         for place, panel in enumerate(panels, 1):
             axes = figure.add_subplot(rows, columns, place, title=panel.title)
-            if isinstance(panel, Panel):
-                _plot(axes, panel, pens)
-            else:
-                figure.colorbar(axes.imshow(panel.values, vmin=0))
-                axes.set_axis_off()
+            match panel:
+                case Panel():
+                    _plot(axes, panel, pens)
+                case Bars():
+                    _bars(axes, panel, pens)
+                case Points():
+                    figure.colorbar(
+                        axes.scatter(panel.places[:, 0], panel.places[:, 1], c=panel.colours, s=14), label=panel.colour
+                    )
+                    axes.set(xticks=[], yticks=[])
+                case Map():
+                    figure.colorbar(axes.imshow(panel.values, vmin=0))
+                    axes.set_axis_off()
         if pens:
             figure.legend(pens.values(), names, loc="outside lower center", ncols=across, frameon=False)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return text.getvalue()
+
+
+def _bars(axes: Axes, bars: Bars, pens: Mapping[str, Line2D]) -> None:
+    mean, _, high, _ = np.transpose([*map(student_mean, bars.values.values())])
+    colours = [pens[name].get_color() if name in pens else "0.6" for name in bars.values]
+    axes.barh([*bars.values], mean, xerr=np.nan_to_num(high - mean), color=colours)
+    axes.invert_yaxis()
+    axes.set_xlabel(bars.x)
 
 
 def _plot(axes: Axes, panel: Panel, pens: Mapping[str, Line2D]) -> None:
@@ -89,4 +128,6 @@ def _plot(axes: Axes, panel: Panel, pens: Mapping[str, Line2D]) -> None:
         axes.set_ylim(bottom - margin, top + margin)
     axes.set(xlabel=panel.x, ylabel=panel.y)
     axes.set_xlim(left=0)
-    axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter(sep=""))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if axes.get_xlim()[1] >= 1000:
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))

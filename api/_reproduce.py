@@ -13,7 +13,11 @@ from habitus.core.errors import InputError, suggest
 from habitus.orchestration.run_directory import RunDirectory, write_atomically
 from habitus.studies.bench import Bench
 
-STUDIES = ("tvpo-tree", "mdlc-fourrooms", "mdlc-sequential", "mdlc-parallel")
+STUDIES = (
+    *("tvpo-tree", "mdlc-fourrooms", "mdlc-sequential", "mdlc-parallel"),
+    *("exploration", "deep-sea", "fr-planning", "escape", "mountain-car", "apf-jaco"),
+    *("lambda-evaluation", "lambda-control", "lambda-gpi", "foraging", "lambda-sac"),
+)
 
 
 def reproduce(

@@ -28,6 +28,11 @@ class Bench:
         return experiment
 
 
+def lambda_features(*settings: str) -> Sequence[str]:
+    """The overrides that turn λ-features on."""
+    return [f"representation.{setting}" for setting in ("kind=lambda_features", *settings)]
+
+
 def default_policy(kind: str, *settings: str) -> Sequence[str]:
     """The overrides that choose a default policy."""
     return [f"default_policy.{setting}" for setting in (f"kind={kind}", *settings)]

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 
-from habitus.analysis.figures import Map, Panel
+from habitus.analysis.figures import Picture
 from habitus.analysis.intervals import student_mean
 from habitus.analysis.report import describe, plain
 
@@ -27,7 +28,7 @@ class Claim:
 class Findings:
     measures: Mapping[str, BySeed]
     claims: Sequence[Claim]
-    panels: Sequence[Panel | Map]
+    panels: Sequence[Picture]
 
     def as_json(self) -> dict[str, Any]:
         measures = {
@@ -48,6 +49,18 @@ def judge(claim: str, published: str, values: BySeed, higher: Sequence[str], low
     )
     ours = "; ".join(f"{name} {describe(student_mean(values[name])) or 'unknown'}" for name in [*higher, *lower])
     return Claim(claim, published, ours, verdict)
+
+
+def agrees(claim: str, source: str, published: tuple[float, float], values: ArrayLike) -> Claim:
+    """The claim that the mean of `values` is a published mean, within 3 of their combined standard errors."""
+    (mean, error), ours = published, student_mean(values)
+    close = abs(ours.value - mean) < 3 * np.hypot(error, stats.sem(values))
+    return Claim(claim, f"{source}: {mean:,.0f}", describe(ours), "held" if close else "failed")
+
+
+def best(claim: str, published: str, values: BySeed, name: str) -> Claim:
+    """The claim that `name` exceeds all the others."""
+    return judge(claim, published, values, [name], others(values, name))
 
 
 def others(values: BySeed, *names: str) -> list[str]:

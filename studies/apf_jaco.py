@@ -1,0 +1,51 @@
+"""A Jaco arm learns to reach, after pre-training without rewards by APS, APF, DDLUS or DDLUS-G."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from habitus.analysis.figures import Panel
+from habitus.analysis.scorecard import learning_curve, mean_return
+from habitus.studies.bench import Bench
+from habitus.studies.findings import Findings, best
+
+_TASK = "dmc/jaco-reach_site"
+_METHODS = {"APF": "apf", "APS": "aps", "DDLUS": "ddlus", "DDLUS-G": "ddlus_g"}
+_PUBLISHED = {
+    "hidden": [1024, 1024],
+    "batch_size": 1024,
+    "learning_rate": 1e-4,
+    "polyak": 0.01,
+    "updates_per_step": 0.5,
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    steps: int
+    """Of pre-training, and again with rewards."""
+    seeds: int
+    as_published: bool
+
+
+QUICK, FULL = Scale(2000, 2, as_published=False), Scale(1_000_000, 10, as_published=True)
+
+
+def run(bench: Bench, scale: Scale) -> Findings:
+    config = {
+        "seed": 101,
+        "phases": [{"tasks": _TASK, "steps": scale.steps}] * 2,
+        "action_repeat": 1,
+        "control": {"kind": "ddpg", "reset": False, "noise": 0.2, **(_PUBLISHED if scale.as_published else {})},
+        "evaluation": {"every": scale.steps // 20, "episodes": 10}
+        if scale.as_published
+        else {"every": scale.steps // 2, "episodes": 1},
+    }
+    methods = {name: [f"control.pretraining.method={method}"] for name, method in _METHODS.items()}
+    variants = bench.compare("reach", config, methods, scale.seeds).variants
+    returns = {v.name: v.by_seed(partial(mean_return, phase=1, task=_TASK)) for v in variants}
+    bands = {v.name: v.band(partial(learning_curve, phase=1, task=_TASK)) for v in variants}
+    return Findings(
+        {"mean return while learning to reach": returns},
+        [best("APF learns to reach soonest", "Fig. 6.4", returns, "APF")],
+        [Panel("after pre-training", "steps", "return", bands)],
+    )

@@ -1,0 +1,81 @@
+"""SAC with one critic whose targets λ-features lower, against SAC with one plain critic and with two."""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from torch.utils.flop_counter import FlopCounterMode
+
+from habitus.analysis.figures import Bars, Panel, Picture
+from habitus.analysis.scorecard import learning_curve, mean_return
+from habitus.orchestration import training
+from habitus.orchestration.config_files import read_config
+from habitus.orchestration.plan import make_plan
+from habitus.studies.bench import Bench, lambda_features
+from habitus.studies.findings import BySeed, Findings, judge
+
+_TASKS = ("gym/HalfCheetah-v5", "gym/Hopper-v5")
+_PUBLISHED = {"hidden": [256, 256], "batch_size": 256, "learning_rate": 3e-4}
+_REST = {"polyak": 0.005, "layer_norm": False, "temperature": 1, "entropy_target": -1, "updates_per_step": 1}
+_COUNTED_UPDATES = 8
+
+
+@dataclass(frozen=True)
+class Scale:
+    steps: int
+    seeds: int
+    as_published: bool
+
+
+QUICK, FULL = Scale(6000, 2, as_published=False), Scale(1_000_000, 8, as_published=True)
+
+
+def run(bench: Bench, scale: Scale) -> Findings:
+    shape = [f"{key}={value}" for key, value in _PUBLISHED.items()] * scale.as_published
+    methods: dict[str, Sequence[str]] = {"two critics": [], "one critic": ["control.critics=1"]}
+    for name, decay in {"λ = 0": 0, "λ = 0.5": 0.5, "λ = 1": 1, "λ-SAC": "bandit"}.items():
+        methods[name] = ["control.critics=1", *lambda_features(f"decay={decay}", "corrects=true", "every=1", *shape)]
+    measures: dict[str, BySeed] = {}
+    claims, panels = [], list[Picture]()
+    for task in _TASKS:
+        name = task.removeprefix("gym/")
+        variants = bench.compare(name, _config(task, scale), methods, scale.seeds).variants
+        returns = {v.name: v.by_seed(partial(mean_return, phase=0, task=task)) for v in variants}
+        measures[f"mean return on {name}"] = returns
+        near = {**returns, "90% of two critics": [value - 0.1 * abs(value) for value in returns["two critics"]]}
+        claims.append(
+            judge(f"λ-SAC matches two critics on {name}", "Fig. 7.16", near, ["λ-SAC"], ["90% of two critics"])
+        )
+        bands = {v.name: v.band(partial(learning_curve, phase=0, task=task)) for v in variants}
+        panels.append(Panel(name, "steps", "return", bands))
+    # The count is exact, and is given twice so that its interval has no width.
+    flops = {name: [_megaflops(_config(_TASKS[0], scale), own)] * 2 for name, own in methods.items()}
+    claims.append(judge("λ-SAC takes fewer FLOPs than two critics", "Fig. 7.17", flops, ["two critics"], ["λ-SAC"]))
+    return Findings({**measures, "MFLOPs an update": flops}, claims, [*panels, Bars("cost", "MFLOPs an update", flops)])
+
+
+def _config(task: str, scale: Scale) -> dict[str, Any]:
+    published = _PUBLISHED | _REST | {"warmup_steps": 10_000} if scale.as_published else {}
+    return {
+        "seed": 101,
+        "phases": [{"tasks": task, "steps": scale.steps}],
+        "control": {"kind": "sac", "n_step": 1, "twin_critics": "min", **published},
+        "actors": {"envs": 1, "unroll": 128},  # The bandit chooses once an episode.
+        "evaluation": {"every": scale.steps // 100, "episodes": 10}
+        if scale.as_published
+        else {"every": scale.steps // 4, "episodes": 1},
+    }
+
+
+def _megaflops(config: dict[str, Any], overrides: Sequence[str]) -> float:
+    """In the matrix products of a run of a few updates, over their number. Acting adds under 1%."""
+    brief = [f"phases.0.steps={_COUNTED_UPDATES + 2}", "control.warmup_steps=2", "control.updates_per_step=1"]
+    brief += ["evaluation={every: null, episodes: 1, max_length: 1}", "learners.compile=false"]
+    plan = make_plan(read_config(config, [*overrides, *brief]))
+    with tempfile.TemporaryDirectory() as folder, FlopCounterMode(display=False) as counter:
+        training.train(plan, Path(folder), None, True, True, time.monotonic())
+    return counter.get_total_flops() / _COUNTED_UPDATES / 1e6

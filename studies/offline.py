@@ -1,0 +1,71 @@
+"""Gives the product's feature learners the steps of policies that are fixed."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from habitus import tabular
+from habitus.core.spaces import ActionSpec, Leaf, ObservationSpec
+from habitus.learners.group import Group
+from habitus.learners.representations.feature_learning import BaseLearner, LambdaLearner
+from habitus.networks.encoder import Encoder, InputSpec
+from habitus.networks.features import BaseFeatures, FeatureSpec, FeatureValues, FeatureValuesSpec
+from habitus.networks.threads import threads
+
+BATCH = 128
+_RATE = 2e-3
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[np.random.Generator]:
+    with threads(1), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield np.random.default_rng(seed)
+
+
+def base_features(spec: FeatureSpec, numbers: int, policies: int = 0) -> BaseFeatures:
+    """For inputs that are taken as they are, and then end with a one-hot number of the policy."""
+    observation = ObservationSpec(leaves=(Leaf(shape=(numbers,)),))
+    return BaseFeatures(spec, Encoder(InputSpec(observation=observation, tasks=policies)))
+
+
+def laplacian(mdp: tabular.Mdp, seen: Tensor, count: int, updates: int, rng: np.random.Generator) -> BaseFeatures:
+    """Of a random walk, from what is `seen` in each state."""
+    base = base_features(FeatureSpec(kind="laplacian", count=count), seen.shape[1])
+    learner, unused = BaseLearner(base, 0, Group(), _RATE), torch.zeros(0)
+    for _ in range(updates):
+        states = rng.integers(mdp.states, size=BATCH)
+        learner.fit(seen[states], unused, unused, seen[mdp.step(states, rng.integers(mdp.actions, size=BATCH), rng)[0]])
+    return base.requires_grad_(False)
+
+
+def lambda_learner(base: BaseFeatures, discount: float, decay: float) -> LambdaLearner:
+    """For λ-features of the state."""
+    spec = FeatureValuesSpec(
+        inputs=base.encoder.spec,
+        action=ActionSpec(),
+        hidden=(64, 64),
+        discount=discount,
+        decay=decay,
+        features=base.spec,
+    )
+    return LambdaLearner(FeatureValues(spec, base), Group(), _RATE, polyak=0.2)
+
+
+def fit_paths(learner: LambdaLearner, paths: Tensor, updates: int, rng: np.random.Generator, steps: int) -> None:
+    """On stretches of `steps` out of the [paths, time, inputs] that the policy took, in which no episode ends."""
+    going = torch.ones(BATCH, steps, dtype=torch.bool)
+    for _ in range(updates):
+        times = rng.integers(paths.shape[1] - steps, size=(BATCH, 1)) + np.arange(steps + 1)
+        learner.fit(paths[rng.integers(len(paths), size=(BATCH, 1)), times], None, None, going, ~going)
+
+
+def follow(mdp: tabular.Mdp, policy: np.ndarray, steps: int, rng: np.random.Generator) -> np.ndarray:
+    """[first state, time] states."""
+    paths = [np.arange(mdp.states)]
+    for _ in range(steps):
+        paths.append(mdp.step(paths[-1], policy[paths[-1]], rng)[0])
+    return np.transpose(paths)
