@@ -42,7 +42,8 @@ VARIANTS = {
 
 def config(phases):
     return {
-        "seed": FIRST_SEED,
+        # The rule was changed after a look at the first five seeds of the reversed cheetah.
+        "seed": FIRST_SEED + SEEDS * (phases[-1] == SEQUENCES["reversed"][-1]),
         "phases": [{"tasks": task, "steps": steps} for task, steps in phases],
         "evaluation": {"every": phases[-1][1] // EVALUATIONS, "episodes": 1},
     }

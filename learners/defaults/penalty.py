@@ -30,7 +30,7 @@ class PenaltyConfig(Settings):
     unpaid_weight: NonNegative = 1.0
     """After a trial, this is added to a fading weight on steps whose reward is 0, and lasts."""
     trusted_gain: Positive = 0.05
-    """After a trial, both are scaled down unless the default earned this much more a step than an untrained policy."""
+    """Both count in full if the default earned this much more a step than an untrained policy; at half, not at all."""
     target: Positive = 0.2
     """The mean KL that a learned weight allows."""
 
@@ -50,7 +50,8 @@ class Penalty(nn.Module):
     def weigh(self, progress: float, earnings: Mapping[Stage, float]) -> None:
         """Told before each block how far the phase is, and what its stages paid if the default had a trial."""
         config, tried = self._config, "trial" in earnings and "warm-up" in earnings
-        trust = min(1, max(0, (earnings["trial"] - earnings["warm-up"]) / config.trusted_gain)) if tried else 1
+        gain = (earnings["trial"] - earnings["warm-up"]) / config.trusted_gain if tried else 1
+        trust = min(1, max(0, 2 * gain - 1))  # A small gain may be luck.
         self.faded.fill_(trust * max(0, 1 - progress / config.fade))
         self.unpaid_weight.fill_(trust * config.unpaid_weight * tried)
 
