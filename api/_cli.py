@@ -123,7 +123,7 @@ def evaluate(
     directory: Directory,
     task: Annotated[str | None, typer.Option(metavar="ID", help="One task. Default: all of the run's.")] = None,
     episodes: Annotated[int | None, typer.Option(metavar="N", help="For each task. Default: as in training.")] = None,
-    policy: Annotated[str, typer.Option(help="control or default.")] = "control",
+    policy: Annotated[str, typer.Option(help="control, or one that a kind adds, such as default or gpi.")] = "control",
     phase: Annotated[int | None, typer.Option(metavar="N", help="Use the policy that ended this phase.")] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -15,6 +15,9 @@ from habitus.learners.optimiser import Optimiser
 from habitus.learners.parts import Step
 from habitus.networks.distributions import Distribution
 
+_RARE = 0.1
+"""Rewards are rare if an untrained policy earns less than this share of the default's gain over it."""
+
 
 class PenaltyConfig(Settings):
     rule: Literal["fading", "fixed", "learned"] = "fading"
@@ -28,9 +31,9 @@ class PenaltyConfig(Settings):
     fade: Annotated[Share, Field(gt=0)] = 0.5
     """The share of the phase after which a fading weight is 0."""
     unpaid_weight: NonNegative = 1.0
-    """After a trial, this is added to a fading weight on steps whose reward is 0, and lasts."""
+    """Added to a fading weight, for good, on steps that pay 0, if a trial shows that rewards are rare by chance."""
     trusted_gain: Positive = 0.05
-    """Both count in full if the default earned this much more a step than an untrained policy; at half, not at all."""
+    """After a trial, both are scaled down unless the default earned this much more a step than an untrained policy."""
     target: Positive = 0.2
     """The mean KL that a learned weight allows."""
 
@@ -49,11 +52,12 @@ class Penalty(nn.Module):
 
     def weigh(self, progress: float, earnings: Mapping[Stage, float]) -> None:
         """Told before each block how far the phase is, and what its stages paid if the default had a trial."""
-        config, tried = self._config, "trial" in earnings and "warm-up" in earnings
-        gain = (earnings["trial"] - earnings["warm-up"]) / config.trusted_gain if tried else 1
-        trust = min(1, max(0, 2 * gain - 1))  # A small gain may be luck.
+        config, trust, rare = self._config, 1.0, False
+        if "trial" in earnings and "warm-up" in earnings:
+            gain = earnings["trial"] - earnings["warm-up"]
+            trust, rare = min(1, max(0, gain / config.trusted_gain)), abs(earnings["warm-up"]) < _RARE * gain
         self.faded.fill_(trust * max(0, 1 - progress / config.fade))
-        self.unpaid_weight.fill_(trust * config.unpaid_weight * tried)
+        self.unpaid_weight.fill_(trust * config.unpaid_weight * rare)
 
     def forward(self, step: Step, control: Distribution, default: Distribution, reward: Tensor) -> Tensor:
         """The term for the control's loss. A learned weight takes one step too."""

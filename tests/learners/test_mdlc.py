@@ -46,11 +46,12 @@ def test_a_learned_weight_rises_only_while_the_kl_is_above_its_target(target, ri
 @pytest.mark.parametrize(
     ("progress", "earnings", "reward", "weight"),
     [
-        (0.25, (-3, -2), 1, 1),
-        (0.25, (-3, -2), 0, 1 + 4),
-        (0.75, (-3, -2), 0, 4),
-        (0.25, (1, 1.3), 0, (1 + 4) / 5),
-        (0.25, (1, 1.2), 0, 0),
+        (0.25, (0.05, 1), 1, 1),
+        (0.25, (0.05, 1), 0, 1 + 4),
+        (0.75, (0.05, 1), 0, 4),
+        (0.25, (0, 0.1), 0, (1 + 4) / 5),
+        (0.25, (-3, -2), 0, 1),
+        (0.25, (1, 0), 0, 0),
     ],
 )
 def test_a_trial_scales_the_weight_and_adds_a_lasting_one_where_nothing_is_paid(progress, earnings, reward, weight):
