@@ -8,16 +8,16 @@ PYTEST := nice -n 19 $(BIN)/pytest --numprocesses 2 --dist worksteal
 # Tests start hundreds of processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-cluster lint install install-envpool
+.PHONY: demo test test-slow lint install install-envpool
 
 demo: install
 	$(BIN)/habitus train quickstart
 
 test: install-envpool
-	$(PYTEST) -m 'not cluster'
+	$(PYTEST) -m 'not slow'
 
-test-cluster: install
-	$(PYTEST) -m cluster
+test-slow: install
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .

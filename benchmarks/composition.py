@@ -34,7 +34,7 @@ def main(out):
         run = train("compose", Path(out, f"composed-{seed}"), f"seed={seed}", "evaluation={every: null, episodes: 1}")
         config = YAML(typ="safe").load(run / "config.yaml")
         *old, last = config["phases"]
-        alone = train(config | {"phases": [last], "representation": "none"}, Path(out, f"alone-{seed}"))
+        alone = train(config | {"phases": [last], "representation": "none"}, Path(out, f"alone-{seed}"), "--in-process")
         loaded = [habitus.load(run, phase=phase) for phase in range(len(old))]
         returns["the best old policy"].append(max(own.evaluate(TASK, episodes=16)[TASK] for own in loaded))
         returns["GPI, before any update"].append(

@@ -12,7 +12,7 @@ from runs import SMALL_SAC, Training, alive, command, curves, events, eventually
 
 import habitus
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.slow
 ENDLESS = 10**9
 
 

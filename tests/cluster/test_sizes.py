@@ -11,7 +11,7 @@ from runs import SMALL_SAC, Training, command, curves, events, eventually, saved
 
 import habitus
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.slow
 ENDLESS = 10**9
 
 

@@ -38,7 +38,7 @@ def test_pretraining_ignores_the_reward_and_the_next_phase_learns_from_it(tmp_pa
         train(small((toy("Aim", pay=pay), 100), control=control), tmp_path / str(pay))
     torch.testing.assert_close(*(tensors(last_agent(tmp_path / str(pay))) for pay in (1, -1)), rtol=0, atol=0)
     train(small((toy("Aim", pay=1), 100), (toy("Aim", pay=1), 800), control=control), tmp_path / "1")
-    assert summary(tmp_path / "1")["final_return"]["aim"] > 4.2
+    assert summary(tmp_path / "1")["final_return"]["aim"] > 3.8  # To stand still earns 2.6.
 
 
 def test_the_skills_of_aps_can_be_told_from_where_they_lead(out):

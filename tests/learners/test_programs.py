@@ -44,6 +44,7 @@ def operations_of_a_block(agent):
     return spy.operations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_updates_go_on_while_they_compile_and_the_cached_code_makes_the_same_updates(device, monkeypatch):
     early, known = new_agent(Group(device=device), compile=True), set(cache_folder().glob("[!.]*/"))

@@ -32,6 +32,7 @@ from habitus.orchestration.checkpoints import CheckpointStore
 ENDLESS = 10**9
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_by_the_same_command_and_ends_on_its_budget(out, tmp_path):
     spy = {"folder": str(tmp_path), "delay": 0.001}
     config = small(
@@ -74,6 +75,7 @@ def test_a_killed_run_resumes_by_the_same_command_and_ends_on_its_budget(out, tm
     assert len(seeds) == len(set(seeds)) > 8
 
 
+@pytest.mark.slow
 def test_a_recurrent_policy_on_images_goes_through_actor_shard_and_checkpoint(out):
     config = small((toy("Recall"), 6000), control={"kind": "own_kinds:Recurrent", "batch_size": 64})
     with Training(config, out, "evaluation.episodes=16") as first:
@@ -102,7 +104,10 @@ def test_a_recurrent_policy_on_images_goes_through_actor_shard_and_checkpoint(ou
         assert [run.act(picture) for picture in (cue, blank, blank)][-1] == side
 
 
-@pytest.mark.parametrize(("variable", "ending"), [(None, "term"), ("1", "twice"), ("64", "stop")])
+@pytest.mark.parametrize(
+    ("variable", "ending"),
+    [(None, "term"), *(pytest.param(*case, marks=pytest.mark.slow) for case in [("1", "twice"), ("64", "stop")])],
+)
 def test_threads_are_as_configured_and_no_process_outlives_the_run(out, tmp_path, variable, ending):
     home = tmp_path / "home"
     home.mkdir()
