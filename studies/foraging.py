@@ -36,14 +36,13 @@ QUICK, FULL = Scale(40_000, 3), Scale(500_000, 6)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
-    def train(name: str, layout: list[str], steps: int, decays: tuple[Any, ...]) -> dict[str, Variant]:
+    def train(name: str, layout: list[str], steps: int, discount: float, decays: tuple[Any, ...]) -> dict[str, Variant]:
         methods = {f"λ = {decay}": [f"representation.decay={decay}"] for decay in decays}
-        return {v.name: v for v in bench.compare(name, _config(layout, steps), methods, scale.seeds).variants}
+        return {v.name: v for v in bench.compare(name, _config(layout, steps, discount), methods, scale.seeds).variants}
 
-    rooms, strip = (
-        train("rooms", _ROOMS, scale.steps, (0.5, 1, "learned")),
-        train("strip", _STRIP, scale.steps // 2, (0.1, 0.5, 1)),
-    )
+    rooms = train("rooms", _ROOMS, scale.steps, 0.95, (0.5, 1, "learned"))
+    # With a low λ, to wait a step costs only the discount. At 0.95 that is less than the networks' error.
+    strip = train("strip", _STRIP, scale.steps // 2, 0.85, (0.1, 0.5, 1))
     grid = tabular.Grid(_ROOMS, moves=_MOVES)
     two_goals = np.random.default_rng(0).permuted(np.tile(np.arange(grid.states) < 2, (_EPISODES, 1)), axis=1) * 10.0
 
@@ -82,7 +81,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     return Findings(measures, claims, panels)
 
 
-def _config(layout: list[str], steps: int) -> dict[str, Any]:
+def _config(layout: list[str], steps: int, discount: float) -> dict[str, Any]:
     """The control only walks at random. The rewards matter only to an agent that learns λ."""
     arguments = {"layout": [row.replace("S", ".") for row in layout], "rewards": {"A": 10}, "moves": _MOVES}
     wrapper = {"id": "habitus.tabular:Diminishing", "kwargs": {"decay": _TRUE}}
@@ -101,7 +100,7 @@ def _config(layout: list[str], steps: int) -> dict[str, Any]:
             "epsilon": 1,
             "hidden": [4],
             "batch_size": 2,
-            "discount": 0.95,
+            "discount": discount,
             "updates_per_step": 0.125,
         },
         "representation": {"kind": "forward_backward"},
