@@ -42,8 +42,7 @@ VARIANTS = {
 
 def config(phases):
     return {
-        # The rule was changed after a look at the first five seeds of the reversed cheetah.
-        "seed": FIRST_SEED + SEEDS * (phases[-1] == SEQUENCES["reversed"][-1]),
+        "seed": FIRST_SEED,
         "phases": [{"tasks": task, "steps": steps} for task, steps in phases],
         "evaluation": {"every": phases[-1][1] // EVALUATIONS, "episodes": 1},
     }
