@@ -36,8 +36,14 @@ class Nodes:
     def __init__(self, cluster, folder):
         self.cluster, self.address, self.folder = cluster, cluster.address, folder
 
-    def add(self, cpus, **resources):
-        return self.cluster.add_node(num_cpus=cpus, resources=resources, object_store_memory=200 * 10**6)
+    def add(self, cpus, tries=4, **resources):
+        """A raylet aborts if its agents take 15 s to start, as they can beside busy runs. Then another is started."""
+        try:
+            return self.cluster.add_node(num_cpus=cpus, resources=resources, object_store_memory=200 * 10**6)
+        except Exception as error:
+            if tries == 1 or "timed out during startup" not in str(error):
+                raise
+            return self.add(cpus, tries - 1, **resources)
 
     def remove(self, name):
         """Kills the node that `status` calls `name`, and all on it, without warning."""
