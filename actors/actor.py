@@ -2,8 +2,8 @@
 
 import itertools
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -12,15 +12,17 @@ from torch import Tensor
 from habitus.actors.acting import policy_inputs
 from habitus.actors.recording import Piece, join
 from habitus.core.errors import PeerLostError
-from habitus.core.messages import EpisodeResult, Future, Grant, Peer, Receipt, Sizes
+from habitus.core.messages import Behaviour, EpisodeResult, Future, Grant, Peer, Receipt, Sizes
 from habitus.core.seeds import derive_seed
 from habitus.core.spaces import Arrays
-from habitus.core.specs import Feed, PhaseSpec
+from habitus.core.specs import LEVEL, Feed, PhaseSpec
 from habitus.core.stopwatch import Seconds, Stopwatch
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import thaw
 from habitus.networks.threads import threads
+from habitus.tasks.drift import Values, drift_values, effort
 from habitus.tasks.episodes import Episode, Simulator
+from habitus.tasks.samplers import Draws
 from habitus.tasks.task import Task
 
 
@@ -34,6 +36,9 @@ class Order:
     """A snapshot, which is fetched only if its version is new."""
     version: int
     envs: int
+    draws: Draws
+    behaviour: Mapping[int, Behaviour] = field(default_factory=dict)
+    """The agent's so far, on each task that drifts."""
     seconds: float = float("inf")
     """After this long, the actor delivers what it has and gives back the rest of the grant."""
 
@@ -65,7 +70,8 @@ class Actor:
     def __init__(self, tasks: Sequence[Task], action_repeat: int, envs: int, seed: int) -> None:
         copies = itertools.count()
         self._simulator = Simulator(tasks, lambda: derive_seed(seed, "env", next(copies)), max(10, 3 * envs), envs)
-        self._repeat = action_repeat
+        self._tasks, self._repeat = tasks, action_repeat
+        self._behaviour: dict[int, Behaviour] = {}
         self._rng = np.random.default_rng(seed)
         self._generator = torch.Generator().manual_seed(seed)
         self._policy: ActingPolicy | None = None
@@ -100,21 +106,22 @@ class Actor:
         step, transitions, reward = grant.start, 0, 0.0
         while step < grant.stop and (step == grant.start or time.monotonic() - began < order.seconds):
             while len(self._rollouts) < order.envs:
-                self._rollouts.append(_Rollout(self._begin(order.phase), policy.initial_state(), step))
+                self._rollouts.append(_Rollout(self._begin(order, step), policy.initial_state(), step))
             active = self._rollouts[: min(order.envs, -(-(grant.stop - step) // self._repeat))]
-            taken, earned = self._step(policy, active, order, grant.stop - step)
+            taken, earned = self._step(policy, active, order, step)
             step, reward = step + taken, reward + earned
             transitions += sum(rollout.held is None for rollout in active)
             for rollout in active:
-                if rollout.episode.over and not rollout.episode.failed:
-                    results.append(rollout.episode.result())
+                episode = rollout.episode
+                if (episode.over or episode.terminated) and not episode.failed:
+                    results += [episode.result()] * episode.over
                     _post(rollout, order.feeds, outbox)
             self._rollouts = [rollout for rollout in self._rollouts if not rollout.episode.over]
         for rollout in self._rollouts:
             _post(rollout, order.feeds, outbox)
 
-        failures = self._simulator.take_failures()
-        receipt = Receipt(grant, step - grant.start, transitions, tuple(results), failures, reward)
+        failures, behaviour, self._behaviour = self._simulator.take_failures(), self._behaviour, {}
+        receipt = Receipt(grant, step - grant.start, transitions, tuple(results), failures, reward, behaviour)
         return receipt, {
             feed.table.name: join(pieces, feed.table).encode()
             for feed, pieces in zip(order.feeds, outbox, strict=True)
@@ -132,13 +139,19 @@ class Actor:
             )
         return self._policy
 
-    def _begin(self, phase: PhaseSpec) -> Episode:
-        task = int(self._rng.choice(list(phase.weights), p=list(phase.weights.values())))
+    def _begin(self, order: Order, step: int) -> Episode:
+        task, level = order.draws.draw(self._rng)
         with self._stopwatch.timing("simulating"):
-            return self._simulator.begin(task)
+            seed = level if self._tasks[task].spec.levels else None
+            episode = self._simulator.begin(task, seed, self._drift(order, task, step))
+        episode.level = level
+        return episode
 
-    def _step(self, policy: ActingPolicy, active: list[_Rollout], order: Order, allowed: int) -> tuple[int, float]:
-        """Takes one action in each episode. Returns how many steps that took, and what they paid."""
+    def _drift(self, order: Order, task: int, step: int) -> Values:
+        return drift_values(self._tasks[task].drift, step, order.behaviour.get(task, Behaviour()))
+
+    def _step(self, policy: ActingPolicy, active: list[_Rollout], order: Order, step: int) -> tuple[int, float]:
+        """Takes one action in each episode, from the global `step` on. Returns the steps that took, and their pay."""
         episodes = [rollout.episode for rollout in active]
         with torch.inference_mode():
             states = torch.stack([rollout.state for rollout in active])
@@ -148,20 +161,30 @@ class Actor:
         for index, (rollout, state) in enumerate(zip(active, decision.state, strict=True)):
             if rollout.held is None:
                 chosen = {name: output[index] for name, output in outputs.items()}
-                rollout.held = rollout.episode.observation | chosen | {"reward": np.zeros(())}
+                rollout.held = (
+                    rollout.episode.observation
+                    | chosen
+                    | {"reward": np.zeros(()), LEVEL: np.array(rollout.episode.level)}
+                )
                 rollout.repeats_left, rollout.state = self._repeat, state
             rows.append(rollout.held)
-            repeats.append(min(rollout.repeats_left, allowed))
-            allowed -= repeats[-1]
+            if self._tasks[rollout.episode.task].drift:
+                rollout.episode.hold(self._drift(order, rollout.episode.task, step))
+            repeats.append(min(rollout.repeats_left, order.grant.stop - step))
+            step += repeats[-1]
 
         lengths = [episode.length for episode in episodes]
         with self._stopwatch.timing("simulating"):
             rewards = self._simulator.step(episodes, [row["action"] for row in rows], repeats)
         for rollout, row, reward, before in zip(active, rows, rewards, lengths, strict=True):
             row["reward"] += reward
-            rollout.repeats_left -= rollout.episode.length - before
-            if rollout.episode.over or not rollout.repeats_left:
-                rollout.unsent = rollout.unsent or Piece(rollout.episode.task, order.phase.index, order.version)
+            task, taken = rollout.episode.task, rollout.episode.length - before
+            rollout.repeats_left -= taken
+            if self._tasks[task].drift:
+                done = Behaviour(taken * effort(self._tasks[task].spec, row["action"]), min(max(reward, 0), taken))
+                self._behaviour[task] = done.plus(self._behaviour.get(task, Behaviour()))
+            if rollout.episode.over or rollout.episode.terminated or not rollout.repeats_left:
+                rollout.unsent = rollout.unsent or Piece(task, order.phase.index, order.version)
                 rollout.unsent.rows.append(row)
                 rollout.held = None
         return sum(episode.length for episode in episodes) - sum(lengths), sum(rewards)
@@ -179,4 +202,4 @@ def _post(rollout: _Rollout, feeds: Sequence[Feed], outbox: list[list[Piece]]) -
         if feed.episodes is None:
             pieces.append(piece)
         elif episode.over and feed.episodes.admits(episode.task, rollout.first_step, episode.total):
-            pieces.extend(rollout.history)
+            pieces.append(replace(piece, rows=[row for own in rollout.history for row in own.rows]))

@@ -1,4 +1,4 @@
-"""The evaluator role: plays a policy without exploration, on episodes that are the same every time."""
+"""The evaluator role: plays a policy on episodes that are the same every time."""
 
 import itertools
 import time
@@ -15,6 +15,7 @@ from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import thaw
 from habitus.networks.threads import threads
 from habitus.networks.values import ValueEstimator
+from habitus.tasks.drift import Values
 from habitus.tasks.episodes import Simulator
 from habitus.tasks.task import Task
 
@@ -30,6 +31,10 @@ class Trial:
     episodes: int
     max_length: int
     estimators: Mapping[str, bytes] = field(default_factory=dict)
+    drift: Values = field(default_factory=dict)
+    held_out: bool = False
+    """Whether a task that has levels is played on others."""
+    explore: bool = False
 
 
 @dataclass
@@ -45,7 +50,7 @@ class Evaluator:
     def __init__(self, tasks: Sequence[Task], action_repeat: int, seed: int) -> None:
         spares = itertools.count()
         self._simulator = Simulator(tasks, lambda: derive_seed(seed, "spare", next(spares)), 3 * _MOST_AT_ONCE)
-        self._repeat, self._seed = action_repeat, seed
+        self._tasks, self._repeat, self._seed = tasks, action_repeat, seed
         self._playing: Generator[None, None, Scores] | None = None
 
     def play(self, trial: Trial | None, seconds: float = float("inf")) -> Scores | None:
@@ -66,21 +71,27 @@ class Evaluator:
     def close(self) -> None:
         self._simulator.close()
 
+    def _start(self, trial: Trial, episode: int) -> int:
+        seed, levels = derive_seed(self._seed, "evaluation", trial.task, episode), self._tasks[trial.task].spec.levels
+        if trial.held_out:
+            return levels + seed % 2**30
+        return seed % levels if levels else seed
+
     def _play(self, trial: Trial) -> Generator[None, None, Scores]:
         policy = thaw(trial.policy, ActingPolicy)
         estimators = {name: thaw(snapshot, ValueEstimator) for name, snapshot in trial.estimators.items()}
         scores = Scores(values={name: [] for name in estimators})
+        generator = torch.Generator().manual_seed(self._seed) if trial.explore else None
         for first in range(0, trial.episodes, _MOST_AT_ONCE):
             numbers = range(first, min(first + _MOST_AT_ONCE, trial.episodes))
-            seeds = [derive_seed(self._seed, "evaluation", trial.task, number) for number in numbers]
-            episodes = [self._simulator.begin(trial.task, seed) for seed in seeds]
+            episodes = [self._simulator.begin(trial.task, self._start(trial, n), trial.drift) for n in numbers]
             state = torch.stack([policy.initial_state() for _ in episodes])
             rewards: list[list[float]] = [[] for _ in episodes]
             predicted = None
             # Episodes that are over stay in the batch: its size affects rounding, and so a chaotic return.
             while not all(episode.over for episode in episodes):
                 inputs = policy_inputs(episodes)
-                actions, _, state = policy(*inputs, state)
+                actions, _, state = policy(*inputs, state, generator)
                 if predicted is None:
                     predicted = {name: value(*inputs, actions).tolist() for name, value in estimators.items()}
                 for episode, action, earned in zip(episodes, actions.numpy(), rewards, strict=True):

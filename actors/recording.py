@@ -12,7 +12,7 @@ from habitus.core.trajectories import HEADER, Trajectories
 
 @dataclass
 class Piece:
-    """Consecutive steps of one episode, all taken with one version of the weights."""
+    """Consecutive steps of one episode. `version` is that of the weights that took the last."""
 
     task: int
     phase: int
@@ -31,8 +31,12 @@ def join(pieces: list[Piece], table: TableSpec) -> Trajectories:
     rows = [row for piece in pieces for row in piece.rows]
     if missing := table.columns.keys() - rows[0].keys():
         raise RunError(f"table {table.name} has a column {min(missing)}, which the policy's extras lack.")
+    stacks = {name for name, column in table.final_columns.items() if column.stacked}
     return Trajectories(
-        steps={name: np.array([row[name] for row in rows], c.dtype) for name, c in table.columns.items()},
+        steps={
+            name: np.array([row[name][0] if name in stacks else row[name] for row in rows], column.dtype)
+            for name, column in table.step_columns.items()
+        },
         final={name: np.array([piece.final[name] for piece in pieces]) for name in table.final_columns},
         header={name: np.array([getattr(piece, name) for piece in pieces], t) for name, t in HEADER.items()},
     )

@@ -38,6 +38,8 @@ class Panel:
     bands: Mapping[str, Band]
     marks: Sequence[int] = ()
     """Steps at which a vertical line is drawn."""
+    logarithmic: bool = False
+    """Whether its horizontal axis is."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,10 @@ def _plot(axes: Axes, panel: Panel, pens: Mapping[str, Line2D]) -> None:
         margin = 0.08 * (top - bottom) or 0.1
         axes.set_ylim(bottom - margin, top + margin)
     axes.set(xlabel=panel.x, ylabel=panel.y)
-    axes.set_xlim(left=0)
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if panel.logarithmic:
+        axes.set_xscale("log")
+    else:
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     if axes.get_xlim()[1] >= 1000:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -37,6 +37,13 @@ def mean_return(record: Record, phase: int, task: str) -> float:
     return learning_curve(record, phase, task).mean_until(record.phases[phase].stop - record.phases[phase].start)
 
 
+def memory_bytes(record: Record) -> float:
+    """What the run's retention kept in the end."""
+    if record.config.get("retention", {"kind": "none"})["kind"] == "none":
+        return math.nan
+    return record.scalars.get("retention/memory_bytes", EMPTY).at(record.phases[-1].stop)
+
+
 class Scorecard:
     def __init__(self, experiment: Experiment, references: Sequence[Record] = (), window: int = 1) -> None:
         """`references` learned from scratch. The value at the end of a phase is the mean of `window` evaluations."""
@@ -56,6 +63,7 @@ class Scorecard:
             "isolated_forgetting": lambda r: metrics.isolated_forgetting(r.phases, self._returns(r), self._largest),
             "zero_shot_transfer": lambda r: metrics.zero_shot_transfer(r.phases, self._returns(r), self._largest),
             "retention": lambda r: metrics.retention(r.phases, self._returns(r)),
+            "memory_bytes": memory_bytes,
         }
         lines = [
             *(
@@ -129,4 +137,5 @@ class Scorecard:
         return self._iqm(variant, lambda r, task: self._score(r, task).smoothed(self._window).at(r.phases[-1].stop))
 
     def _iqm(self, variant: Variant, score: Callable[..., float]) -> Estimate:
-        return interquartile_mean(np.transpose([variant.by_seed(partial(score, task=task)) for task in self.ranges]))
+        trained = dict.fromkeys(task for _, task in self.experiment.lessons)
+        return interquartile_mean(np.transpose([variant.by_seed(partial(score, task=task)) for task in trained]))

@@ -61,13 +61,16 @@ def claims(judged: Sequence[Mapping[str, str]], out: Path) -> None:
 
 def plan(plan: "Plan", directory: Path) -> None:
     """A config that runs as it is, with what follows from it in comments."""
+    from habitus.networks.encoder import InputSpec
     from habitus.orchestration.config_files import write_yaml
 
     run = plan.run
     print(
         f"# Would train in {str(directory)!r}: {run.steps:,} steps, {len(run.tasks)} tasks, {len(run.phases)} phases."
     )
-    print(f"# {run.observation.width} inputs, {run.action.width} actions, {plan.replay_bytes / 1e6:,.0f} MB of replay.")
+    print(
+        f"# {InputSpec.of(run).width} inputs, {run.action.width} actions, {plan.replay_bytes / 1e6:,.0f} MB of replay."
+    )
     print(write_yaml(plan.config.model_dump(mode="json")), end="")
 
 
@@ -92,6 +95,8 @@ def status(found: Mapping[str, Any]) -> None:
 
 
 def choices() -> None:
+    import gymnasium
+
     from habitus._reproduce import STUDIES, find_study
     from habitus.core import registry
     from habitus.orchestration.config import ROLES, kind_class
@@ -108,6 +113,7 @@ def choices() -> None:
     )
     print()
     table(["study", ""], [[name, find_study(name).__doc__] for name in STUDIES])
-    print("\ntasks\ngym/ID for any registered Gymnasium environment, gym/MODULE:ID for your own, and")
-    print("gym/habitus/FourRooms-v0 gym/habitus/Tree-v0")
+    print("\ntasks\ngym/ID for any registered Gymnasium environment, gym/MODULE:ID for your own,")
+    print("atari/GAME, procgen/GAME and metaworld/TASK if EnvPool is installed, and")
+    print(" ".join(f"gym/{name}" for name in gymnasium.registry if name.startswith("habitus/")))
     print(textwrap.fill(" ".join(f"dmc/{name}" for name in sorted(task_names())), 100, break_on_hyphens=False))

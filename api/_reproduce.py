@@ -17,6 +17,7 @@ STUDIES = (
     *("tvpo-tree", "mdlc-fourrooms", "mdlc-sequential", "mdlc-parallel"),
     *("exploration", "deep-sea", "fr-planning", "escape", "mountain-car", "apf-jaco"),
     *("lambda-evaluation", "lambda-control", "lambda-gpi", "foraging", "lambda-sac"),
+    *("retention", "hippo-memory", "drift"),
 )
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -12,18 +13,20 @@ from typing import Any
 import torch
 
 from habitus.actors.aiming import aim
-from habitus.actors.evaluator import Evaluator, Trial
+from habitus.actors.evaluator import Evaluator
 from habitus.core.errors import InputError, RunError, suggest
-from habitus.core.spaces import stack
+from habitus.core.spaces import Arrays, stack
 from habitus.core.specs import TaskSpec
 from habitus.networks.composition import GPI, Composer
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import freeze, tensors, thaw
 from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import Plan, check_same_spaces, make_plan
+from habitus.orchestration.plan import Exam, Plan, fit, make_plan
 from habitus.orchestration.run_directory import RunDirectory, SavedPolicies
 from habitus.tasks.config import TaskConfig
-from habitus.tasks.task import find_task
+from habitus.tasks.task import Task, find_task
+
+_SUITES = ("dmc/", "gym/", "atari/", "procgen/", "metaworld/")
 
 
 def load(run: str | os.PathLike[str], *, phase: int | None = None) -> "Run":
@@ -40,6 +43,7 @@ class Run:
         self._directory, self._phase = RunDirectory.open(run), phase
         self._networks: dict[str, ActingPolicy] = {}
         self._states: dict[str, torch.Tensor] = {}
+        self._seen: Arrays = {}
         self._generator = torch.Generator()
 
     @property
@@ -62,26 +66,28 @@ class Run:
     def act(self, observation: Any, task: str | None = None, *, policy: str = "control", explore: bool = False) -> Any:
         """The action for one observation, both as the environment has them.
 
-        `task` is needed if the networks are told the task. In training, each action was held for the
-        config's `action_repeat` steps.
+        `task` is needed if the networks are told the task, or the tasks' spaces differ. In training, each action was
+        held for the config's `action_repeat` steps.
         """
         index, spec = self._task(task)
         if policy not in self._networks:
             self._networks[policy] = thaw(self._snapshot(policy), ActingPolicy)
         network = self._networks[policy]
         try:
-            row = tensors(stack([spec.observation.pack(observation)]))
+            self._seen = spec.observation.pack(observation, self._seen)
         except (ValueError, TypeError, KeyError, IndexError) as error:
             raise InputError(f"that is not an observation of {spec.name} ({type(error).__name__}: {error}).") from None
         state = self._states.get(policy, network.initial_state()[None])
         with torch.no_grad():
-            decision = network(row, torch.tensor([index]), state, self._generator if explore else None)
+            decision = network(
+                tensors(stack([self._seen])), torch.tensor([index]), state, self._generator if explore else None
+            )
         self._states[policy] = decision.state
         return spec.action.unpack(decision.action[0].numpy())
 
     def reset(self) -> None:
-        """Clears the memory of recurrent policies, for a new episode."""
-        self._states.clear()
+        """Clears the memory of recurrent policies and the stack of frames, for a new episode."""
+        self._states, self._seen = {}, {}
 
     def evaluate(
         self, task: str | None = None, *, episodes: int | None = None, policy: str = "control"
@@ -92,21 +98,22 @@ class Run:
         """
         _check_episodes(episodes)
         snapshot, plan = self._snapshot(policy), self._plan()
-        tasks = list(plan.tasks[: len(self.tasks)])
-        if task is not None and task not in self.tasks:
-            if self._saved.task_input or not task.lower().startswith(("dmc/", "gym/")):
-                raise InputError(f"the policy knows no task {task}. {suggest(task, self.tasks)}")
-            tasks.append(find_task(TaskConfig.model_validate(task)))
-            check_same_spaces(tasks[-1].spec, tasks[0].spec)
-        settings, returns = plan.config.evaluation, {}
+        tasks, drift = list(plan.tasks[: len(self.tasks)]), list(self._saved.drift)
+        exams = [exam for exam in plan.exams if exam.task < len(tasks)]
+        if task is not None and task not in (names := [exam.name for exam in exams]):
+            if self._saved.task_input or len(plan.run.spaces) > 1 or not task.lower().startswith(_SUITES):
+                raise InputError(f"the policy knows no task {task}. {suggest(task, names)}")
+            exams, drift = [Exam(task, len(tasks))], [*drift, {}]
+            tasks.append(_like(tasks[0].spec, task))
+        returns = {}
         with contextlib.closing(Evaluator(tasks, plan.run.action_repeat, plan.run.seed)) as evaluator:
-            for index, name in enumerate(known.spec.name for known in tasks):
-                if task in (None, name):
-                    scores = evaluator.play(Trial(snapshot, index, episodes or settings.episodes, settings.max_length))
-                    assert scores is not None
-                    if not scores.episodes:
-                        raise RunError(f"every episode failed on {scores.failures[-1]}")
-                    returns[name] = fmean(result.total for result in scores.episodes.values())
+            for exam in (exam for exam in exams if task in (None, exam.name)):
+                trial = plan.trial(exam, snapshot, drift)
+                scores = evaluator.play(replace(trial, episodes=episodes or trial.episodes))
+                assert scores is not None
+                if not scores.episodes:
+                    raise RunError(f"every episode failed on {scores.failures[-1]}")
+                returns[exam.name] = fmean(result.total for result in scores.episodes.values())
         return returns
 
     def compose(self, reward: Callable[[Any], float], *, episodes: int = 4) -> "Run":
@@ -140,12 +147,19 @@ class Run:
 
     def _task(self, name: str | None) -> tuple[int, TaskSpec]:
         saved = self._saved
-        if name is None and saved.task_input and len(saved.tasks) > 1:
+        if name is None and len({task.name if saved.task_input else task.space for task in saved.tasks}) > 1:
             raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
         if name is not None and name not in self.tasks:
             raise InputError(f"the policy knows no task {name}. {suggest(name, self.tasks)}")
         index = saved.last_task if name is None else self.tasks.index(name)
         return index, saved.tasks[index]
+
+
+def _like(known: TaskSpec, task_id: str) -> Task:
+    task = find_task(TaskConfig.model_validate(task_id))
+    if task.spec.space != known.space:
+        raise InputError(f"{task_id} has {task.spec.space}, but the policy needs {known.space}.")
+    return replace(task, spec=fit(task.spec, [known], known.observation.frames))
 
 
 def _check_episodes(episodes: int | None) -> None:

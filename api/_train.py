@@ -65,7 +65,7 @@ def prepare(
         raise InputError(f"{config if path else 'config'}: {error}") from error
     directory = RunDirectory(Path("runs", path.stem if path else "experiment") if out is None else out)
     if directory.manifest.exists():
-        check_resumable(plan.config, RunDirectory.open(directory.path))
+        check_resumable(plan, RunDirectory.open(directory.path))
     if address is None:
         training.check_machine(plan, in_process)
     return plan, directory.path

@@ -1,7 +1,8 @@
 """How roles call one another, and the records that pass between actors, shards and the coordinator."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 Sizes = dict[str, dict[int, int]]
 """The rows that one shard holds, by table and task index."""
@@ -38,6 +39,17 @@ class EpisodeResult:
     """The undiscounted return."""
     length: int
     success: bool | None = None
+    level: int = 0
+
+
+class Behaviour(NamedTuple):
+    """What the agent has done on a task. Each step adds from 0 to 1 to each total."""
+
+    effort: float = 0.0
+    reward: float = 0.0
+
+    def plus(self, other: "Behaviour") -> "Behaviour":
+        return Behaviour(self.effort + other.effort, self.reward + other.reward)
 
 
 @dataclass(frozen=True)
@@ -53,3 +65,5 @@ class Receipt:
     """A message for each episode that was dropped."""
     reward: float = 0.0
     """Over all its steps."""
+    behaviour: Mapping[int, Behaviour] = field(default_factory=dict)
+    """On each task that drifts."""

@@ -14,6 +14,7 @@ _PATHS: dict[str, dict[str, str]] = {
         "ddpg": "habitus.learners.control.ddpg:DdpgConfig",
         "dqn": "habitus.learners.control.dqn:DqnConfig",
         "impala": "habitus.learners.control.impala:ImpalaConfig",
+        "ppo": "habitus.learners.control.ppo:PpoConfig",
     },
     "default_policy": {
         "none": _NONE,
@@ -29,10 +30,18 @@ _PATHS: dict[str, dict[str, str]] = {
         "lambda_features": "habitus.learners.representations.lambda_features:LambdaFeaturesConfig",
         "forward_backward": "habitus.learners.representations.forward_backward:ForwardBackwardConfig",
     },
-    "retention": {"none": _NONE},
+    "retention": {
+        "none": _NONE,
+        "ewc": "habitus.learners.retention.ewc:EwcConfig",
+        "progressive": "habitus.learners.retention.progressive:ProgressiveConfig",
+        "clear": "habitus.learners.retention.clear:ClearConfig",
+        "rehearsal": "habitus.learners.retention.rehearsal:RehearsalConfig",
+        "hippo": "habitus.learners.retention.hippo:HippoConfig",
+    },
     # Stored policies name their class in this way, so that classes can move.
     "network": {
         "policy": "habitus.networks.policies:Policy",
+        "columns": "habitus.networks.columns:Columns",
         "greedy": "habitus.networks.greedy:Greedy",
         "skilled": "habitus.networks.skills:Skilled",
         "feature_values": "habitus.networks.features:FeatureValues",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache, cached_property
+from itertools import zip_longest
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,8 @@ Arrays = dict[str, np.ndarray]
 OBSERVATION = "observation/"
 VECTOR = OBSERVATION + "vector"
 SYMBOLS = OBSERVATION + "symbols"
+NEXT = "next_"
+"""Before the name of an observation's column: that of the observation which a transition reaches."""
 
 
 def stack(rows: Sequence[Arrays]) -> Arrays:
@@ -26,6 +29,8 @@ class ArraySpec(Settings):
 
     shape: tuple[int, ...] = ()
     dtype: str = "float32"
+    stacked: bool = False
+    """Whether the first axis is a window over frames, which moves on by one at each action."""
 
     @property
     def nbytes(self) -> int:
@@ -65,6 +70,10 @@ class ObservationSpec(Settings):
     """How an observation is stored: numbers in one column, symbols in another, each image in its own."""
 
     leaves: tuple[Leaf, ...]
+    frames: int = 1
+    """How many of the latest pictures each image column holds, oldest first."""
+    padding: tuple[int, int] = (0, 0)
+    """Zeros after the numbers and after the symbols, which make a row as wide as those of the run's other tasks."""
 
     @cached_property
     def vectors(self) -> list[Leaf]:
@@ -88,21 +97,35 @@ class ObservationSpec(Settings):
         return sum(leaf.width for leaf in self.vectors)
 
     @cached_property
+    def pixels(self) -> int:
+        return self.frames * sum(leaf.width for leaf in self.images.values())
+
+    @cached_property
     def width(self) -> int:
-        return sum(leaf.width for leaf in self.leaves)
+        return self.vector_width + sum(self.symbol_sizes) + self.pixels
 
     @cached_property
     def columns(self) -> dict[str, ArraySpec]:
-        columns = {name: ArraySpec(shape=leaf.shape, dtype="uint8") for name, leaf in self.images.items()}
-        if self.vectors:
-            columns[VECTOR] = ArraySpec(shape=(self.vector_width,))
-        if self.symbols:
-            columns[SYMBOLS] = ArraySpec(shape=(len(self.symbol_sizes),), dtype="int32")
+        window = (self.frames,) if self.frames > 1 else ()
+        columns = {
+            name: ArraySpec(shape=(*window, *leaf.shape), dtype="uint8", stacked=bool(window))
+            for name, leaf in self.images.items()
+        }
+        if numbers := self.vector_width + self.padding[0]:
+            columns[VECTOR] = ArraySpec(shape=(numbers,))
+        if symbols := len(self.symbol_sizes) + self.padding[1]:
+            columns[SYMBOLS] = ArraySpec(shape=(symbols,), dtype="int32")
         return columns
 
-    def pack(self, observation: Any) -> Arrays:
-        """A copy of one raw observation, as a row of `columns`. ValueError if it does not fit the space."""
+    def pack(self, observation: Any, previous: Arrays | None = None) -> Arrays:
+        """A copy of one raw observation, as a row of `columns`. ValueError if it does not fit the space.
+
+        `previous` is the row of the action before. Without one, the picture fills every frame.
+        """
         row = {name: leaf.pick(observation).astype(np.uint8).reshape(leaf.shape) for name, leaf in self.images.items()}
+        if self.frames > 1:
+            for name, picture in row.items():
+                row[name] = np.stack([*previous[name][1:], picture] if previous else [picture] * self.frames)
         if self.vectors:
             parts = [leaf.pick(observation) for leaf in self.vectors]
             row[VECTOR] = np.concatenate(parts, axis=None).astype(np.float32)
@@ -113,7 +136,22 @@ class ObservationSpec(Settings):
             row[SYMBOLS] = np.concatenate(parts).astype(np.int32)
             if ((row[SYMBOLS] < 0) | (row[SYMBOLS] >= self.symbol_sizes)).any():
                 raise ValueError("a discrete observation is outside its space")
+        for name, zeros in zip((VECTOR, SYMBOLS), self.padding, strict=True):
+            if zeros:
+                row[name] = np.concatenate([row.get(name, ()), np.zeros(zeros)]).astype(self.columns[name].dtype)
         return row
+
+
+def widest(observations: Sequence[ObservationSpec]) -> ObservationSpec:
+    """The layout that holds any of these, which all have the same images."""
+    numbers = max(observation.vector_width for observation in observations)
+    sizes = tuple(map(max, zip_longest(*(observation.symbol_sizes for observation in observations), fillvalue=1)))
+    leaves = [
+        Leaf(path=("numbers",), shape=(numbers,)),
+        Leaf(path=("symbols",), kind="symbols", shape=(len(sizes),), sizes=sizes, starts=(0,) * len(sizes)),
+        *observations[0].images.values(),
+    ]
+    return ObservationSpec(leaves=tuple(leaf for leaf in leaves if leaf.width), frames=observations[0].frames)
 
 
 class ActionSpec(Settings):
@@ -135,11 +173,11 @@ class ActionSpec(Settings):
         return ArraySpec(dtype="int64") if self.choices else ArraySpec(shape=(self.width,))
 
     def unpack(self, action: np.ndarray) -> Any:
-        """The action that the environment takes for a policy's `action`."""
+        """The action that the environment takes for a policy's `action`, which may be wider."""
         if self.choices:
             return int(action) + self.start
         radius, low, high = _scaling(self.low, self.high)
-        return np.minimum(low + (action + 1) * radius, high).reshape(self.shape)
+        return np.minimum(low + (action[: len(low)] + 1) * radius, high).reshape(self.shape)
 
 
 @cache

@@ -1,13 +1,19 @@
 """What a run consists of, in the terms that every role understands."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Literal
 
 from habitus.core.settings import Settings
-from habitus.core.spaces import OBSERVATION, ActionSpec, ArraySpec, ObservationSpec
+from habitus.core.spaces import OBSERVATION, ActionSpec, ArraySpec, ObservationSpec, widest
 
 EXPERIENCE = "experience"
 """The table that the control learns from."""
+LEVEL = "level"
+"""The column that holds the level of a step's episode, or 0 if its task has none."""
+
+Convolutions = tuple[tuple[int, int, int], ...]
+"""The channels, kernel size and stride of each layer."""
 
 Stage = Literal["warm-up", "trial", "later"]
 """The first half of a phase's warm-up; the second, in which a kind's own policy may act; and the rest."""
@@ -20,6 +26,19 @@ class TaskSpec(Settings):
     time_limit: int | None = None
     best_return: float | None = None
     """The highest return there can be, where the task's suite fixes one."""
+    levels: int = 0
+    """If not 0, training episodes start from the seeds below this."""
+
+    @property
+    def space(self) -> str:
+        """The shape of its observations and actions, in words. Tasks for which it is the same share network inputs."""
+        observation, action = self.observation, self.action
+        parts = [
+            *([f"{observation.vector_width} numbers"] if observation.vectors else []),
+            *([f"symbols of {observation.symbol_sizes} values"] if observation.symbols else []),
+            *(f"an image of {leaf.shape}" for leaf in observation.images.values()),
+        ]
+        return f"{', '.join(parts)} and {action.width} {'discrete' if action.choices else 'continuous'} actions"
 
 
 class PhaseSpec(Settings):
@@ -42,14 +61,28 @@ class RunSpec(Settings):
     phases: tuple[PhaseSpec, ...]
     action_repeat: int = 1
     task_input: bool = False
+    convolutions: Convolutions = ()
+    scores_levels: bool = False
+    """Whether the task sampler wants to know how much there is to learn on each level."""
 
-    @property
+    @cached_property
+    def spaces(self) -> list[TaskSpec]:
+        """The first task of each space."""
+        first: dict[str, TaskSpec] = {}
+        for task in self.tasks:
+            first.setdefault(task.space, task)
+        return list(first.values())
+
+    @cached_property
     def observation(self) -> ObservationSpec:
-        return self.tasks[0].observation
+        """As replay holds it."""
+        observations = [task.observation for task in self.spaces]
+        return widest(observations) if len(observations) > 1 else observations[0]
 
-    @property
+    @cached_property
     def action(self) -> ActionSpec:
-        return self.tasks[0].action
+        """The widest. A task with fewer takes the first of them."""
+        return max((task.action for task in self.spaces), key=lambda action: action.width)
 
     @property
     def steps(self) -> int:
@@ -61,9 +94,10 @@ class TableSpec(Settings):
 
     name: str
     capacity: int
-    """Rows over all shards."""
+    """Rows over all shards, or for a budget, bytes."""
     columns: dict[str, ArraySpec]
-    removal: Literal["fifo", "reservoir"] = "fifo"
+    removal: Literal["fifo", "reservoir", "budget"] = "fifo"
+    """budget: each task has an equal share of the bytes, and rows as narrow as it likes on their last axis."""
     piece: int = 1
     """A reservoir cuts trajectories into pieces of this many rows, and keeps or drops each as a whole."""
     successors: bool = True
@@ -75,9 +109,20 @@ class TableSpec(Settings):
     def final_columns(self) -> dict[str, ArraySpec]:
         return {n: c for n, c in self.columns.items() if self.successors and n.startswith(OBSERVATION)}
 
+    @cached_property
+    def step_columns(self) -> dict[str, ArraySpec]:
+        """As they are stored. Of a stack, a step holds only the oldest frame: the others lie in the steps that
+        follow it, and in the observation after its trajectory."""
+        stacks = {name: column for name, column in self.final_columns.items() if column.stacked}
+        return self.columns | {name: ArraySpec(shape=c.shape[1:], dtype=c.dtype) for name, c in stacks.items()}
+
     @property
     def row_bytes(self) -> int:
-        return sum(column.nbytes for column in self.columns.values())
+        return sum(column.nbytes for column in self.step_columns.values())
+
+    @property
+    def final_bytes(self) -> int:
+        return sum(column.nbytes for column in self.final_columns.values())
 
 
 class EpisodeFilter(Settings):

@@ -13,6 +13,24 @@ HEADER = {"length": "int64", "task": "int32", "phase": "int32", "version": "int6
 """What is known of each trajectory. `terminated` is false after a time limit, and in mid-episode."""
 
 
+def observations_at(
+    steps: np.ndarray, final: np.ndarray, positions: np.ndarray, stops: np.ndarray, slots: np.ndarray
+) -> np.ndarray:
+    """One column's observations. `steps` is a ring. From its trajectory's stop on, a position has `final[slot]`.
+
+    If `final` has one more axis than `steps`, it holds stacks of frames, and a stack is put together for each position.
+    """
+    if final.ndim == steps.ndim:
+        values, past = steps.take(positions % len(steps), axis=0), positions >= stops
+        values[past] = final[slots[past]]
+        return values
+    window = np.minimum(positions, stops)[..., None] + np.arange(final.shape[1])
+    values, beyond = steps.take(window % len(steps), axis=0), window - stops[..., None]
+    past = beyond >= 0
+    values[past] = final[np.broadcast_to(slots[..., None], past.shape)[past], beyond[past]]
+    return values
+
+
 @dataclass(frozen=True)
 class Trajectories:
     """Trajectories laid end to end. None spans two episodes, and each observation is held once."""
@@ -64,9 +82,10 @@ class Trajectories:
         ends = np.cumsum(self.header["length"])
         source = np.searchsorted(ends, edges[:-1], side="right")
         early = edges[1:] < ends[source]
-        final = {name: array[source] for name, array in self.final.items()}
-        for name, array in final.items():
-            array[early] = self.steps[name][edges[1:][early]]
+        final = {
+            name: observations_at(self.steps[name], array, edges[1:], ends[source], source)
+            for name, array in self.final.items()
+        }
         header = {name: array[source] for name, array in self.header.items()}
         header["length"] = np.diff(edges)
         header["terminated"] &= ~early

@@ -37,7 +37,7 @@ class Agent(nn.Module):
         control = cast(ControlKind, kinds["control"])
         spec = control.policy_spec(run)
         for kind in kinds.values():
-            spec = spec and kind.reshape(spec)
+            spec = spec and kind.reshape(run, spec)
         self._context = Context(run, control, self.encoder, group, spec, lambda: self.control.policy)
         self.device, self.programs = group.device, Programs(tuning)
         self._precision = working_precision(tuning, group.device)
@@ -72,8 +72,8 @@ class Agent(nn.Module):
 
     def learn(self, moment: Moment, needs: Mapping[str, Needs], block: Columns, updates: int) -> Figures:
         """Runs `updates` updates of the parts whose roles are in `needs`. It never waits for a GPU."""
-        if moment.phase.index == 0 and "control" in needs:
-            self._normalise(block["control"])
+        if "control" in needs:
+            self._normalise(moment.phase, block["control"])
         figures: Figures = {}
         batches: dict[str, dict[str, list[Batch]]] = {}
         for role in needs:
@@ -88,18 +88,22 @@ class Agent(nn.Module):
         programs = self.programs.for_mode(modes) if repeatable else None
         for index in range(updates):
             noise = self._draw_noise(needs)
+            due: dict[bool, dict[str, dict[str, Batch]]] = {False: {}, True: {}}
             for role, wanted in needs.items():
-                given = {
-                    name: batches[role][name][index // request.every]
-                    for name, request in wanted.batches.items()
-                    if index % request.every == 0
-                }
-                if not given:
-                    continue
-                update = partial(self._update, role, progress, given, noise)
-                groups = [*(batch.columns for batch in given.values()), *noise.values()]
+                for name, request in wanted.batches.items():
+                    if index % request.every == 0:
+                        due[request.for_control].setdefault(role, {})[name] = batches[role][name][
+                            index // request.every
+                        ]
+            for role, given in due[False].items():
+                lent = due[True] if role == "control" else {}
+                update = partial(self._update, role, progress, given, lent, noise)
+                groups = [
+                    *(batch.columns for own in (given, *lent.values()) for batch in own.values()),
+                    *noise.values(),
+                ]
                 arguments = [progress, *(tensor for group in groups for tensor in group.values())]
-                names, values = programs((role, *given), update, arguments) if programs else as_written(update)
+                names, values = programs((role, *given, *lent), update, arguments) if programs else as_written(update)
                 logs[names].append(values)
 
         for names, rows in logs.items():
@@ -124,8 +128,14 @@ class Agent(nn.Module):
         self._draws = state["draws"]
 
     def _update(
-        self, role: str, progress: Tensor, batches: Mapping[str, Batch], noise: Mapping[str, Mapping[str, Tensor]]
+        self,
+        role: str,
+        progress: Tensor,
+        batches: Mapping[str, Batch],
+        lent: Mapping[str, Mapping[str, Batch]],
+        noise: Mapping[str, Mapping[str, Tensor]],
     ) -> dict[str, Tensor]:
+        """`lent` has, by role, the other parts' batches for this update."""
         logs: dict[str, Tensor] = {}
 
         def step(role: str, batches: Mapping[str, Batch]) -> Step:
@@ -135,7 +145,7 @@ class Agent(nn.Module):
             return Step(progress, batches, noise[role], policy_terms, reward, log)
 
         def policy_terms(batch: Batch, policy: Distribution) -> list[Tensor]:
-            terms = (self.parts[other].policy_loss(step(other, {}), batch, policy) for other in noise)
+            terms = (self.parts[other].policy_loss(step(other, lent.get(other, {})), batch, policy) for other in noise)
             return [term for term in terms if term is not None]
 
         @torch.no_grad()
@@ -143,6 +153,8 @@ class Agent(nn.Module):
             terms = (self.parts[other].reward_term(step(other, {}), batch) for other in noise)
             return sum((term for term in terms if term is not None), batch["reward"])
 
+        for other, own in lent.items():
+            batches = {name: self.parts[other].mix(step(other, own), batch) for name, batch in batches.items()}
         self.parts[role].update(step(role, batches))
         return logs
 
@@ -165,10 +177,15 @@ class Agent(nn.Module):
         noise = torch.randn(share * group.size, width, generator=self._generator, device=group.device)
         return noise if group.size == 1 else noise[group.rank * share : (group.rank + 1) * share]
 
-    def _normalise(self, block: Mapping[str, Mapping[str, Tensor]]) -> None:
+    def _normalise(self, phase: PhaseSpec, block: Mapping[str, Mapping[str, Tensor]]) -> None:
+        """Each space's numbers are measured in the first phase that has it."""
+        run = self._context.run
+        settled = {run.tasks[task].space: task for earlier in run.phases[: phase.index] for task in earlier.weights}
+        if all(run.tasks[task].space in settled for task in phase.weights):
+            return
         for columns in block.values():
             if VECTOR in columns:
-                moments = self.encoder.normaliser.measure(columns[VECTOR].flatten(end_dim=-2))
+                moments = self.encoder.measure(columns[VECTOR], columns["task"], list(settled.values()))
                 self.encoder.normaliser.absorb(*self._context.group.mean([moments]))
 
     @contextlib.contextmanager

@@ -7,8 +7,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from habitus.core.spaces import NEXT
 from habitus.networks.encoder import Encoder
-from habitus.replay.views import NEXT, Stream, View
+from habitus.replay.views import Stream, View
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Request:
     """The only tasks to sample."""
     every: int = 1
     """A batch comes with the first update of a block, and then with one in this many."""
+    for_control: bool = False
+    """Whether it goes to the part's terms in the control's update, and not to an update of the part's own."""
 
     @property
     def in_order(self) -> bool:

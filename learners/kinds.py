@@ -7,7 +7,7 @@ from pydantic import Field
 
 from habitus.core.settings import Count, Settings, Share
 from habitus.core.spaces import ArraySpec
-from habitus.core.specs import Feed, Pacing, PhaseSpec, RunSpec, TableSpec
+from habitus.core.specs import LEVEL, Feed, Pacing, PhaseSpec, RunSpec, TableSpec
 from habitus.networks.policies import PolicySpec
 
 if TYPE_CHECKING:
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 class Kind(Settings):
     """The settings of one method. A subclass adds its own as fields."""
+
+    wants_task_input: ClassVar[bool] = False
+    """Whether `task_input: auto` means true."""
 
     kind: str
     """A name from `habitus list`, or `module:Class`."""
@@ -31,7 +34,7 @@ class Kind(Settings):
         """What actors write to those tables in a phase."""
         return []
 
-    def reshape(self, policy: PolicySpec) -> PolicySpec:
+    def reshape(self, run: RunSpec, policy: PolicySpec) -> PolicySpec:
         """The shape that the control's policy is to have, in place of `policy`."""
         return policy
 
@@ -51,6 +54,9 @@ class ControlKind(Kind):
 
     usual_capacity: ClassVar[int] = 1_000_000
     """What `replay.capacity: auto` means."""
+
+    scores_levels: ClassVar[bool] = False
+    """Whether its part has `take_scores`."""
 
     discount: Annotated[Share, Field(lt=1)] = 0.99
     """For each step, so that `action_repeat` does not change how far ahead the agent looks."""
@@ -77,6 +83,21 @@ class ControlKind(Kind):
     def extras(self, run: RunSpec) -> dict[str, ArraySpec]:
         """The extras of its acting policy that are stored with each step."""
         return {}
+
+    def columns(self, run: RunSpec) -> dict[str, ArraySpec]:
+        """Those of the `experience` table."""
+        level = {LEVEL: ArraySpec(dtype="int32")} if run.scores_levels else {}
+        return {
+            **run.observation.columns,
+            "action": run.action.column,
+            "reward": ArraySpec(),
+            **level,
+            **self.extras(run),
+        }
+
+    def can_retain(self, run: RunSpec) -> bool:
+        """Whether its part's `policy` gives distributions, and takes other parts' terms."""
+        return self.policy_spec(run) is not None
 
     def policy_spec(self, run: RunSpec) -> PolicySpec | None:
         """The shape of its policy, if that is a `Policy`, which kinds in other roles can copy and query."""

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 from torch import Tensor
@@ -160,8 +161,8 @@ class _Boundary:
     def moment(self) -> Moment:
         return Moment(self._phase, 1.0, self._shards.rows())
 
-    def holds(self, table: str, tasks: Iterable[int]) -> bool:
-        return not self._shards.counts(table).keys().isdisjoint(tasks)
+    def counts(self, table: str) -> Mapping[int, int]:
+        return self._shards.counts(table)
 
     def sample(self, request: Request) -> Batch:
         block = self._learner.fetch(self._shards, {"": Needs({"": request})}, 1, ahead=False)
@@ -172,8 +173,9 @@ class _Boundary:
         header = {name: np.full(len(task), known.get(name, 0), dtype) for name, dtype in HEADER.items()}
         rows = Trajectories({name: column.numpy(force=True) for name, column in columns.items()}, {}, header)
         peers = self._shards.peers
-        self._writes += 1
-        peers[self._writes % len(peers)].call("write", {table: rows.encode()}).result()
+        for start, stop in pairwise(np.unique(np.linspace(0, len(rows), len(peers) + 1, dtype=int))):
+            self._writes += 1
+            peers[self._writes % len(peers)].call("write", {table: rows.rows(start, stop).encode()}).result()
         # Every learner must see the same sizes: all write before any looks, and all look before any goes on.
         self._learner.group.all(True)
         sizes: list[Sizes] = [reply.result() for reply in [peer.call("sizes") for peer in peers]]

@@ -29,7 +29,7 @@ class Optimiser(nn.Module):
             start = len(self._weights)
             self._weights.extend(weights)
             self._spans.append((slice(start, len(self._weights)), rate))
-        self.means, self.squares = _zeros_like(self._weights), _zeros_like(self._weights)
+        self.means, self.squares = zeros_like(self._weights), zeros_like(self._weights)
         self.register_buffer("steps", torch.zeros(()))
         self.register_buffer("skipped", torch.zeros(()), persistent=False)
 
@@ -61,7 +61,8 @@ class Optimiser(nn.Module):
                 )
 
 
-def _zeros_like(weights: list[Tensor]) -> nn.Module:
+def zeros_like(weights: list[Tensor]) -> nn.Module:
+    """A module with a buffer for each weight."""
     holder = nn.Module()
     for index, weight in enumerate(weights):
         holder.register_buffer(str(index), torch.zeros_like(weight))

@@ -1,6 +1,6 @@
 """The learner side of a kind, and what the learner hands it."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
@@ -10,6 +10,7 @@ from habitus.core.specs import PhaseSpec, RunSpec, Stage
 from habitus.learners.batches import Batch, Request
 from habitus.learners.group import Group
 from habitus.learners.kinds import ControlKind
+from habitus.networks.columns import Column
 from habitus.networks.distributions import Distribution
 from habitus.networks.encoder import Encoder
 from habitus.networks.policies import ActingPolicy, Policy, PolicySpec
@@ -35,6 +36,10 @@ class Context:
     """The shape of the control's policy, after each kind has had its say."""
     policy: Callable[[], Policy]
     """The control's policy, which is a new one after each reset. Only if there is a `policy_spec`."""
+
+    def new_policy(self) -> Policy:
+        assert self.policy_spec
+        return (Column if self.policy_spec.progressive else Policy)(self.policy_spec, self.encoder)
 
 
 @dataclass(frozen=True)
@@ -88,8 +93,8 @@ class Boundary(Protocol):
     @property
     def moment(self) -> Moment: ...
 
-    def holds(self, table: str, tasks: Iterable[int]) -> bool:
-        """Whether the table has a row of any of these tasks."""
+    def counts(self, table: str) -> Mapping[int, int]:
+        """The table's rows, by each task that has some."""
 
     def sample(self, request: Request) -> Batch: ...
 
@@ -116,6 +121,10 @@ class Part(nn.Module):
     def observe(self, moment: Moment, block: Block) -> Figures:
         """Sees all of a block's batches before the updates."""
         return {}
+
+    def mix(self, step: Step, batch: Batch) -> Batch:
+        """What the control learns from in place of `batch`. Called if it has batches that are `for_control`."""
+        return batch
 
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
         """A term for the loss of the control, whose policy on `batch` is `policy`.
@@ -159,3 +168,7 @@ class Control(Part):
 
     def policies(self) -> dict[str, ActingPolicy]:
         return {"control": self.policy}
+
+    def take_scores(self) -> Tensor | None:
+        """If the run scores levels: [2, tasks, levels] sums of absolute advantages, and steps, since the last call."""
+        return None

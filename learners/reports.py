@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
+import numpy as np
+
 from habitus.core.specs import Stage
 from habitus.learners.agent import Agent
 from habitus.learners.parts import Figures, Metrics
@@ -29,6 +31,8 @@ class Report:
     broadcast: Broadcast | None = None
     problems: Sequence[str] = ()
     """Why updates are slower than they could be."""
+    scores: np.ndarray | None = None
+    """As `Control.take_scores` gives them."""
 
 
 class PendingReport:
@@ -44,10 +48,12 @@ class PendingReport:
             self._networks.append({name: net for part in parts for name, net in part.policies().items()})
             self._networks.append({name: net for part in parts for name, net in part.estimators().items()})
         weights = [{name: net.state_dict() for name, net in networks.items()} for networks in self._networks]
-        self._download = Download((dict(figures), agent.take_skipped(), weights), agent.device)
+        self._download = Download(
+            (dict(figures), agent.take_skipped(), weights, agent.control.take_scores()), agent.device
+        )
 
     def result(self) -> Report:
-        figures, skipped, weights = self._download.result()
+        figures, skipped, weights, scores = self._download.result()
         snapshots = [
             {name: freeze(net, copies[name]) for name, net in networks.items()}
             for networks, copies in zip(self._networks, weights, strict=True)
@@ -57,4 +63,5 @@ class PendingReport:
             {role: int(count) for role, count in skipped.items() if count},
             Broadcast(snapshots[0], snapshots[1], self._acting) if snapshots else None,
             self._problems,
+            None if scores is None else scores.numpy(),
         )

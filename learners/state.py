@@ -16,6 +16,9 @@ def export_state(module: nn.Module) -> dict[str, Any]:
 def import_state(module: nn.Module, arrays: dict[str, Any]) -> None:
     """Loads what `export_state` gave. Where the run has gained tasks since, theirs keep their initial values."""
     state = _convert(arrays, np.ndarray, torch.tensor)
+    for name, part in list(module.named_modules()):  # A part's own state may say what networks it has.
+        if (key := f"{name}._extra_state") in state:
+            part.set_extra_state(state[key])
     for name, current in module.state_dict().items():
         if isinstance(current, Tensor):
             state[name] = _widen(state[name], current)

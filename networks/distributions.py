@@ -9,6 +9,11 @@ from torch.nn import functional
 
 from habitus.core.spaces import ActionSpec, ArraySpec
 
+_ABSENT = -40.0
+"""The log deviation of a motor that a task lacks. It stays at 0, and adds nothing to a density or a KL."""
+_IMPOSSIBLE = -1e4
+"""The logit of an action that a task lacks."""
+
 
 @dataclass(frozen=True)
 class SquashedGaussian:
@@ -22,7 +27,7 @@ class SquashedGaussian:
         raw = torch.addcmul(mean, log_std.exp(), noise)
         # log(1 - tanh² x) = 2 (log 2 - x - softplus(-2x)), which stays finite where tanh saturates.
         density = 2 * (raw + functional.softplus(-2 * raw)) - log_std - 0.5 * noise.square()
-        return raw.tanh(), density.sum(-1) - noise.shape[-1] * math.log(4 * math.sqrt(2 * math.pi))
+        return raw.tanh(), self._total(density - math.log(4 * math.sqrt(2 * math.pi)))
 
     def act(self, generator: torch.Generator | None) -> Tensor:
         """A sample, or without a generator the squashed mean."""
@@ -43,7 +48,35 @@ class SquashedGaussian:
         """Minus the log density, before tanh, of the action that `other` takes when it does not explore."""
         mean, log_std = self.parameters.chunk(2, dim=-1)
         shift = (other.parameters.chunk(2, dim=-1)[0] - mean) * (-log_std).exp()
-        return (0.5 * shift.square() + log_std + 0.5 * math.log(2 * math.pi)).sum(-1)
+        return self._total(0.5 * shift.square() + log_std + 0.5 * math.log(2 * math.pi))
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        """The log density before tanh. That leaves out a term that no weight changes, and which ratios cancel."""
+        mean, log_std = self.parameters.chunk(2, dim=-1)
+        shift = (action.clamp(-1 + 1e-7, 1 - 1e-7).atanh() - mean) * (-log_std).exp()
+        return self._total(-0.5 * shift.square() - log_std - 0.5 * math.log(2 * math.pi))
+
+    def entropy(self) -> Tensor:
+        """Before tanh."""
+        return self._total(self.parameters.chunk(2, dim=-1)[1] + 0.5 * math.log(2 * math.pi * math.e))
+
+    def score(self, generator: torch.Generator) -> Tensor:
+        """Has the gradient of the log density of an action that is drawn from it."""
+        mean, log_std = self.parameters.chunk(2, dim=-1)
+        noise = torch.randn(mean.shape, generator=generator).to(mean.device)
+        return self._total(mean * noise * (-log_std.detach()).exp() + log_std * (noise.square() - 1))
+
+    def within(self, available: Tensor | None) -> "SquashedGaussian":
+        if available is None:
+            return self
+        mean, log_std = self.parameters.chunk(2, dim=-1)
+        return SquashedGaussian(torch.cat([mean * available, log_std.where(available, _ABSENT)], dim=-1))
+
+    def normalised(self) -> "SquashedGaussian":
+        return self
+
+    def _total(self, by_motor: Tensor) -> Tensor:
+        return (by_motor * (self.parameters.chunk(2, dim=-1)[1] > _ABSENT)).sum(-1)
 
 
 @dataclass(frozen=True)
@@ -79,6 +112,18 @@ class Categorical:
 
     def entropy(self) -> Tensor:
         return -(self.parameters.exp() * self.parameters).sum(-1)
+
+    def score(self, generator: torch.Generator) -> Tensor:
+        """The log probability of an action that is drawn from it."""
+        drawn = Categorical(self.parameters.detach().flatten(end_dim=-2).cpu()).act(generator)
+        return self.log_prob(drawn.view(self.parameters.shape[:-1]).to(self.parameters.device))
+
+    def normalised(self) -> "Categorical":
+        """For parameters that have been rounded or smoothed."""
+        return Categorical(self.parameters.log_softmax(-1))
+
+    def within(self, available: Tensor | None) -> "Categorical":
+        return self if available is None else Categorical(self.parameters.where(available, _IMPOSSIBLE).log_softmax(-1))
 
 
 Distribution = SquashedGaussian | Categorical

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from habitus.core.settings import Settings
 from habitus.core.spaces import ActionSpec
+from habitus.networks.distributions import Categorical
 from habitus.networks.encoder import Encoder, InputSpec
 from habitus.networks.policies import ActingPolicy, Decision
 from habitus.networks.values import ActionValues
@@ -27,8 +28,19 @@ class Greedy(ActingPolicy):
     def __init__(self, spec: GreedySpec, encoder: Encoder | None = None) -> None:
         super().__init__(spec)
         self.encoder = encoder or Encoder(spec.inputs)
-        self.values = ActionValues(spec.inputs.width, spec.action, spec.hidden, layer_norm=spec.layer_norm)
+        self.values = ActionValues(spec.inputs, spec.action, spec.hidden, layer_norm=spec.layer_norm)
         self.register_buffer("epsilon", torch.ones(()))
+
+    def distribution(self, inputs: Tensor, noise: Tensor | None = None, first: Tensor | None = None) -> Categorical:
+        """The softmax of the values, which stands for the policy where one is to be retained."""
+        return Categorical(self.values.of_each_choice(inputs)[0, ..., 0].log_softmax(-1)).within(
+            self.encoder.available(inputs)
+        )
+
+    def best(self, values: Tensor, inputs: Tensor) -> Tensor:
+        """The available action with the highest of these [batch, choices] values."""
+        available = self.encoder.available(inputs)
+        return (values if available is None else values.where(available, -torch.inf)).argmax(-1)
 
     def forward(
         self,
@@ -37,8 +49,10 @@ class Greedy(ActingPolicy):
         state: Tensor,
         generator: torch.Generator | None = None,
     ) -> Decision:
-        action = self.values.of_each_choice(self.encoder(observation, task))[0, ..., 0].argmax(-1)
+        inputs = self.encoder(observation, task)
+        values = self.values.of_each_choice(inputs)[0, ..., 0]
+        action = self.best(values, inputs)
         if generator is not None:
-            random = torch.randint(self.spec.action.choices, action.shape, generator=generator)
+            random = self.best(torch.rand(values.shape, generator=generator), inputs)
             action = torch.where(torch.rand(action.shape, generator=generator) < self.epsilon, random, action)
         return Decision(action, {}, state)

@@ -14,6 +14,7 @@ from habitus.networks.distributions import (
     Categorical,
     Distribution,
     SquashedGaussian,
+    distribution_over,
     parameters_column,
 )
 from habitus.networks.dropout import InputGates, VariationalLinear
@@ -21,11 +22,14 @@ from habitus.networks.encoder import Encoder, InputSpec
 from habitus.networks.memory import Memory
 from habitus.networks.precision import HiddenLinear, MixedPrecision
 from habitus.networks.snapshots import Portable
+from habitus.networks.vision import vision
 
 DISTRIBUTION = "distribution"
 """The extra that holds the parameters of the distribution that an action was drawn from."""
 MEMORY = "memory"
 """The extra that holds the state of a policy's memory before a step."""
+VALUE = "value"
+"""The extra that holds a policy's estimate of the return."""
 
 
 class Decision(NamedTuple):
@@ -69,10 +73,16 @@ class PolicySpec(Settings):
     gated: bool = False
     withheld: tuple[int, ...] = ()
     """Inputs that it sees as 0."""
+    valued: bool = False
+    """Whether it has a second head, for the value of a state."""
+    progressive: bool = False
+    """Whether it is a `Column`."""
+    columns: int = 0
+    """How many earlier columns it can then read."""
 
     @property
     def feature_width(self) -> int:
-        return self.memory or (self.inputs.width, *self.hidden)[-1]
+        return self.memory or (self.inputs.network_width, *self.hidden)[-1]
 
     @property
     def noise_width(self) -> int:
@@ -81,7 +91,7 @@ class PolicySpec(Settings):
 
 
 class Policy(ActingPolicy, MixedPrecision):
-    """An MLP, then perhaps an LSTM, then a head. Untrained, it acts almost uniformly at random."""
+    """Any convolutions, an MLP, any LSTM, and a head. Untrained, it acts almost uniformly at random."""
 
     spec_type = PolicySpec
     spec: PolicySpec
@@ -96,13 +106,17 @@ class Policy(ActingPolicy, MixedPrecision):
         self.visible[list(spec.withheld)] = 0
         if spec.fixed_std:
             self.register_buffer("log_std", torch.zeros(()))
-        widths, layer = (spec.inputs.width, *spec.hidden), VariationalLinear if spec.variational else HiddenLinear
+        self.vision = vision(spec.inputs)
+        widths = (spec.inputs.network_width, *spec.hidden)
+        layer = VariationalLinear if spec.variational else HiddenLinear
         self.layers = nn.ModuleList(layer(*sizes) for sizes in pairwise(widths))
         self.memory = Memory(widths[-1], spec.memory, spec.variational) if spec.memory else None
         self.head = nn.Linear(spec.feature_width, parameters_column(spec.action).shape[0])
         with torch.no_grad():
             self.head.weight *= 0.1
             self.head.bias.zero_()
+        if spec.valued:
+            self.value = nn.Linear(spec.feature_width, 1)
 
     def initial_state(self) -> Tensor:
         return torch.zeros(2 * self.spec.memory)
@@ -123,6 +137,7 @@ class Policy(ActingPolicy, MixedPrecision):
         hidden = inputs * self.openness() if spec.gated or spec.withheld else inputs
         if not spec.variational:
             hidden = hidden.to(self.precision)
+        hidden = self.vision(hidden)
         if noise is None:
             for layer in self.layers:
                 hidden = layer(hidden).relu()
@@ -135,21 +150,27 @@ class Policy(ActingPolicy, MixedPrecision):
         states = self.memory(hidden.float(), noise, first, stored)
         return states[..., : spec.memory], states
 
-    def decide(self, features: Tensor) -> Distribution:
-        outputs = self.head(features)
+    def decide(self, features: Tensor, inputs: Tensor) -> Distribution:
+        """From the `features` of those `inputs`."""
+        outputs, available = self.head(features), self.encoder.available(inputs)
         if self.spec.action.choices:
-            return Categorical(outputs.log_softmax(-1))
+            return Categorical(outputs.log_softmax(-1)).within(available)
         mean, raw = outputs.chunk(2, dim=-1)
-        if self.spec.fixed_std:
-            return SquashedGaussian(torch.cat([mean, self.log_std.expand_as(mean)], dim=-1))
         low, high = self.spec.log_std
-        # The offset makes an output of 0 a deviation of 1.
-        log_std = low + (high - low) * torch.sigmoid(raw + math.log(-low / high))
-        return SquashedGaussian(torch.cat([mean, log_std], dim=-1))
+        if self.spec.fixed_std:
+            log_std = self.log_std.expand_as(mean)
+        else:  # The offset makes an output of 0 a deviation of 1.
+            log_std = low + (high - low) * torch.sigmoid(raw + math.log(-low / high))
+        return SquashedGaussian(torch.cat([mean, log_std], dim=-1)).within(available)
+
+    def outputs(self, features: Tensor, inputs: Tensor) -> dict[str, Tensor]:
+        """Those of its heads, as extras."""
+        value = {VALUE: self.value(features).squeeze(-1)} if self.spec.valued else {}
+        return {DISTRIBUTION: self.decide(features, inputs).parameters, **value}
 
     def distribution(self, inputs: Tensor, noise: Tensor | None = None, first: Tensor | None = None) -> Distribution:
         """A memory starts blank."""
-        return self.decide(self.features(inputs, noise, first)[0])
+        return self.decide(self.features(inputs, noise, first)[0], inputs)
 
     def forward(
         self,
@@ -162,19 +183,18 @@ class Policy(ActingPolicy, MixedPrecision):
         if generator is not None and self.spec.explores_weights:
             noise = torch.randn(len(inputs), self.spec.noise_width, generator=generator)
         if self.memory is None:
-            distribution = self.distribution(inputs, noise)
-            return Decision(distribution.act(generator), {DISTRIBUTION: distribution.parameters}, state)
-        features, states = self.features(inputs[:, None], noise, stored=state[:, None])
-        assert states is not None
-        distribution = self.decide(features[:, 0])
-        extras = {DISTRIBUTION: distribution.parameters, MEMORY: state}
-        return Decision(distribution.act(generator), extras, states[:, 0])
+            extras = self.outputs(self.features(inputs, noise)[0], inputs)
+        else:
+            features, states = self.features(inputs[:, None], noise, stored=state[:, None])
+            assert states is not None
+            extras, state = self.outputs(features[:, 0], inputs) | {MEMORY: state}, states[:, 0]
+        return Decision(distribution_over(self.spec.action, extras[DISTRIBUTION]).act(generator), extras, state)
 
     @torch.no_grad()
     def imitate(self, other: "Policy") -> None:
-        """Becomes the function that `other` is. It has the same widths; this one has no gates."""
+        """Acts as `other` does. That has the same widths, no value and no convolutions; this one has no gates."""
         ours, theirs = ([m for m in policy.modules() if isinstance(m, nn.Linear)] for policy in (self, other))
-        for own, source in zip(ours, theirs, strict=True):
+        for own, source in zip(ours, theirs, strict=False):
             own.weight.copy_(source.weight * source.kept() if isinstance(source, VariationalLinear) else source.weight)
             own.bias.copy_(source.bias)
         ours[0].weight *= other.openness().to(ours[0].weight.device)

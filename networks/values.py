@@ -8,8 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from habitus.core.spaces import ActionSpec
+from habitus.networks.encoder import InputSpec
 from habitus.networks.precision import MixedPrecision
 from habitus.networks.snapshots import Portable
+from habitus.networks.vision import vision
 
 
 class EnsembleLinear(nn.Module):
@@ -30,7 +32,7 @@ class ActionValues(MixedPrecision):
 
     def __init__(
         self,
-        inputs: int,
+        inputs: int | InputSpec,
         action: ActionSpec,
         hidden: Sequence[int],
         *,
@@ -38,9 +40,13 @@ class ActionValues(MixedPrecision):
         members: int = 1,
         layer_norm: bool = True,
     ) -> None:
+        """Given the spec of its inputs, and not their width, it has the run's convolutions, which members share."""
         super().__init__()
         self._choices, self._members, self._layer_norm = action.choices, members, layer_norm
-        widths = (inputs + (0 if action.choices else action.width), *hidden)
+        self.vision, width = (
+            (nn.Identity(), inputs) if isinstance(inputs, int) else (vision(inputs), inputs.network_width)
+        )
+        widths = (width + (0 if action.choices else action.width), *hidden)
         self.layers = nn.ModuleList(EnsembleLinear(members, *sizes) for sizes in pairwise(widths))
         self.head = EnsembleLinear(members, hidden[-1], outputs * (action.choices or 1))
 
@@ -48,15 +54,19 @@ class ActionValues(MixedPrecision):
         """[members, batch, outputs], for [batch, ...] inputs and action vectors."""
         if self._choices:
             return (self.of_each_choice(inputs) * action[..., None]).sum(-2)
-        return self._run(torch.cat([action, inputs], dim=-1))
+        return self._run(torch.cat([action.to(self.precision), self._seen(inputs)], dim=-1))
 
     def of_each_choice(self, inputs: Tensor) -> Tensor:
         """[members, batch, choices, outputs]."""
-        values: Tensor = self._run(inputs).unflatten(-1, (self._choices, -1))
+        values: Tensor = self._run(self._seen(inputs)).unflatten(-1, (self._choices, -1))
         return values
 
+    def _seen(self, inputs: Tensor) -> Tensor:
+        seen: Tensor = self.vision(inputs.to(self.precision))
+        return seen
+
     def _run(self, hidden: Tensor) -> Tensor:
-        hidden = hidden.to(self.precision).expand(self._members, -1, -1)
+        hidden = hidden.expand(self._members, -1, -1)
         for layer in self.layers:
             hidden = layer(hidden)
             if self._layer_norm:

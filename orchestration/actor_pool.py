@@ -111,7 +111,18 @@ class ActorPool:
                 feeds = self._feeds[phase.index]
                 # A trial is short, and goes further into fewer episodes.
                 count = -(-envs // 2) if stage == "trial" and acting.policy != "control" else envs
-                order = Order(grant, phase, feeds, shard.worker.peer, acting.snapshot, acting.version, count, seconds)
+                order = Order(
+                    grant,
+                    phase,
+                    feeds,
+                    shard.worker.peer,
+                    acting.snapshot,
+                    acting.version,
+                    count,
+                    epoch.curriculum.sampler.draws(),
+                    epoch.curriculum.behaviour,
+                    seconds,
+                )
                 epoch.fleet.call(member.worker, "collect", order, then=self._delivered)
 
     def count(self, receipt: Receipt) -> None:
@@ -121,6 +132,7 @@ class ActorPool:
         if assignment is None or not ledger.settle(receipt.grant, receipt.steps):
             return
         ledger.earn(assignment.stage, receipt.steps, receipt.reward, (result.total for result in receipt.episodes))
+        epoch.curriculum.count(receipt)
         epoch.events.step, epoch.events.under_way = ledger.steps, True
         epoch.logs.transitions += receipt.transitions
         epoch.logs.gather({"system/policy_lag": ledger.updates - assignment.updates})

@@ -65,6 +65,7 @@ class Checkpointer:
             seen=dict(sum(map(Counter, seen), Counter[str]())),
             logs=epoch.logs.state_dict(),
             evaluations=self.evaluations.state_dict(),
+            curriculum=epoch.curriculum.state_dict(),
         )
         facts = {
             "replay": self.shards.counts(),

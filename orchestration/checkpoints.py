@@ -46,6 +46,7 @@ class Checkpoint:
     seen: dict[str, int]
     logs: dict[str, Any]
     evaluations: dict[str, Any]
+    curriculum: dict[str, Any]
 
     def deal(self, shards: int, index: int) -> Iterator[StoredPage]:
         """What shard `index` of `shards` is restored from, oldest first.

@@ -80,7 +80,7 @@ def lay_out(
         seeded = replace(plan, config=plan.config.model_copy(update=update), run=plan.run.model_copy(update=update))
         runs[path := folder / f"seed-{update['seed']}"] = seeded
         if RunDirectory(path).manifest.exists():
-            check_resumable(seeded.config, RunDirectory.open(path))
+            check_resumable(seeded, RunDirectory.open(path))
     return runs
 
 

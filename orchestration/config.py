@@ -9,6 +9,7 @@ from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Label, Natural, NonNegative, Positive, Settings
 from habitus.learners.kinds import ControlKind, Kind
 from habitus.tasks.config import TaskConfig
+from habitus.tasks.samplers import SamplerConfig
 from habitus.tasks.task import Backend
 
 ROLES = {"control": "sac", "default_policy": "none", "representation": "none", "retention": "none"}
@@ -66,9 +67,11 @@ class ReplayConfig(_RoleConfig):
     """Processes that hold replay."""
     capacity: Auto | Count = "auto"
     """Transitions of the control's table, over all shards. A transition is one action, however often repeated.
-    auto: 100,000 for `impala`, and otherwise 1,000,000."""
+    auto: 100,000 for `impala` and `ppo`, and otherwise 1,000,000."""
     across_phases: bool = False
     """Whether the control keeps, and goes on sampling, the experience of earlier phases."""
+    max_gigabytes: Auto | Positive = "auto"
+    """A run whose replay would take more is refused. auto: the machine's memory, and on a cluster no limit."""
     timeout_seconds: Positive = 30.0
     """How long one may be silent in a call before it is taken for hung, and replaced."""
 
@@ -99,6 +102,17 @@ class EvaluationConfig(Settings):
     """For each task and policy."""
     max_length: Count = 100_000
     """Steps after which an episode is cut off, if the task has not ended it."""
+    explore: bool = False
+    """Whether policies draw their actions as in training, and do not take their best."""
+
+
+class ImagesConfig(Settings):
+    frames: Auto | Annotated[Count, Field(le=64)] = "auto"
+    """How many of the latest pictures a policy sees. Each is stored once. auto: 4 for Atari, 3 for DeepMind Control,
+    and otherwise 1."""
+    convolutions: Auto | tuple[tuple[Count, Count, Count], ...] = "auto"
+    """The channels, kernel size and stride of each layer; with none, images are flattened. auto: if every image is at
+    least 36 × 36, `[[32, 8, 4], [64, 4, 2], [64, 3, 1]]`."""
 
 
 class CheckpointConfig(Settings):
@@ -119,9 +133,13 @@ class Config(Settings):
     phases: Annotated[tuple[PhaseConfig, ...], Field(min_length=1)]
     """In the order in which they are trained."""
     action_repeat: Auto | _Few = "auto"
-    """Steps for which each action is held. auto: 2 if every task is from DeepMind Control, and otherwise 1."""
+    """Steps for which each action is held. auto: 2 if every task is from DeepMind Control and the control
+    learns from replay, and otherwise 1."""
     task_input: Auto | bool = "auto"
-    """Whether the networks are told the task, as a one-hot ID. auto: if any phase has several tasks."""
+    """Whether the networks are told the task, as a one-hot ID. auto: if any phase has several tasks, or one
+    policy is to retain several."""
+    sampler: SamplerConfig = SamplerConfig()
+    images: ImagesConfig = ImagesConfig()
     control: SerializeAsAny[ControlKind] = Field(default=None, validate_default=True)
     default_policy: SerializeAsAny[Kind] = Field(default=None, validate_default=True)
     representation: SerializeAsAny[Kind] = Field(default=None, validate_default=True)

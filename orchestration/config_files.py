@@ -135,9 +135,11 @@ def _with(node: Any, path: Sequence[str], value: Any) -> Any:
     if not path:
         return value
     key = path[0]
-    if key == "0" and isinstance(node, str | Mapping):  # A single phase or task needs no list.
+    if key in ("0", "*") and isinstance(node, str | Mapping):  # A single phase or task needs no list.
         node = [node]
     if isinstance(node, list | tuple):
+        if key == "*":
+            return [_with(item, path[1:], value) for item in node]
         if not (key.isdecimal() and int(key) < len(node)):
             raise InputError(f"{key} is not a position in that list, which has 0 to {len(node) - 1}.")
         return [_with(item, path[1:], value) if at == int(key) else item for at, item in enumerate(node)]

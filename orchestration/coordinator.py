@@ -11,6 +11,7 @@ from habitus.learners.parts import Metrics
 from habitus.orchestration.actor_pool import ActorPool
 from habitus.orchestration.checkpointer import Checkpointer
 from habitus.orchestration.checkpoints import Checkpoint, CheckpointStore
+from habitus.orchestration.curriculum import Curriculum
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.evaluations import Evaluations
 from habitus.orchestration.events import Events
@@ -56,7 +57,8 @@ class Coordinator:
         events.step = ledger.steps
         self._closed = bool(saved and saved.closed)
         logs = Logs(directory, [task.name for task in plan.run.tasks], events, number, saved.logs if saved else {})
-        self.epoch = Epoch(number, plan, Fleet(runtime), events, logs, ledger)
+        curriculum = Curriculum(plan, ledger.phase, saved.curriculum if saved else {})
+        self.epoch = Epoch(number, plan, Fleet(runtime), events, logs, curriculum, ledger)
         self.watch = Watch(self.epoch, directory, display)
         self._staffing = Staffing(self.epoch, directory)
         self._checkpointed_at = time.monotonic()
@@ -209,6 +211,7 @@ class Coordinator:
         epoch.ledger = self._new_ledger(phase, epoch.number, epoch.ledger.updates)
         self._closed, self._updates_before_phase = False, epoch.ledger.updates
         epoch.logs.forget()
+        epoch.curriculum.start_phase(phase)
         self._shards.start_phase()
         learners.call("start_phase", phase)
         learners.refresh()
@@ -250,6 +253,7 @@ class Coordinator:
             tasks=run.tasks,
             task_input=run.task_input,
             last_task=next(iter(ledger.phase.weights)),
+            drift=self.epoch.curriculum.drift(ledger.steps),
         )
         self._directory.save_policies(saved, phase)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from habitus.orchestration.curriculum import Curriculum
 from habitus.orchestration.events import Events
 from habitus.orchestration.fleet import Fleet
 from habitus.orchestration.ledger import Ledger
@@ -16,6 +17,7 @@ class Epoch:
     fleet: Fleet
     events: Events
     logs: Logs
+    curriculum: Curriculum
     ledger: Ledger
     """The current phase's."""
 

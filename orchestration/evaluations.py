@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from habitus.actors.evaluator import Evaluator, Scores, Trial
+from habitus.actors.evaluator import Evaluator, Scores
 from habitus.learners.reports import Broadcast
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.fleet import LossLimit, Worker
@@ -15,15 +15,16 @@ from habitus.orchestration.runtime import Needs, slice_seconds
 
 @dataclass
 class _Job:
-    """One policy, on the tasks from `task` up to `tasks`, which a resume may have added to since."""
+    """One policy, in the exams from `exam` up to `exams`, which a resume may have added to since."""
 
     step: int
     phase: int
     name: str
     policy: bytes
     estimators: dict[str, bytes]
-    tasks: int
-    task: int = 0
+    drift: list[dict[str, float]]
+    exams: int
+    exam: int = 0
 
 
 class Evaluations:
@@ -75,8 +76,10 @@ class Evaluations:
         for name in policies:
             self._evaluated[name] = broadcast.policies[name]
             estimators = broadcast.estimators if name == "control" else {}
-            phase, tasks = self._epoch.ledger.phase.index, len(self._epoch.plan.tasks)
-            self._jobs.append(_Job(step, phase, name, self._evaluated[name], estimators, tasks))
+            phase, drift = self._epoch.ledger.phase.index, self._epoch.curriculum.drift(step)
+            self._jobs.append(
+                _Job(step, phase, name, self._evaluated[name], estimators, drift, len(self._epoch.plan.exams))
+            )
         self._play()
 
     def state_dict(self) -> dict[str, Any]:
@@ -95,8 +98,8 @@ class Evaluations:
 
     def _play(self, afresh: bool = True) -> None:
         if self._jobs and self.worker and self.worker.ready and not self.worker.load:
-            job, config = self._jobs[0], self._config
-            trial = Trial(job.policy, job.task, config.episodes, config.max_length, job.estimators)
+            job, plan = self._jobs[0], self._epoch.plan
+            trial = replace(plan.trial(plan.exams[job.exam], job.policy, job.drift), estimators=job.estimators)
             seconds = slice_seconds(self._epoch.fleet.runtime, self.worker.timeout)
             self._epoch.fleet.call(self.worker, "play", trial if afresh else None, seconds, then=self._played)
 
@@ -105,25 +108,26 @@ class Evaluations:
             self._limit.worked()
             job = self._jobs[0]
             self._record(job, scores)
-            job.task += 1
-            if job.task == job.tasks:
+            job.exam += 1
+            if job.exam == job.exams:
                 self._jobs.pop(0)
         self._play(afresh=scores is not None)
 
     def _record(self, job: _Job, scores: Scores) -> None:
-        logs, task = self._epoch.logs, self._epoch.plan.run.tasks[job.task].name
+        logs, exam = self._epoch.logs, self._epoch.plan.exams[job.exam]
+        task = exam.name
         for message, count in Counter(scores.failures).items():
             self._epoch.events.record("episode_dropped", f"Dropped an evaluation episode of {message}", episodes=count)
         if not scores.episodes:
             return
         for number, result in scores.episodes.items():
-            logs.evaluation(job.step, job.phase, job.name, number, result)
+            logs.evaluation(job.step, job.phase, task, job.name, number, result)
         mean = fmean(result.total for result in scores.episodes.values())
         logs.scalar(f"evaluation/{job.name}/{task}", job.step, mean)
         if job.name == "control":
             self.returns[task] = mean
         # An estimator knows the rewards of only those tasks that have been trained on.
-        if any(job.task in phase.weights for phase in self._epoch.plan.run.phases[: job.phase + 1]):
+        if any(exam.task in phase.weights for phase in self._epoch.plan.run.phases[: job.phase + 1]):
             for name, pairs in scores.values.items():
                 for label, values in zip(
                     ("predicted_value", "discounted_return"), zip(*pairs, strict=True), strict=True

@@ -111,6 +111,8 @@ class LearnerPool:
     def _absorb(self, progress: Progress) -> None:
         self.note(progress)
         self._epoch.logs.gather(progress.report.metrics)
+        if progress.report.scores is not None:
+            self._epoch.curriculum.sampler.scored(progress.report.scores)
         if progress.report.broadcast:
             self.broadcast, self._shared = progress.report.broadcast, {}
             self._published_at = self._epoch.ledger.updates - progress.behind

@@ -115,8 +115,8 @@ class Logs:
         self._episodes.write([step, phase, name, *self._outcome(result)])
         self.gather({f"training/{name}": result.total})
 
-    def evaluation(self, step: int, phase: int, policy: str, episode: int, result: EpisodeResult) -> None:
-        self._evaluations.write([step, phase, self._names[result.task], policy, episode, *self._outcome(result)])
+    def evaluation(self, step: int, phase: int, task: str, policy: str, episode: int, result: EpisodeResult) -> None:
+        self._evaluations.write([step, phase, task, policy, episode, *self._outcome(result)])
 
     def state_dict(self) -> dict[str, Any]:
         """A resume hides all from the horizon on, and writes again those points that came before the cut."""

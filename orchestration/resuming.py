@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from habitus.core.errors import InputError
-from habitus.orchestration.config import Config
 from habitus.orchestration.config_files import read_config
+from habitus.orchestration.plan import Plan
 from habitus.orchestration.run_directory import RunDirectory
 
 _MAY_CHANGE = {
@@ -15,21 +15,28 @@ _MAY_CHANGE = {
     "evaluation": True,
     "checkpoint": True,
     "cluster": True,
-    "replay": {"shards", "resources", "timeout_seconds"},
+    "replay": {"shards", "resources", "max_gigabytes", "timeout_seconds"},
 }
 
 
-def check_resumable(config: Config, directory: RunDirectory) -> None:
+def check_resumable(plan: Plan, directory: RunDirectory) -> None:
     """Where and how fast it runs may change, and phases may be appended. What is learned may not."""
     if not directory.config.exists():
         return
     exclude: Any = _MAY_CHANGE
-    stored, given = (c.model_dump(mode="json", exclude=exclude) for c in (read_config(directory.config), config))
+    stored, given = (c.model_dump(mode="json", exclude=exclude) for c in (read_config(directory.config), plan.config))
     given["phases"] = given["phases"][: len(stored["phases"])]
     for key, was, now in _differences(stored, given, ()):
         raise InputError(
             f"{directory.path} holds a run whose {key} is {was}, not {now}. "
             "Give the same value to resume it, or choose another --out."
+        )
+    run = plan.run
+    known = {run.tasks[task].space for phase in run.phases[: len(stored["phases"])] for task in phase.weights}
+    for task in (task for task in run.spaces if task.space not in known):
+        raise InputError(
+            f"{task.name} has {task.space}, for which the networks in {directory.path} have no room. "
+            "A run's spaces must all be in its first config."
         )
 
 

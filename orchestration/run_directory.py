@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -64,6 +64,8 @@ class SavedPolicies(Settings):
     task_input: bool
     last_task: int
     """A task of the phase in which they were trained."""
+    drift: Sequence[dict[str, float]]
+    """By task, where its drift stood."""
 
 
 class RunDirectory:

@@ -35,7 +35,7 @@ def check_machine(plan: Plan, in_process: bool) -> None:
         raise InputError(
             f"learners.device is cuda, which needs {needed} GPU, and this machine has {gpus}. Set it to auto."
         )
-    if plan.replay_bytes > memory:
+    if plan.replay_bytes > memory and plan.config.replay.max_gigabytes == "auto":
         raise InputError(
             f"replay would take {plan.replay_bytes / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB. "
             "Lower replay.capacity."
@@ -132,18 +132,20 @@ def _prepare(plan: Plan, directory: RunDirectory, runtime: str) -> bool:
         "runtime": runtime,
         "tasks": [
             {
-                "name": config.name,
+                "name": exam.name,
                 "id": config.id,
-                "backend": "envpool" if task.pool else "native",
+                "backend": "envpool" if task.pool_id else "native",
+                "simulator": task.pool_id or config.id.partition("/")[2],
                 "best_return": task.spec.best_return,
             }
-            for config, task in zip(plan.task_configs, plan.tasks, strict=True)
+            for exam in plan.exams
+            for config, task in [(plan.task_configs[exam.task], plan.tasks[exam.task])]
         ],
         "module_paths": _module_paths(plan),
     }
     if not directory.manifest.exists():
         directory.create(facts)
-    check_resumable(plan.config, RunDirectory.open(directory.path))
+    check_resumable(plan, RunDirectory.open(directory.path))
     summary = directory.read(directory.summary)
     if summary.get("finished") and summary["steps"] == plan.run.steps:
         return False

@@ -17,7 +17,7 @@ _CPUS_FOR_OTHERS = 2
 
 def tune(plan: Plan, runtime: Runtime) -> Tuning:
     config = plan.config.learners
-    cuda, large = config.device == "cuda", _products(plan) >= _LARGE_PRODUCTS
+    cuda, large = config.device == "cuda", _products(plan) >= _LARGE_PRODUCTS or bool(plan.run.convolutions)
     spare = (usable_cpus() - _CPUS_FOR_OTHERS) // config.count if large and runtime.private and not cuda else 1
     control = plan.config.control
     batch_bytes = 16 * control.batch_size * control.sample_length * plan.run.observation.width

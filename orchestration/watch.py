@@ -74,13 +74,14 @@ class Watch:
         self._logged_at, self._logged_counts = now, counts
         for role, stages in self._time_use().end_period().items():
             logs.gather({f"time/{role}/{stage}": share for stage, share in stages.items()})
-        gauges = {
+        gauges: dict[str, float] = {
             "counters/steps": counts[0],
             "counters/transitions": logs.transitions,
             "counters/updates": counts[1],
             "counters/phase": self._epoch.ledger.phase.index,
             "system/actors": sum(worker.ready for worker in actors.workers),
         }
+        gauges |= self._epoch.curriculum.gauges(counts[0])
         for shard in shards.shards:
             gauges |= {f"replay/{table}/shard_{shard.index}": rows for table, rows in shard.rows().items()}
         for tag, value in gauges.items():

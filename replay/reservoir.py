@@ -55,6 +55,13 @@ class ReservoirTable(Table):
             slots = self._choose(np.arange(self._filled), np.ones(self._filled), count, weights)
         return slots * self.spec.piece, slots
 
+    def read(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Random pieces, end to end."""
+        slots = self._rng.integers(self._filled, size=count)
+        slots = slots[: np.searchsorted(self.header["length"][slots].cumsum(), count) + 1]
+        lengths = self.header["length"][slots]
+        return _spans(slots * self.spec.piece, lengths)[:count], np.repeat(slots, lengths)[:count]
+
     def cut(self, known: set[Page]) -> list[Page]:
         pages = [(index, edits) for index, edits in enumerate(self._edits.tolist()) if edits]
         self._promised = {page: self._read(page[0]) for page in pages if page not in known}

@@ -8,8 +8,9 @@ import numpy as np
 
 from habitus.core.messages import Grant, Receipt, Sizes
 from habitus.core.spaces import Arrays
-from habitus.core.specs import TableSpec
+from habitus.core.specs import EXPERIENCE, TableSpec
 from habitus.core.trajectories import Trajectories
+from habitus.replay.budget import BudgetTable, Recalled
 from habitus.replay.fifo import FifoTable
 from habitus.replay.reservoir import ReservoirTable
 from habitus.replay.table import Page, Table
@@ -88,11 +89,11 @@ class ReplayShard:
         return self.sizes()
 
     def sample(self, draws: Sequence[Draw]) -> list[Arrays]:
-        return [draw.view.gather(self._tables[draw.table], *self._locate(draw)) for draw in draws]
+        return [*map(self._gather, draws)]
 
     def unread(self, table: str) -> int:
         """How many rows no `Stream` has had."""
-        return cast(FifoTable, self._tables[table]).unread
+        return cast(Table, self._tables[table]).unread
 
     def sizes(self) -> Sizes:
         return {name: dict(table.counts) for name, table in self._tables.items()}
@@ -123,20 +124,25 @@ class ReplayShard:
     def remember(self, seen: Mapping[str, int]) -> Sizes:
         """Ends a restore. Reservoirs learn how much they had been offered, so that they stay uniform."""
         for name, table in self._tables.items():
-            if isinstance(table, FifoTable):
-                table.skip_unread()
-            else:
+            if not isinstance(table, FifoTable):
                 table.seen = max(table.seen, seen.get(name, 0))
+            elif name == EXPERIENCE:  # The control has had these rows.
+                table.skip_unread()
         return self.sizes()
 
-    def _locate(self, draw: Draw) -> tuple[np.ndarray, np.ndarray]:
-        table = self._tables[draw.table]
-        if isinstance(draw.view, Stream):
-            return cast(FifoTable, table).read(draw.count)
-        return table.locate(draw.count, draw.weights)
+    def _gather(self, draw: Draw) -> Arrays:
+        table, view = self._tables[draw.table], draw.view
+        if isinstance(view, Recalled):
+            return cast(BudgetTable, table).recall(view, draw.count, draw.weights)
+        assert isinstance(table, Table)
+        return view.gather(
+            table, *(table.read(draw.count) if isinstance(view, Stream) else table.locate(draw.count, draw.weights))
+        )
 
-    def _empty(self, spec: TableSpec) -> Table:
+    def _empty(self, spec: TableSpec) -> Table | BudgetTable:
         capacity = self._capacities[spec.name]
+        if spec.removal == "budget":
+            return BudgetTable(spec, capacity, self._rng)
         if spec.removal == "reservoir":
             return ReservoirTable(spec, capacity, self._rng)
         return FifoTable(spec, capacity, self._rng)

@@ -32,7 +32,7 @@ class Table(ABC):
     def __init__(self, spec: TableSpec, capacity: int, slots: int, rng: np.random.Generator) -> None:
         self.spec = spec
         self.capacity = capacity
-        self.steps = allocate(spec.columns, capacity)
+        self.steps = allocate(spec.step_columns, capacity)
         self.final = allocate(spec.final_columns, slots)
         self.header = {name: np.zeros(slots, dtype) for name, dtype in {**HEADER, "stop": "int64"}.items()}
         self.counts: Counter[int] = Counter()
@@ -52,6 +52,15 @@ class Table(ABC):
     def locate(self, count: int, weights: Mapping[int, float] | None) -> tuple[np.ndarray, np.ndarray]:
         """Random positions and their slots. `weights` gives the relative chance of a row, by task."""
 
+    @property
+    def unread(self) -> int:
+        """How many rows `read` can give."""
+        return len(self)
+
+    @abstractmethod
+    def read(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Positions that run through one trajectory after another, and their slots."""
+
     @abstractmethod
     def cut(self, known: set[Page]) -> list[Page]:
         """The pages of the table, oldest first. Until the next cut, `page` gives those not `known`."""
@@ -61,7 +70,7 @@ class Table(ABC):
         """The contents that `page` had at the last cut. Each can be taken once."""
 
     def _check(self, trajectories: Trajectories) -> None:
-        for name, column in self.spec.columns.items():
+        for name, column in self.spec.step_columns.items():
             given = trajectories.steps.get(name)
             if given is None or given.shape[1:] != column.shape:
                 found = "none" if given is None else f"shape {given.shape[1:]}"

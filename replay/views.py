@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from habitus.core.spaces import Arrays
+from habitus.core.spaces import NEXT, Arrays
+from habitus.core.trajectories import observations_at
+from habitus.replay.budget import Recalled
 from habitus.replay.table import Table
-
-NEXT = "next_"
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,11 @@ class Rows:
 
     def gather(self, table: Table, positions: np.ndarray, slots: np.ndarray) -> Arrays:
         rows = positions % table.capacity
-        batch = {name: array.take(rows, axis=0) for name, array in table.steps.items()}
+        stacks = {name for name, column in table.spec.final_columns.items() if column.stacked}
+        batch = {
+            name: _observations(table, name, positions, slots) if name in stacks else array.take(rows, axis=0)
+            for name, array in table.steps.items()
+        }
         return {**batch, "task": table.header["task"][slots]}
 
 
@@ -75,7 +79,7 @@ class Sequences:
 
 @dataclass(frozen=True)
 class Stream:
-    """One-step transitions of a FIFO table, not at random but in the order in which they came, each once.
+    """One-step transitions: of a FIFO, in the order in which they came, each once; of a reservoir, piece by piece.
 
     `last` is true where the next row is not the next step.
     """
@@ -88,11 +92,8 @@ class Stream:
         return {**Transitions(1, self.discount).gather(table, positions, slots), "last": last}
 
 
-View = Rows | Transitions | Sequences | Stream
+View = Rows | Transitions | Sequences | Stream | Recalled
 
 
 def _observations(table: Table, name: str, positions: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    values = table.steps[name].take(positions % table.capacity, axis=0)
-    past = positions >= table.header["stop"][slots]
-    values[past] = table.final[name][slots[past]]
-    return values
+    return observations_at(table.steps[name], table.final[name], positions, table.header["stop"][slots], slots)

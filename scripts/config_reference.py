@@ -6,9 +6,12 @@ from pathlib import Path
 from habitus.core import registry
 from habitus.core.settings import Settings
 from habitus.learners.control.off_policy import OffPolicyKind
+from habitus.learners.control.on_policy import OnPolicyKind
 from habitus.learners.defaults.distilled import DistilledConfig
+from habitus.learners.retention.cloning import CloningKind
 from habitus.orchestration.config import ROLES, Config, PhaseConfig, kind_class
 from habitus.tasks.config import TaskConfig
+from habitus.tasks.drift import DriftConfig
 
 PAGE = Path(__file__).parent.parent / "docs" / "config.md"
 MARK = "<!-- scripts/config_reference.py writes what follows. -->\n"
@@ -30,7 +33,7 @@ def fields(cls, prefix=""):
 
 def table(cls):
     """A kind of a family shows only what is its own."""
-    shared = fields(cls.__base__) if cls.__base__ in (DistilledConfig, OffPolicyKind) else {}
+    shared = fields(cls.__base__) if cls.__base__ in (CloningKind, DistilledConfig, OffPolicyKind, OnPolicyKind) else {}
     rows = [
         f"| `{key}` | {default} | {'As above.' if key in shared else meaning} |"
         for key, (default, meaning) in fields(cls).items()
@@ -40,10 +43,13 @@ def table(cls):
 
 
 def page():
-    sections = {"The top level": Config, "A phase": PhaseConfig, "A task": TaskConfig}
+    sections = {"The top level": Config, "A phase": PhaseConfig, "A task": TaskConfig, "A drift": DriftConfig}
     for role in ROLES:
         if role == "control":
             sections["`control`: shared by `sac`, `ddpg` and `dqn`"] = OffPolicyKind
+            sections["`control`: shared by `impala` and `ppo`"] = OnPolicyKind
+        if role == "retention":
+            sections["`retention`: shared by `rehearsal` and `hippo`"] = CloningKind
         if role == "default_policy":
             sections["`default_policy`: shared by all but `vdo`"] = DistilledConfig
         for name in registry.names(role):

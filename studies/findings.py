@@ -58,6 +58,13 @@ def agrees(claim: str, source: str, published: tuple[float, float], values: Arra
     return Claim(claim, f"{source}: {mean:,.0f}", describe(ours), "held" if close else "failed")
 
 
+def at_least(claim: str, values: ArrayLike, bound: float) -> Claim:
+    """An aim of our own: that the mean of `values` reaches `bound`, by its 95% interval."""
+    ours = student_mean(values)
+    verdict = "held" if ours.low >= bound else "failed" if ours.high < bound else "unclear"
+    return Claim(claim, "our aim", describe(ours), verdict)
+
+
 def best(claim: str, published: str, values: BySeed, name: str) -> Claim:
     """The claim that `name` exceeds all the others."""
     return judge(claim, published, values, [name], others(values, name))

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, JsonValue, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from habitus.core.settings import Count, Label, Positive, Settings
+from habitus.tasks.drift import DriftConfig
 
 
 def _listed(value: Any) -> Any:
@@ -30,7 +31,7 @@ class WrapperConfig(Settings):
 
 class TaskConfig(Settings):
     id: str
-    """`dmc/DOMAIN-TASK`, `gym/ID` or `gym/MODULE:ID`."""
+    """`dmc/DOMAIN-TASK`, `gym/ID`, `gym/MODULE:ID`, `atari/GAME`, `procgen/GAME` or `metaworld/TASK`."""
     name: Label
     """What logs and commands call the task. The id, if it is not given."""
     weight: Positive = 1.0
@@ -43,6 +44,22 @@ class TaskConfig(Settings):
     """Steps after which an episode is cut off, in place of the environment's own limit."""
     action_bounds: tuple[float, float] | None = None
     """The lowest and highest continuous action, in place of the environment's own bounds."""
+    levels: Annotated[Count, Field(le=10_000)] | None = None
+    """If given, episodes start from the seeds below this. It is then also evaluated on others, as `NAME/held-out`."""
+    drift: tuple[DriftConfig, ...] = ()
+    """How it changes over the run."""
+
+    @field_validator("drift", mode="before")
+    @classmethod
+    def _as_list(cls, drift: Any) -> Any:
+        return [drift] if isinstance(drift, dict) else drift
+
+    @field_validator("drift")
+    @classmethod
+    def _distinct(cls, drift: tuple[DriftConfig, ...]) -> tuple[DriftConfig, ...]:
+        if len({own.of for own in drift}) < len(drift):
+            raise ValueError("two of these change the same thing")
+        return drift
 
     @model_validator(mode="before")
     @classmethod

@@ -46,7 +46,9 @@ def _arm_names() -> list[str]:
 class ControlSuiteEnv(gymnasium.Env):
     """One task of the suite, named `DOMAIN-TASK`, or of the Jaco arm, named `jaco-TASK`."""
 
-    def __init__(self, name: str, **task_kwargs: Any) -> None:
+    def __init__(self, name: str, pixels: int | None = None, camera: int = 0, **task_kwargs: Any) -> None:
+        """With `pixels`, the observation is the camera's picture, of that height and width."""
+        self._pixels, self._camera = pixels, camera
         self._arm = name.startswith(_ARM)
         if name not in (_arm_names() if self._arm else _suite_names()):
             raise InputError(f"there is no such task. {suggest(name, task_names())}")
@@ -62,24 +64,32 @@ class ControlSuiteEnv(gymnasium.Env):
                 for key, spec in self._env.observation_spec().items()
             }
         )
+        if pixels:
+            self.observation_space = gymnasium.spaces.Box(0, 255, (pixels, pixels, 3), np.uint8)
         limit = self._env._time_limit / self._env.control_timestep() if self._arm else self._env._step_limit
         self.time_limit = math.ceil(limit) if math.isfinite(limit) else None
+
+    @property
+    def model(self) -> Any:
+        """MuJoCo's. The arm has none that lasts, since it is built anew for each episode."""
+        return None if self._arm else self._env.physics.model.ptr
 
     def lift_time_limit(self) -> None:
         setattr(self._env, "_time_limit" if self._arm else "_step_limit", math.inf)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:
             (self._env.random_state if self._arm else self._env.task.random).seed(seed)
-        return self._env.reset().observation, {}
+        return self._seen(self._env.reset().observation), {}
 
-    def step(self, action: np.ndarray) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         step = self._env.step(action)
         terminated = step.last() and step.discount == 0
-        return step.observation, step.reward, terminated, step.last() and not terminated, {}
+        return self._seen(step.observation), step.reward, terminated, step.last() and not terminated, {}
 
     def close(self) -> None:
         self._env.close()
+
+    def _seen(self, state: dict[str, np.ndarray]) -> Any:
+        return self._env.physics.render(self._pixels, self._pixels, self._camera) if self._pixels else state

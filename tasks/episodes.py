@@ -13,7 +13,9 @@ import numpy as np
 from habitus.core.errors import RunError
 from habitus.core.messages import EpisodeResult
 from habitus.core.spaces import Arrays
+from habitus.tasks.drift import Drifting, Values
 from habitus.tasks.pools import Slot, step_slots
+from habitus.tasks.suites import LIFE_LOST
 from habitus.tasks.task import Task
 
 Env = gymnasium.Env | Slot
@@ -31,12 +33,18 @@ class Episode:
     total: float = 0.0
     length: int = 0
     terminated: bool = False
+    """Whether nothing follows the last step, for the learner. After a lost life, the episode itself goes on."""
     over: bool = False
     failed: bool = False
     success: bool | None = None
+    level: int = 0
+
+    def hold(self, drift: Values) -> None:
+        if isinstance(self.env, Drifting):
+            self.env.hold(drift)
 
     def result(self) -> EpisodeResult:
-        return EpisodeResult(self.task, self.total, self.length, self.success)
+        return EpisodeResult(self.task, self.total, self.length, self.success, self.level)
 
 
 class Simulator:
@@ -55,7 +63,7 @@ class Simulator:
         self._streaks: Counter[int] = Counter()
         self._failures: list[str] = []
 
-    def begin(self, task: int, seed: int | None = None) -> Episode:
+    def begin(self, task: int, seed: int | None = None, drift: Values | None = None) -> Episode:
         """Without a `seed`, a new environment gets one of its own, and a used one goes on with its stream."""
         idle, pool = self._idle[task], self._tasks[task].pool
         while True:
@@ -65,18 +73,21 @@ class Simulator:
                     env, *idle[:] = pool.make([self._next_seed() for _ in range(self._pool_size)])
                 elif env is None:
                     seed = self._next_seed() if seed is None else seed
-                    env = self._tasks[task].make()
-                return Episode(task, env, self._tasks[task].spec.observation.pack(env.reset(seed=seed)[0]))
+                    env = self._tasks[task].start()
+                episode = Episode(task, env, {})
+                episode.hold(drift or {})
+                self._observe(episode, env.reset(seed=seed)[0])
+                return episode
             except Exception as error:
                 self._fail(task, env, error)
                 seed = None
 
     def step(self, episodes: Sequence[Episode], actions: Iterable[np.ndarray], repeats: Iterable[int]) -> list[float]:
         """In each episode, takes its action up to `repeats` times. Returns the sums of the rewards."""
-        moves = [
-            _Move(episode, self._tasks[episode.task].spec.action.unpack(action), repeat)
-            for episode, action, repeat in zip(episodes, actions, repeats, strict=False)
-        ]
+        moves = []
+        for episode, action, repeat in zip(episodes, actions, repeats, strict=False):
+            taken = episode.env.restrict(action) if isinstance(episode.env, Drifting) else action
+            moves.append(_Move(episode, self._tasks[episode.task].spec.action.unpack(taken), repeat))
         together: defaultdict[int, list[_Move]] = defaultdict(list)
         for move in moves:
             together[id(env.pool if isinstance(env := move.episode.env, Slot) else env)].append(move)
@@ -109,7 +120,7 @@ class Simulator:
         try:
             if not math.fabs(move.reward) <= _LARGEST_REWARD:
                 raise ValueError(f"the reward is {move.reward}")
-            episode.observation = self._tasks[episode.task].spec.observation.pack(move.observation)
+            self._observe(episode, move.observation)
         except Exception as error:
             self._drop(episode, error)
             return 0.0
@@ -118,6 +129,14 @@ class Simulator:
             self._streaks[episode.task] = 0
             self.release(episode)
         return move.reward
+
+    def _observe(self, episode: Episode, observation: Any) -> None:
+        row = self._tasks[episode.task].spec.observation.pack(observation, episode.observation)
+        if isinstance(episode.env, Drifting):
+            if episode.length and episode.env.escaped(row):
+                episode.over = episode.terminated = True
+            episode.env.distort(row)
+        episode.observation = row
 
     def _drop(self, episode: Episode, error: Exception) -> None:
         episode.over = episode.failed = True
@@ -158,4 +177,5 @@ def _advance(moves: Sequence[_Move]) -> None:
         move.observation, move.reward = observation, move.reward + float(reward)
         if (success := info.get("success", info.get("is_success"))) is not None:
             episode.success = bool(episode.success or success)
-        episode.over, episode.terminated = bool(terminated or truncated), bool(terminated)
+        episode.over, episode.terminated = bool(terminated or truncated), bool(terminated or info.get(LIFE_LOST))
+        move.left *= not episode.terminated

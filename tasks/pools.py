@@ -23,7 +23,7 @@ Its contacts are not quite those of our MuJoCo: a finger that spins on one does 
 """
 
 
-def _envpool() -> ModuleType:
+def load_envpool() -> ModuleType:
     try:
         import envpool
     except ImportError as error:
@@ -37,7 +37,7 @@ class PoolSpec:
     time_limit: int
 
     def make(self, seeds: Sequence[int]) -> list["Slot"]:
-        pool = _envpool().make_gymnasium(
+        pool = load_envpool().make_gymnasium(
             self.id,
             num_envs=len(seeds),
             num_threads=1,
@@ -49,15 +49,15 @@ class PoolSpec:
 
 def find_pool(config: TaskConfig, spec: TaskSpec) -> PoolSpec:
     """EnvPool's copy of a task. `InputError`, with the reason, if there is none."""
-    if config.kwargs or config.wrappers or not spec.time_limit:
-        raise InputError("EnvPool runs only tasks that have a time limit, and neither kwargs nor wrappers.")
+    if config.kwargs or config.wrappers or config.drift or config.levels or not spec.time_limit:
+        raise InputError("EnvPool runs only tasks that have a time limit, and no kwargs, wrappers, drift or levels.")
     suite, _, name = config.id.partition("/")
     if suite.lower() == "dmc":
         name = "".join(word[0].upper() + word[1:] for word in re.split("[-_]", name)) + "-v1"
-    if name not in _envpool().list_all_envs():
+    if name not in load_envpool().list_all_envs():
         raise InputError("EnvPool has no such task.")
     # Its observations have the parts of all of a domain's tasks. Only this task's own are read.
-    leaves = describe_observations(_envpool().make_spec(name).gymnasium_observation_space).leaves
+    leaves = describe_observations(load_envpool().make_spec(name).gymnasium_observation_space).leaves
     if not set(spec.observation.leaves) <= set(leaves):
         raise InputError("EnvPool's copy of it has other observations.")
     return PoolSpec(name, spec.time_limit)

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal, cast
 
 import gymnasium
 
@@ -14,10 +14,14 @@ from habitus.core.specs import TaskSpec
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.describe import describe_actions, describe_observations
 from habitus.tasks.dmc import ControlSuiteEnv, task_names
+from habitus.tasks.drift import DriftConfig, Drifting
 from habitus.tasks.pools import TRUSTED, PoolSpec, find_pool
+from habitus.tasks.suites import SUITES
 
 Backend = Literal["auto", "native", "envpool"]
 Factory = Callable[[], gymnasium.Env]
+
+_REMEDIES = {"OpenGL": " Set MUJOCO_GL=egl or MUJOCO_GL=osmesa.", "Qt": " Install Qt 5, which Debian calls libqt5gui5."}
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,13 @@ class Task:
     make: Factory
     pool: PoolSpec | None = None
     """The copy that actors step in its place. Evaluation is on the original."""
+    drift: tuple[DriftConfig, ...] = ()
+    pool_id: str | None = None
+    """EnvPool's name for what actors step, if they step one of its environments."""
+
+    def start(self) -> gymnasium.Env:
+        """An environment to play in."""
+        return Drifting(self.make(), self.spec, [own.of for own in self.drift]) if self.drift else self.make()
 
 
 def find_task(config: TaskConfig, backend: Backend = "native") -> Task:
@@ -35,11 +46,13 @@ def find_task(config: TaskConfig, backend: Backend = "native") -> Task:
         with make() as env:
             spec = _describe(env, config)
             spec.observation.pack(env.reset(seed=0)[0])
-        return Task(spec, make, _pool(config, spec, backend))
+            Drifting(env, spec, [own.of for own in config.drift])
+        pool = _pool(config, spec, backend)
+        return Task(spec, make, pool, config.drift, pool.id if pool else getattr(env.unwrapped, "pool_id", None))
     except InputError as error:
         raise InputError(f"{config.name}: {error}") from error
     except Exception as error:
-        remedy = " Set MUJOCO_GL=egl or MUJOCO_GL=osmesa." if "OpenGL" in str(error) else ""
+        remedy = next((remedy for word, remedy in _REMEDIES.items() if word in str(error)), "")
         raise InputError(f"{config.name}: it does not start ({type(error).__name__}: {error}).{remedy}") from error
 
 
@@ -47,6 +60,10 @@ def user_modules(config: TaskConfig) -> list[str]:
     """The modules that the task's config imports by name."""
     paths = [config.id.partition("/")[2], *(wrapper.id for wrapper in config.wrappers)]
     return [path.partition(":")[0] for path in paths if ":" in path]
+
+
+def _is_envpools_own(config: TaskConfig) -> bool:
+    return config.id.partition("/")[0].lower() in SUITES
 
 
 def _factory(config: TaskConfig) -> Factory:
@@ -59,13 +76,20 @@ def _factory(config: TaskConfig) -> Factory:
             importlib.import_module(module)
         # The spec travels to the workers, so they need not have seen the call that registered it.
         return partial(_gymnasium, gymnasium.spec(name), config)
+    if suite.lower() in SUITES:
+        limit = {"max_episode_steps": config.time_limit} if config.time_limit else {}
+        return partial(SUITES[suite.lower()], name, **config.kwargs, **limit)
     known = [f"dmc/{name}" for name in task_names()] + [f"gym/{name}" for name in gymnasium.registry]
-    raise InputError(f"a task's id begins with dmc/ or gym/. {suggest(config.id, known)}")
+    raise InputError(f"a task's id begins with dmc/, gym/, atari/, procgen/ or metaworld/. {suggest(config.id, known)}")
 
 
 def _pool(config: TaskConfig, spec: TaskSpec, backend: Backend) -> PoolSpec | None:
     # A Gymnasium id may have been registered anew, so it is not taken for EnvPool's unless the user says so.
-    if backend == "native" or (backend == "auto" and not config.id.lower().startswith(TRUSTED)):
+    if (
+        backend == "native"
+        or _is_envpools_own(config)
+        or (backend == "auto" and not config.id.lower().startswith(TRUSTED))
+    ):
         return None
     try:
         return find_pool(config, spec)
@@ -76,7 +100,7 @@ def _pool(config: TaskConfig, spec: TaskSpec, backend: Backend) -> PoolSpec | No
 
 
 def _control_suite(name: str, config: TaskConfig) -> gymnasium.Env:
-    env = ControlSuiteEnv(name, **config.kwargs)
+    env = ControlSuiteEnv(name, **cast(dict[str, Any], config.kwargs))
     if config.time_limit is None:
         return env
     env.lift_time_limit()
@@ -100,6 +124,8 @@ def _describe(env: gymnasium.Env, config: TaskConfig) -> TaskSpec:
         # The suite pays at most 1 a step, but for lqr, which has no time limit.
         time_limit = config.time_limit or base.time_limit
         best_return = time_limit if base.time_limit and not config.wrappers else None
+    elif _is_envpools_own(config):
+        time_limit, best_return = env.get_wrapper_attr("time_limit"), None
     else:
         time_limit = config.time_limit or (env.spec and env.spec.max_episode_steps) or None
         best_return = None if config.wrappers else getattr(base, "best_return", None)
@@ -108,5 +134,6 @@ def _describe(env: gymnasium.Env, config: TaskConfig) -> TaskSpec:
         observation=describe_observations(env.observation_space),
         action=describe_actions(env.action_space, config.action_bounds),
         time_limit=time_limit,
-        best_return=best_return,
+        best_return=None if any(own.of.startswith(("reward", "attribute")) for own in config.drift) else best_return,
+        levels=config.levels or 0,
     )

@@ -51,6 +51,8 @@ class DdpgConfig(OffPolicyKind):
             raise InputError("ddpg needs continuous actions, and these tasks' are discrete. Use sac or dqn.")
         if self.pretraining.method != "none" and self.reset:
             raise InputError("a new control in each phase would lose its pre-training. Set reset to false.")
+        if self.pretraining.method != "none" and (len(run.spaces) > 1 or run.convolutions):
+            raise InputError("pre-training needs tasks of one space, and no convolutions.")
 
     @property
     def skill_width(self) -> int:
@@ -68,7 +70,7 @@ class DdpgConfig(OffPolicyKind):
 
     def build(self, context: Context) -> "Ddpg":
         if context.policy_spec:
-            return Ddpg(self, context, Policy(context.policy_spec, context.encoder))
+            return Ddpg(self, context, context.new_policy())
         from habitus.learners.control import pretraining
 
         return (pretraining.Skills if self.skill_width else pretraining.Distances)(self, context)
@@ -82,7 +84,7 @@ class Ddpg(Control):
     def __init__(self, config: DdpgConfig, context: Context, policy: Policy, outputs: int = 1) -> None:
         super().__init__()
         self._config, self._context, self.policy = config, context, policy
-        shape = policy.spec.inputs.width, context.run.action, config.hidden
+        shape = policy.spec.inputs, context.run.action, config.hidden
         self.critics = ActionValues(*shape, outputs=outputs, members=2, layer_norm=config.layer_norm)
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.critic_optimiser = Optimiser(context.group, (self.critics.parameters(), config.learning_rate))

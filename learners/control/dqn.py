@@ -1,6 +1,7 @@
 """Deep Q-learning (Mnih et al., 2015), with double targets (van Hasselt et al., 2016)."""
 
 import copy
+from typing import cast
 
 import torch
 from torch.nn import functional
@@ -12,9 +13,9 @@ from habitus.learners.control.off_policy import OffPolicyKind
 from habitus.learners.kinds import ControlKind
 from habitus.learners.optimiser import Optimiser, track
 from habitus.learners.parts import Block, Context, Control, Figures, Moment, Needs, Step
-from habitus.networks.distributions import one_hot
+from habitus.networks.distributions import Categorical, one_hot
 from habitus.networks.greedy import Greedy, GreedySpec
-from habitus.networks.policies import ActingPolicy
+from habitus.networks.policies import Policy
 
 
 class DqnConfig(OffPolicyKind):
@@ -32,6 +33,9 @@ class DqnConfig(OffPolicyKind):
         if not run.action.choices:
             raise InputError("dqn needs discrete actions, and these tasks' are continuous. Use sac or ddpg.")
 
+    def can_retain(self, run: RunSpec) -> bool:
+        return True
+
     def build(self, context: Context) -> "Dqn":
         return Dqn(self, context)
 
@@ -45,9 +49,13 @@ class Dqn(Control):
         spec = GreedySpec(
             inputs=context.encoder.spec, action=action, hidden=config.hidden, layer_norm=config.layer_norm
         )
-        self.greedy = Greedy(spec, context.encoder)
+        self.policy = cast(Policy, Greedy(spec, context.encoder))  # It has as much of one as retention needs.
         self.target = copy.deepcopy(self.greedy.values).requires_grad_(False)
         self.optimiser = Optimiser(context.group, (self.greedy.values.parameters(), config.learning_rate))
+
+    @property
+    def greedy(self) -> Greedy:
+        return cast(Greedy, self.policy)
 
     def needs(self, moment: Moment) -> Needs:
         return Needs({"transitions": self._request})
@@ -63,12 +71,12 @@ class Dqn(Control):
         with torch.no_grad():
             ahead = self.target.of_each_choice(batch.next_inputs)[0, ..., 0]
             picking = values.of_each_choice(batch.next_inputs)[0, ..., 0] if self._config.double else ahead
-            target = step.reward(batch) + batch["discount"] * (ahead * one_hot(picking.argmax(-1), choices)).sum(-1)
-        loss = functional.mse_loss(values(batch.inputs, one_hot(batch["action"], choices))[0, :, 0], target)
-        self.optimiser.minimise(loss)
+            target = step.reward(batch) + batch["discount"] * (
+                ahead * one_hot(self.greedy.best(picking, batch.next_inputs), choices)
+            ).sum(-1)
+        each = values.of_each_choice(batch.inputs)[0, ..., 0]
+        loss = functional.mse_loss((each * one_hot(batch["action"], choices)).sum(-1), target)
+        self.optimiser.minimise(sum(step.policy_terms(batch, Categorical(each.log_softmax(-1))), loss))
         track(self.target, values, self._config.polyak)
         step.log("critic_loss", loss)
         step.log("value", target)
-
-    def policies(self) -> dict[str, ActingPolicy]:
-        return {"control": self.greedy}

@@ -17,7 +17,7 @@ from habitus.learners.optimiser import Optimiser, track
 from habitus.learners.parts import Context, Control, Figures, Moment, Needs, Step, weight_noise
 from habitus.networks.distributions import action_vector
 from habitus.networks.encoder import InputSpec
-from habitus.networks.policies import Policy, PolicySpec
+from habitus.networks.policies import PolicySpec
 from habitus.networks.values import ActionValues
 
 
@@ -33,7 +33,7 @@ class SacConfig(OffPolicyKind):
     entropy_target: Auto | float = "auto"
     """For each dimension of a continuous action (auto: -0.5), or as a share of the most that a discrete one
     can have (auto: 0.3)."""
-    log_std: tuple[Annotated[float, Field(lt=0)], Positive] = (-5.0, 2.0)
+    log_std: tuple[Annotated[float, Field(lt=0, ge=-30)], Positive] = (-5.0, 2.0)
     """The limits of the policy's log standard deviation."""
 
     def policy_spec(self, run: RunSpec) -> PolicySpec:
@@ -50,6 +50,7 @@ def soft_target(reward: Tensor, discount: Tensor, value: Tensor, log_prob: Tenso
 
 class Sac(Control):
     repeatable = True
+    entropy_targets: Tensor
 
     def __init__(self, config: SacConfig, context: Context) -> None:
         super().__init__()
@@ -58,18 +59,19 @@ class Sac(Control):
         self._request = config.transitions(run)
         self._task_names = [task.name for task in run.tasks]
         self._tasks: list[int] = []
-        assert context.policy_spec
-        self.policy = Policy(context.policy_spec, context.encoder)
+        self.policy = context.new_policy()
         self.critics = ActionValues(
-            context.encoder.spec.width, run.action, config.hidden, members=config.critics, layer_norm=config.layer_norm
+            context.encoder.spec, run.action, config.hidden, members=config.critics, layer_norm=config.layer_norm
         )
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.full((len(run.tasks),), math.log(config.temperature)))
         rate = config.learning_rate
         self.critic_optimiser = Optimiser(context.group, (self.critics.parameters(), rate))
         self.actor_optimiser = Optimiser(context.group, ([*self.policy.parameters(), self.log_temperature], rate))
-        auto, unit = (0.3, math.log(run.action.choices)) if run.action.choices else (-0.5, run.action.width)
-        self._entropy_target = unit * (auto if config.entropy_target == "auto" else config.entropy_target)
+        widths = torch.tensor([float(task.action.width) for task in run.tasks])
+        auto, units = (0.3, widths.log()) if run.action.choices else (-0.5, widths)
+        targets = units * (auto if config.entropy_target == "auto" else config.entropy_target)
+        self.register_buffer("entropy_targets", targets, persistent=False)
 
     def needs(self, moment: Moment) -> Needs:
         config = self._config
@@ -108,7 +110,7 @@ class Sac(Control):
         value = self._combine(self.critics(batch.inputs, action))
         loss = (temperature.detach() * log_prob - value).mean()
         entropy = -log_prob.detach()
-        temperature_loss = (temperature * (entropy - self._entropy_target)).mean()
+        temperature_loss = (temperature * (entropy - self.entropy_targets.index_select(0, batch.task))).mean()
         self.actor_optimiser.minimise(sum(step.policy_terms(batch, policy), loss + temperature_loss))
         step.log("actor_loss", loss)
         step.log("entropy", entropy)

@@ -59,6 +59,10 @@ class DistilledConfig(Kind):
             raise InputError(f"{self.kind} copies the control's policy, and {control.kind} gives no policy_spec.")
         if self.distill_after == 1 and sequence_length(run, control):
             raise InputError("a control with memory is distilled from its episodes, so distill_after must be below 1.")
+        if self.starts_control and run.convolutions:
+            raise InputError(
+                "the default's gates on pixels cannot be copied into convolutions. Set starts_control to false."
+            )
 
     def tables(self, run: RunSpec, control: ControlKind) -> list[TableSpec]:
         length = sequence_length(run, control)
@@ -97,7 +101,7 @@ class DistilledConfig(Kind):
 
     def shape(self, control: PolicySpec) -> PolicySpec:
         """The default's network, given the control's."""
-        return control.model_copy(update={"gated": True, "fixed_std": False})
+        return control.model_copy(update={"gated": True, "fixed_std": False, "valued": False, "progressive": False})
 
     def error(self, control: Distribution, default: Distribution) -> Tensor:
         """What distillation minimises in each state."""
@@ -164,7 +168,7 @@ class Distilled(Part):
         config, run, phase = self._config, self._context.run, boundary.moment.phase
         # Labels from a control that has not passed a task's threshold would teach failure.
         tasks = tuple(task for task in phase.weights if task not in config.thresholds(run, phase))
-        states = config.final_states if boundary.holds(EXPERIENCE, tasks) and not self._length else 0
+        states = config.final_states if set(tasks) & set(boundary.counts(EXPERIENCE)) and not self._length else 0
         for done in range(0, states, _LABELS_AT_ONCE):
             batch = boundary.sample(Request(EXPERIENCE, Rows(), min(_LABELS_AT_ONCE, states - done), tasks=tasks))
             with torch.no_grad():

@@ -25,7 +25,7 @@ class VdoConfig(Kind):
         if control.policy_spec(run) is None:
             raise InputError(f"vdo changes the control's policy, and {control.kind} gives no policy_spec.")
 
-    def reshape(self, policy: PolicySpec) -> PolicySpec:
+    def reshape(self, run: RunSpec, policy: PolicySpec) -> PolicySpec:
         return policy.model_copy(update={"variational": True, "explores_weights": True})
 
     def build(self, context: Context) -> "Vdo":

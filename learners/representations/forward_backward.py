@@ -42,6 +42,8 @@ class ForwardBackwardConfig(Kind):
     """How far the target networks move at each update."""
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
+        if len(run.spaces) > 1:
+            raise InputError("its features have one meaning in all tasks, so those must have one space.")
         if not run.action.choices:
             raise InputError("forward_backward needs discrete actions, and these are continuous. Use lambda_features.")
         if self.decay != 1 and run.observation.symbol_sizes != [run.observation.width]:

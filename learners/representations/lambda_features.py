@@ -70,6 +70,7 @@ class LambdaFeaturesConfig(Kind):
     def check(self, run: RunSpec, control: ControlKind) -> None:
         off_policy, observation = isinstance(control, OffPolicyKind), run.observation
         refusals = {
+            "its features have one meaning in all tasks, so those must have one space.": len(run.spaces) > 1,
             "with a decay below 1, targets are of one step. Set n_step to auto.": (
                 self.decay != 1 and self.n_step not in ("auto", 1)
             ),
@@ -188,8 +189,11 @@ class LambdaFeatures(Part):
 
     def end_phase(self, boundary: Boundary) -> Iterator[Figures]:
         if self.library:
+            if boundary.counts(EXPERIENCE):
+                yield from boundary.train(
+                    self, self.needs(boundary.moment), self._config.compose.final_updates * self._config.every
+                )
             self.library.add(self._context.policy(), self.values)
-        yield from ()
 
     def policies(self) -> dict[str, ActingPolicy]:
         return {GPI: self.library.composer} if self.library and self.library.composer.spec.count else {}

@@ -5,7 +5,7 @@ from typing import Any, cast
 import torch
 from torch import nn
 
-from habitus.core.settings import Count, Settings, Share
+from habitus.core.settings import Count, Natural, Settings, Share
 from habitus.networks.composition import Composer, ComposerSpec
 from habitus.networks.features import FeatureValues
 from habitus.networks.policies import Policy
@@ -16,6 +16,8 @@ class ComposeConfig(Settings):
     """Whether each phase's policy and λ-features are kept, to act on later tasks by GPI."""
     keep: Count = 8
     """How many phases' are, of the newest."""
+    final_updates: Natural = 2000
+    """Updates of the λ-features before they are kept, once the policy that they describe has stopped changing."""
     hand_over: Share = 0.5
     """The share of a phase over which GPI's share of the steps falls from all to none."""
 

@@ -15,6 +15,7 @@ from habitus.networks.snapshots import freeze
 from habitus.orchestration.config_files import read_config
 from habitus.orchestration.plan import make_plan
 from habitus.orchestration.runtime import LocalPeer, LocalRuntime
+from habitus.tasks.samplers import Sampler
 
 
 class Rig:
@@ -23,7 +24,7 @@ class Rig:
     def __init__(self, *phases, envs=2, repeat=1):
         self.plan, self.envs = make_plan(read_config(small(*phases))), envs
         self.actor = Actor(self.plan.tasks, repeat, envs, seed=0)
-        self.sent = []
+        self.sent, self.behaviour = [], {}
 
     def insert(self, receipt, payloads):
         self.sent += map(Trajectories.decode, payloads.values())
@@ -33,8 +34,18 @@ class Rig:
         policy, spec = FixedPolicy(FixedSpec()), self.plan.run.phases[phase]
         policy.action.fill_(action)
         snapshot = LocalRuntime().share(freeze(policy))
+        draws = Sampler(self.plan.config.sampler, self.plan.run.tasks, spec).draws()
         order = Order(
-            Grant(0, 0, 0, steps), spec, self.plan.feeds(spec), LocalPeer(self), snapshot, version, self.envs, seconds
+            Grant(0, 0, 0, steps),
+            spec,
+            self.plan.feeds(spec),
+            LocalPeer(self),
+            snapshot,
+            version,
+            self.envs,
+            draws,
+            self.behaviour,
+            seconds,
         )
         return self.actor.collect(order).receipt
 

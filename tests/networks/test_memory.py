@@ -33,8 +33,9 @@ def test_acting_step_by_step_gives_what_the_learner_computes_at_once():
         decisions.append(policy({"observation/vector": seen[:, t]}, task, state))
         state = decisions[-1].state
     acted, stored = (torch.stack([d.extras[name] for d in decisions], dim=1) for name in (DISTRIBUTION, MEMORY))
-    features, _ = policy.features(policy.encoder({"observation/vector": seen[:, 1:]}, task), stored=stored[:, 1:])
-    torch.testing.assert_close(policy.decide(features).parameters, acted[:, 1:])
+    inputs = policy.encoder({"observation/vector": seen[:, 1:]}, task)
+    features, _ = policy.features(inputs, stored=stored[:, 1:])
+    torch.testing.assert_close(policy.decide(features, inputs).parameters, acted[:, 1:])
 
 
 @pytest.mark.parametrize("widths", [{"hidden": [5, 6]}, {"hidden": [], "memory": 3}])

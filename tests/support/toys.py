@@ -202,11 +202,60 @@ class Pixels(Toy):
         return np.full((84, 84, 4), self.t, np.uint8)
 
 
+class Copy(Toy):
+    """Pays 1 less the mean distance of `motors` actions from `gain` times the first of `numbers` numbers."""
+
+    def __init__(self, numbers, motors, gain=1.0):
+        self.gain = gain
+        self.observation_space, self.action_space = spaces.Box(-1, 1, (numbers,)), spaces.Box(-1, 1, (motors,))
+
+    def observe(self):
+        self.seen = self.np_random.uniform(-0.8, 0.8, self.observation_space.shape).astype(np.float32)
+        return self.seen
+
+    def reward(self, action):
+        assert action in self.action_space
+        return 1 - float(np.abs(action - self.gain * self.seen[0]).mean())
+
+
+class Match(Toy):
+    """Shows one of `choices` cues, and pays 1 for the action that is `shift` further on."""
+
+    def __init__(self, choices=3, shift=0):
+        self.shift = shift
+        self.observation_space, self.action_space = spaces.Box(0, 1, (choices,)), spaces.Discrete(choices)
+
+    def observe(self):
+        self.cue = int(self.np_random.integers(self.action_space.n))
+        return np.eye(self.action_space.n, dtype=np.float32)[self.cue]
+
+    def reward(self, action):
+        assert action in self.action_space
+        return float(action == (self.cue + self.shift) % self.action_space.n)
+
+
+class Moving(Toy):
+    """A bar is at a new place in each picture. The action should say whether it has moved left or right."""
+
+    observation_space = spaces.Box(0, 255, (8, 8, 1), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def observe(self):
+        self.right = int(self.np_random.integers(2))
+        self.place = (self.place + 2 * self.right - 1) % 4 if self.t else int(self.np_random.integers(4))
+        picture = np.zeros((8, 8, 1), np.uint8)
+        picture[:, 2 * self.place] = 255
+        return picture
+
+    def reward(self, action):
+        return float(self.t > 1 and action == self.right)
+
+
 class Wordy(Toy):
     observation_space = spaces.Text(5)
 
 
 for cls, limit in [(Counter, None), (Constant, None), (Aim, 5), (Nested, 5), (Chain, 20), (Recall, None)]:
     gymnasium.register(f"{cls.__name__}-v0", f"toys:{cls.__name__}", max_episode_steps=limit)
-for cls in (Raise, Faulty, Spy, Pixels, Wordy):
+for cls in (Raise, Faulty, Spy, Pixels, Wordy, Copy, Match, Moving):
     gymnasium.register(f"{cls.__name__}-v0", f"toys:{cls.__name__}", max_episode_steps=5)

@@ -1,0 +1,1 @@
+"""What protects earlier tasks."""

@@ -1,0 +1,108 @@
+"""Old trajectories as HiPPO coefficients, as Katakam (2024) proposes."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from habitus.core.errors import InputError
+from habitus.core.settings import Count
+from habitus.core.spaces import NEXT, VECTOR, Arrays, ArraySpec, stack
+from habitus.core.specs import EpisodeFilter, Feed, PhaseSpec, RunSpec
+from habitus.learners.batches import Batch, Request
+from habitus.learners.kinds import ControlKind
+from habitus.learners.parts import Boundary, Context, Step
+from habitus.learners.retention.base import check_lasting, check_replayable, mixed
+from habitus.learners.retention.cloning import MEMORY, RECENT, Cloner, CloningKind
+from habitus.networks.distributions import action_vector
+from habitus.networks.policies import DISTRIBUTION
+from habitus.replay.budget import STEPS, TERMINATED, Recalled
+from habitus.replay.hippo import Basis, compress
+from habitus.replay.views import Stream
+
+
+class HippoConfig(CloningKind):
+    """Keeps old trajectories as a few coefficients each, and decodes steps from them."""
+
+    use: Literal["cloning", "transitions"] = "cloning"
+    """cloning: it keeps states and the policy's outputs, and clones those. transitions: it keeps states, actions and
+    rewards, which take the place of `batch_size` of the control's own, and at most half."""
+    length: Count = 32
+    """Episodes are cut into trajectories of at most this many actions."""
+    coefficients: Annotated[Count, Field(ge=2, le=128)] = 8
+    """For each number in a trajectory."""
+    basis: Basis = "legendre"
+    """legendre: HiPPO-LegS. samples: evenly spaced steps, for comparison."""
+
+    def check(self, run: RunSpec, control: ControlKind) -> None:
+        super().check(run, control)
+        if run.observation.symbols or run.observation.images:
+            raise InputError(
+                "hippo smooths numbers over time, and symbols and pictures do not survive that. Use rehearsal."
+            )
+        if self.use == "transitions":
+            check_replayable(control)
+            check_lasting(control)
+
+    def memory_columns(self, run: RunSpec) -> dict[str, ArraySpec]:
+        signals = super().memory_columns(run)
+        if self.use == "transitions":
+            signals = {VECTOR: signals[VECTOR], "action": ArraySpec(shape=(run.action.width,)), "reward": ArraySpec()}
+        columns = {name: ArraySpec(shape=(self.coefficients, *signal.shape)) for name, signal in signals.items()}
+        return columns | {STEPS: ArraySpec(dtype="int32"), TERMINATED: ArraySpec(dtype="bool")}
+
+    def feeds(self, run: RunSpec, control: ControlKind, phase: PhaseSpec) -> list[Feed]:
+        return [Feed(table=self.tables(run, control)[0], episodes=EpisodeFilter())]
+
+    def build(self, context: Context) -> "Hippo":
+        return Hippo(self, context)
+
+
+class Hippo(Cloner):
+    def __init__(self, config: HippoConfig, context: Context) -> None:
+        control, size, view = context.control, config.batch_size, Recalled(config.basis)
+        if config.use == "transitions":
+            size = min(size, -(-control.batch_size // 2))
+            view = Recalled(config.basis, control.action_discount(context.run))
+        super().__init__(config, context, Request(MEMORY, view, size, balanced=True, for_control=True))
+        self._config = config
+
+    def mix(self, step: Step, batch: Batch) -> Batch:
+        if self._config.use == "cloning":
+            return batch
+        old = step.batches["old"]
+        action, available = old["action"], self._context.encoder.available(old.inputs)
+        if self._context.run.action.choices:
+            action = (action if available is None else action.where(available, -torch.inf)).argmax(-1)
+        else:
+            action = action.clamp(-1, 1)
+        return mixed(batch, Batch({**old.columns, "action": action}), append=False)
+
+    def _recollect(self, boundary: Boundary) -> Iterator[tuple[int, Arrays]]:
+        if not (total := boundary.moment.rows[RECENT]):
+            return
+        batch, length = boundary.sample(Request(RECENT, Stream(1), total)), self._config.length
+        ends = [0, *(batch["last"].nonzero()[:, 0] + 1).tolist()]
+        for begin, end in pairwise(ends):
+            # Equal parts, so that none is a stub.
+            cuts = np.linspace(begin, end, -(-(end - begin) // length) + 1).round().astype(int)
+            rows = [self._compressed(Batch({n: c[a:b] for n, c in batch.columns.items()})) for a, b in pairwise(cuts)]
+            yield int(batch.task[begin]), self._stored(stack(rows))
+
+    def _compressed(self, steps: Batch) -> Arrays:
+        """Each signal has a point for the last observation too, where the action and the reward are repeated."""
+        config = self._config
+        signals = {VECTOR: torch.cat([steps[VECTOR], steps[NEXT + VECTOR][-1:]])}
+        if config.use == "cloning":
+            signals[DISTRIBUTION] = self._labels(torch.cat([steps.inputs, steps.next_inputs[-1:]]))
+        else:
+            taken = {"action": action_vector(self._context.run.action, steps["action"]), "reward": steps["reward"]}
+            signals |= {name: torch.cat([signal, signal[-1:]]) for name, signal in taken.items()}
+        narrowed = self._narrowed(int(steps.task[0]), signals)
+        return {name: compress(signal, config.coefficients, config.basis) for name, signal in narrowed.items()} | {
+            STEPS: np.array(len(steps.task), np.int32),
+            TERMINATED: np.array(not steps["discount"][-1]),
+        }

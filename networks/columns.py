@@ -1,0 +1,85 @@
+"""Progressive networks (Rusu et al., 2016): a column for each phase, which reads the frozen columns before it."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from habitus.core.settings import Settings
+from habitus.networks.distributions import distribution_over
+from habitus.networks.encoder import Encoder
+from habitus.networks.policies import DISTRIBUTION, VALUE, ActingPolicy, Decision, Policy, PolicySpec
+
+
+class Column(Policy):
+    """Each hidden layer of the earlier columns feeds this one's next layer, by weights that start at 0."""
+
+    def __init__(self, spec: PolicySpec, encoder: Encoder | None = None) -> None:
+        super().__init__(spec, encoder)
+        self.earlier: tuple[Column, ...] = ()
+        """A tuple, so that their weights do not count among this one's."""
+        widths = pairwise((*spec.hidden, spec.hidden[-1]))
+        self.laterals = nn.ParameterList(torch.zeros(above, spec.columns * below) for below, above in widths)
+
+    def features(
+        self, inputs: Tensor, noise: Tensor | None = None, first: Tensor | None = None, stored: Tensor | None = None
+    ) -> tuple[Tensor, None]:
+        with torch.no_grad():
+            beside = activations(self.earlier, inputs)
+        return self.layers_at(inputs, beside)[-1], None
+
+    def layers_at(self, inputs: Tensor, beside: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+        """Its hidden layers, and last what its head reads. `beside` has the same of each earlier column."""
+        outputs = [self.layers[0](self.vision(inputs.to(self.precision))).relu()]
+        for index, weight in enumerate(self.laterals):
+            last = index + 1 == len(self.layers)
+            total = outputs[-1] if last else self.layers[index + 1](outputs[-1])
+            if beside:
+                read = torch.cat([column[index] for column in beside], dim=-1)
+                total = total + functional.linear(read, weight[:, : read.shape[-1]].to(read.dtype))
+            outputs.append(total.float() if last else total.relu())
+        return outputs
+
+
+def activations(columns: Sequence[Column], inputs: Tensor) -> list[list[Tensor]]:
+    outputs: list[list[Tensor]] = []
+    for column in columns:
+        outputs.append(column.layers_at(inputs, outputs))
+    return outputs
+
+
+class ColumnsSpec(Settings):
+    columns: tuple[PolicySpec, ...]
+    by_task: dict[int, int]
+    """The column that acts on a task, where that is not the last."""
+
+
+class Columns(ActingPolicy):
+    spec_type = ColumnsSpec
+    spec: ColumnsSpec
+
+    def __init__(self, spec: ColumnsSpec, columns: Sequence[Column] = ()) -> None:
+        super().__init__(spec)
+        self.columns = nn.ModuleList(columns or map(Column, spec.columns))
+
+    def forward(
+        self,
+        observation: Mapping[str, Tensor],
+        task: Tensor,
+        state: Tensor,
+        generator: torch.Generator | None = None,
+    ) -> Decision:
+        chosen = [self.spec.by_task.get(index, len(self.columns) - 1) for index in task.tolist()]
+        columns = cast(list[Column], list(self.columns))[: max(chosen) + 1]
+        inputs = columns[-1].encoder(observation, task)
+        features = [layers[-1] for layers in activations(columns, inputs)]
+        own = {index: columns[index].outputs(features[index], inputs) for index in set(chosen)}
+        extras = {
+            name: torch.stack([own[index][name][row] for row, index in enumerate(chosen)])
+            for name in (DISTRIBUTION, VALUE)
+            if name in own[chosen[0]]
+        }
+        return Decision(distribution_over(columns[0].spec.action, extras[DISTRIBUTION]).act(generator), extras, state)

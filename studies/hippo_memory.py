@@ -1,0 +1,79 @@
+"""How much of a walker's skill each kind of memory keeps, for its bytes, while a cartpole is learned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from habitus.analysis.figures import Panel
+from habitus.analysis.intervals import Band
+from habitus.analysis.records import Record
+from habitus.analysis.scorecard import memory_bytes
+from habitus.studies.bench import Bench
+from habitus.studies.findings import BySeed, Claim, Findings, judge
+from habitus.studies.retention import return_after
+
+_OLD, _NEW = "dmc/walker-walk", "dmc/cartpole-swingup"
+_MEMORIES = {
+    "reservoir": ["retention.kind=rehearsal"],
+    "float16": ["retention.kind=rehearsal", "retention.half_precision=true"],
+    "HiPPO": ["retention.kind=hippo"],
+    "subsampling": ["retention.kind=hippo", "retention.basis=samples"],
+}
+_FROZEN = "a frozen policy"
+_ENOUGH = 0.9
+
+
+@dataclass(frozen=True)
+class Scale:
+    steps: tuple[int, int]
+    budgets: Sequence[int]
+    seeds: int
+
+
+QUICK = Scale((48_000, 12_000), (3000, 30_000, 300_000), 3)
+FULL = Scale((300_000, 100_000), (3000, 10_000, 30_000, 100_000, 300_000), 10)
+
+
+def run(bench: Bench, scale: Scale) -> Findings:
+    variants = {
+        f"{name}, {size}": [*own, f"retention.bytes={size}"]
+        for name, own in _MEMORIES.items()
+        for size in scale.budgets
+    }
+    config = {
+        "seed": 101,
+        "phases": [{"tasks": task, "steps": steps} for task, steps in zip((_OLD, _NEW), scale.steps, strict=True)],
+        # Each shard would round its share down to whole trajectories.
+        "replay": {"shards": 1},
+        "evaluation": {"every": None, "episodes": 3},
+    }
+    found = bench.compare(
+        "memories", config, variants | {_FROZEN: ["retention.kind=progressive"]}, scale.seeds
+    ).variants
+    kept = {variant.name: variant.by_seed(_kept) for variant in found}
+    by_size = {name: np.transpose([kept[f"{name}, {size}"] for size in scale.budgets]) for name in _MEMORIES}
+    bands = {name: Band(np.array(scale.budgets), own) for name, own in by_size.items()}
+    frozen = found[-1].by_seed(memory_bytes)
+    bands[_FROZEN] = Band(np.array(frozen[:1]), np.transpose([kept[_FROZEN]]))
+
+    needed = {name: min(band.steps[band.by_seed.mean(0) >= _ENOUGH], default=np.inf) for name, band in bands.items()}
+    met = np.isfinite(needed["HiPPO"]) and needed["HiPPO"] <= needed["reservoir"] / 10
+    ours = "; ".join(f"{name} {size:,.0f}" if np.isfinite(size) else f"{name} never" for name, size in needed.items())
+    means = {name: own.mean(1) for name, own in by_size.items()}
+    claims = [
+        Claim("HiPPO keeps 90% in a tenth of the reservoir's bytes", "our aim", ours, "held" if met else "failed"),
+        judge("It keeps more than subsampling, over all budgets", "Katakam, 2024", means, ["HiPPO"], ["subsampling"]),
+    ]
+    measures: dict[str, BySeed] = {
+        "share kept": kept,
+        "memory in bytes": {variant.name: variant.by_seed(memory_bytes) for variant in found},
+        f"{_OLD}, learned": {variant.name: variant.by_seed(lambda r: return_after(r, 0, _OLD)) for variant in found},
+    }
+    return Findings(
+        measures, claims, [Panel(f"{_OLD}, after {_NEW}", "bytes", "share of the return kept", bands, logarithmic=True)]
+    )
+
+
+def _kept(record: Record) -> float:
+    return return_after(record, 1, _OLD) / return_after(record, 0, _OLD)

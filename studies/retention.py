@@ -1,0 +1,101 @@
+"""Each way to retain, on four tasks in three bodies, beside none and beside learning each task alone."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from habitus.analysis.figures import Bars, Panel
+from habitus.analysis.intervals import Band
+from habitus.analysis.records import Record
+from habitus.analysis.scorecard import memory_bytes
+from habitus.orchestration.config_files import presets, read_yaml
+from habitus.studies.bench import Bench
+from habitus.studies.findings import BySeed, Findings, at_least, judge
+
+_LASTING = "control.reset=false"
+_METHODS = {
+    "none": ["retention.kind=none", "task_input=true", _LASTING],
+    "EWC": ["retention.kind=ewc"],
+    "online EWC": ["retention.kind=ewc", "retention.online=true"],
+    "progressive": ["retention.kind=progressive"],
+    "CLEAR": ["retention.kind=clear", "retention.bytes=1e6", _LASTING],
+    "rehearsal": ["retention.kind=rehearsal"],
+    "HiPPO, cloning": ["retention.kind=hippo"],
+    "HiPPO, transitions": ["retention.kind=hippo", "retention.use=transitions", _LASTING],
+}
+_ENOUGH = 0.9
+
+
+@dataclass(frozen=True)
+class Scale:
+    length: int
+    """Of each phase, as a multiple of the preset `retain`'s."""
+    episodes: int
+    seeds: int
+
+
+QUICK, FULL = Scale(1, 4, 3), Scale(5, 10, 10)
+
+
+def run(bench: Bench, scale: Scale) -> Findings:
+    phases = [own | {"steps": own["steps"] * scale.length} for own in read_yaml(presets()["retain"])["phases"]]
+    tasks = [phase["tasks"] for phase in phases]
+    alone = np.transpose(
+        [
+            bench.compare(f"alone-{at}", _config([phase], scale), {"": []}, scale.seeds)
+            .variants[0]
+            .by_seed(partial(return_after, phase=0, task=phase["tasks"]))
+            for at, phase in enumerate(phases)
+        ]
+    )
+    experiment = bench.compare("sequence", _config(phases, scale), _METHODS, scale.seeds)
+    # By method, [seeds, tasks, phases].
+    returns = {
+        v.name: np.array([[[return_after(r, p, t) for p in range(len(tasks))] for t in tasks] for r in v.records])
+        for v in experiment.variants
+    }
+    learned = {name: own.diagonal(axis1=1, axis2=2) for name, own in returns.items()}
+    kept = {name: (own[..., -1] / learned[name].mean(0))[:, :-1] for name, own in returns.items()}
+    reached = {name: own / alone.mean(0) for name, own in learned.items()}
+    least_kept, least_reached = ({n: own[:, own.mean(0).argmin()] for n, own in by.items()} for by in (kept, reached))
+    mean_kept = {name: own.mean(1) for name, own in kept.items()}
+
+    measures: dict[str, BySeed] = {
+        "share kept, of the task that is kept worst": least_kept,
+        "share of the return alone, of the task that is learned worst": least_reached,
+        "memory in bytes": {v.name: v.by_seed(memory_bytes) for v in experiment.variants},
+    }
+    for at, task in enumerate(tasks):
+        measures[f"{task}, learned"] = {"alone": alone[:, at]} | {name: own[:, at] for name, own in learned.items()}
+        measures[f"{task}, at the end"] = {name: own[:, at, -1] for name, own in returns.items()}
+    claims = [
+        at_least("Rehearsal keeps 90% of every task", least_kept["rehearsal"], _ENOUGH),
+        at_least("It learns every task to 90% of its return alone", least_reached["rehearsal"], _ENOUGH),
+        judge(
+            "HiPPO's transitions keep more than nothing does",
+            "Katakam, 2024",
+            mean_kept,
+            ["HiPPO, transitions"],
+            ["none"],
+        ),
+    ]
+    ends = np.cumsum([phase["steps"] for phase in phases])
+    panels = [
+        Panel(task, "steps", "return", {n: Band(ends, own[:, at]) for n, own in returns.items()}, [ends[at]])
+        for at, task in enumerate(tasks)
+    ]
+    bars = [
+        Bars("the task kept worst", "share kept", least_kept),
+        Bars("the task learned worst", "share of alone", least_reached),
+    ]
+    return Findings(measures, claims, [*panels, *bars])
+
+
+def return_after(record: Record, phase: int, task: str) -> float:
+    return record.returns[task].at(record.phases[phase].stop)
+
+
+def _config(phases: list[dict[str, Any]], scale: Scale) -> dict[str, Any]:
+    return {"seed": 101, "phases": phases, "evaluation": {"every": None, "episodes": scale.episodes}}

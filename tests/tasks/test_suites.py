@@ -1,0 +1,53 @@
+import ctypes.util
+
+import numpy as np
+import pytest
+
+from habitus import InputError
+from habitus.orchestration.config_files import read_config
+from habitus.orchestration.plan import make_plan
+from habitus.tasks.config import TaskConfig
+from habitus.tasks.episodes import Simulator
+from habitus.tasks.task import find_task
+
+pytest.importorskip("envpool")
+NEEDS_QT = pytest.mark.skipif(not ctypes.util.find_library("Qt5Gui"), reason="no Qt 5")
+
+
+def simulator(task):
+    return Simulator([find_task(TaskConfig.model_validate(task))], lambda: 0, patience=1)
+
+
+def test_a_lost_life_ends_the_learners_episode_but_not_the_game():
+    games = simulator({"id": "atari/breakout", "kwargs": {"episodic_life": True}})
+    episode, ends = games.begin(0), []
+    while not episode.over:
+        games.step([episode], [np.array(1)], [1])
+        ends += [episode.over] * episode.terminated
+    assert ends == [False] * 4 + [True]
+
+
+@NEEDS_QT
+def test_the_seed_is_the_procgen_level():
+    games = simulator("procgen/Climber")
+    first, other, again = (games.begin(0, seed).observation["observation/image0"] for seed in (3, 4, 3))
+    assert (first == again).all() and (first != other).any()
+
+
+def test_metaworld_shows_its_goal():
+    assert simulator("metaworld/push").begin(0).observation["observation/vector"][-3:].any()
+
+
+def test_a_misspelt_game_is_refused():
+    with pytest.raises(InputError, match="Did you mean krull"):
+        simulator("atari/Krul")
+
+
+@pytest.mark.parametrize(
+    ("preset", "tasks", "frames"),
+    [("atari-6", 6, 4), pytest.param("procgen-6", 6, 1, marks=NEEDS_QT), ("continual-world", 10, 1)],
+)
+def test_a_preset_has_one_space_and_can_be_shortened_at_once(preset, tasks, frames):
+    run = make_plan(read_config(preset, ["phases.*.steps=1000"])).run
+    assert (len(run.tasks), len(run.spaces), run.observation.frames) == (tasks, 1, frames)
+    assert run.steps == 1000 * len(run.phases)
