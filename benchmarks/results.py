@@ -79,10 +79,10 @@ def curve(run, task, phase):
     return {step: fmean(values) for step, values in returns.items()}
 
 
-def over_seeds(values):
+def over_seeds(values, digits=0):
     """Each seed's value, their mean, and the half-width of its 95% Student interval."""
     half = stats.sem(values) * stats.t.ppf(0.975, len(values) - 1)
-    return f"{', '.join(f'{value:.0f}' for value in values)} | {fmean(values):.0f} ± {half:.0f}"
+    return f"{', '.join(f'{value:.{digits}f}' for value in values)} | {fmean(values):.{digits}f} ± {half:.{digits}f}"
 
 
 def spread(values, digits=0):
