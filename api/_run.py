@@ -17,6 +17,7 @@ from habitus.actors.evaluator import Evaluator
 from habitus.core.errors import InputError, RunError, suggest
 from habitus.core.spaces import Arrays, stack
 from habitus.core.specs import TaskSpec
+from habitus.networks.columns import Columns
 from habitus.networks.composition import GPI, Composer
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import freeze, tensors, thaw
@@ -66,13 +67,16 @@ class Run:
     def act(self, observation: Any, task: str | None = None, *, policy: str = "control", explore: bool = False) -> Any:
         """The action for one observation, both as the environment has them.
 
-        `task` is needed if the networks are told the task, or the tasks' spaces differ. In training, each action was
+        `task` is needed if the networks are told the task, have a column for each, or have several spaces.
+         In training, each action was
         held for the config's `action_repeat` steps.
         """
         index, spec = self._task(task)
         if policy not in self._networks:
             self._networks[policy] = thaw(self._snapshot(policy), ActingPolicy)
         network = self._networks[policy]
+        if task is None and isinstance(network, Columns) and len(self.tasks) > 1:
+            raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
         try:
             self._seen = spec.observation.pack(observation, self._seen)
         except (ValueError, TypeError, KeyError, IndexError) as error:

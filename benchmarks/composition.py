@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 
 import habitus
 
-SEEDS, TASK = range(61, 66), "held-out"
+SEEDS, TASK = range(66, 71), "held-out"
 
 
 def reward(position):
@@ -34,7 +34,7 @@ def main(out):
         run = train("compose", Path(out, f"composed-{seed}"), f"seed={seed}", "evaluation={every: null, episodes: 1}")
         config = YAML(typ="safe").load(run / "config.yaml")
         *old, last = config["phases"]
-        alone = train(config | {"phases": [last], "representation": "none"}, Path(out, f"alone-{seed}"), "--in-process")
+        alone = train(config | {"phases": [last], "representation": "none"}, Path(out, f"alone-{seed}"))
         loaded = [habitus.load(run, phase=phase) for phase in range(len(old))]
         returns["the best old policy"].append(max(own.evaluate(TASK, episodes=16)[TASK] for own in loaded))
         returns["GPI, before any update"].append(
@@ -42,9 +42,10 @@ def main(out):
         )
         returns["while learning, with GPI"].append(earned(run))
         returns["while learning, from scratch"].append(earned(alone))
+        returns["the difference"].append(earned(run) - earned(alone))
     print("mean return | by seed | mean")
     for name, values in returns.items():
-        print(f"{name} | {over_seeds(values)}")
+        print(f"{name} | {over_seeds(values, digits=1)}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The config side of a kind: what it asks of the run, and how its part of the learner is built."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import Field
@@ -25,6 +26,9 @@ class Kind(Settings):
 
     def check(self, run: RunSpec, control: "ControlKind") -> None:
         """Raises `InputError`, with the reason, if this kind makes no sense in this run."""
+
+    def check_beside(self, kinds: Mapping[str, "Kind"]) -> None:
+        """Likewise, if it makes none with the run's other kinds, which are by role."""
 
     def tables(self, run: RunSpec, control: "ControlKind") -> list[TableSpec]:
         """The replay tables that it needs beside the control's."""

@@ -11,6 +11,7 @@ from habitus.core.spaces import ActionSpec, ArraySpec
 
 _ABSENT = -40.0
 """The log deviation of a motor that a task lacks. It stays at 0, and adds nothing to a density or a KL."""
+_SATURATED = 5.0
 _IMPOSSIBLE = -1e4
 """The logit of an action that a task lacks."""
 
@@ -51,10 +52,13 @@ class SquashedGaussian:
         return self._total(0.5 * shift.square() + log_std + 0.5 * math.log(2 * math.pi))
 
     def log_prob(self, action: Tensor) -> Tensor:
-        """The log density before tanh. That leaves out a term that no weight changes, and which ratios cancel."""
+        """The log density before tanh, which leaves out a term that ratios cancel. An action so near its limit that
+        tanh cannot be undone has the probability of all such actions (Fujita and Maeda, 2018)."""
         mean, log_std = self.parameters.chunk(2, dim=-1)
-        shift = (action.clamp(-1 + 1e-7, 1 - 1e-7).atanh() - mean) * (-log_std).exp()
-        return self._total(-0.5 * shift.square() - log_std - 0.5 * math.log(2 * math.pi))
+        raw = action.atanh().clamp(-_SATURATED, _SATURATED)
+        shift = (raw - mean) * (-log_std).exp()
+        density = -0.5 * shift.square() - log_std - 0.5 * math.log(2 * math.pi)
+        return self._total(density.where(raw.abs() < _SATURATED, torch.special.log_ndtr(-shift * raw.sign())))
 
     def entropy(self) -> Tensor:
         """Before tanh."""

@@ -135,6 +135,8 @@ def _with(node: Any, path: Sequence[str], value: Any) -> Any:
     if not path:
         return value
     key = path[0]
+    if isinstance(node, Mapping) and node and all(str(own).isdecimal() for own in node):  # The readings of a drift.
+        return {**{str(own): item for own, item in node.items()}, key: _with(None, path[1:], value)}
     if key in ("0", "*") and isinstance(node, str | Mapping):  # A single phase or task needs no list.
         node = [node]
     if isinstance(node, list | tuple):

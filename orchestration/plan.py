@@ -1,6 +1,5 @@
 """A config worked out in full: its tasks, phases and tables, checked before any process starts."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ from habitus.core.spaces import ObservationSpec, widest
 from habitus.core.specs import EXPERIENCE, Feed, PhaseSpec, RunSpec, TableSpec, TaskSpec
 from habitus.learners.control.on_policy import OnPolicyKind
 from habitus.networks.encoder import InputSpec
+from habitus.orchestration.checks import check_compatible, check_plan
 from habitus.orchestration.config import Config, ImagesConfig
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.drift import Values
@@ -57,7 +57,16 @@ class Plan:
             columns=config.control.columns(run),
             persistent=config.replay.across_phases,
         )
-        return [experience, *(table for kind in config.kinds.values() for table in kind.tables(run, config.control))]
+        tables = [experience]
+        for table in (table for kind in config.kinds.values() for table in kind.tables(run, config.control)):
+            # Boundaries add rows too, so only a table that is far too large is cut down.
+            most = (
+                table.capacity
+                if table.removal == "budget"
+                else max(10**6, run.steps * config.replay.shards * table.piece)
+            )
+            tables.append(table.model_copy(update={"capacity": min(table.capacity, most)}))
+        return tables
 
     @cached_property
     def exams(self) -> list[Exam]:
@@ -125,7 +134,7 @@ def make_plan(config: Config) -> Plan:
     )
     fitted = [replace(task, spec=spec) for task, spec in zip(tasks, run.tasks, strict=True)]
     plan = Plan(config, run, tuple(fitted), tuple(named.values()))
-    _check(plan)
+    check_plan(plan)
     return plan
 
 
@@ -135,7 +144,7 @@ def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[
     if repeat == "auto":
         repeat = 1 + (suites == {"dmc"} and not isinstance(config.control, OnPolicyKind))
     if task_input == "auto":
-        retains = len(tasks) > 1 and any(kind.wants_task_input for kind in config.kinds.values())
+        retains = any(kind.wants_task_input for kind in config.kinds.values())
         task_input = retains or any(len(phase.weights) > 1 for phase in phases)
     frames = min(_USUAL_FRAMES.get(suite, 1) for suite in suites) if images.frames == "auto" else images.frames
     sides = [min(maps[0][1:]) for maps in InputSpec(observation=tasks[0].observation).feature_maps]
@@ -160,56 +169,13 @@ def fit(task: TaskSpec, tasks: Sequence[TaskSpec], frames: int) -> TaskSpec:
     return task.model_copy(update={"observation": ObservationSpec(leaves=own.leaves, frames=frames, padding=padding)})
 
 
-def _check_compatible(task: TaskSpec, first: TaskSpec) -> None:
-    def shared(spec: TaskSpec) -> object:
-        return bool(spec.action.choices), [leaf.shape for leaf in spec.observation.images.values()]
-
-    if shared(task) != shared(first):
-        raise InputError(
-            f"{task.name} has {task.space}, but {first.name} has {first.space}. "
-            "The tasks of a run must have images of the same shapes, and actions of one type."
-        )
-
-
 def _index(entry: TaskConfig, named: dict[str, TaskConfig], tasks: list[Task], backend: Backend) -> int:
     """The task's index in the run. A new task is appended."""
     entry = entry.model_copy(update={"weight": 1.0})
     if entry.name not in named:
         named[entry.name] = entry
         tasks.append(find_task(entry, backend))
-        _check_compatible(tasks[-1].spec, tasks[0].spec)
+        check_compatible(tasks[-1].spec, tasks[0].spec)
     elif named[entry.name] != entry:
         raise InputError(f"two different tasks are called {entry.name}. Give each a name of its own.")
     return list(named).index(entry.name)
-
-
-def _check(plan: Plan) -> None:
-    config, run = plan.config, plan.run
-    if any(min(shape) < 1 for maps in InputSpec.of(run).feature_maps for shape in maps):
-        raise InputError("images.convolutions leave nothing of these images. Give fewer layers, or smaller ones.")
-    if run.scores_levels and not config.control.scores_levels:
-        raise InputError(
-            f"sampler: plr ranks levels by advantages, and {config.control.kind} has none. Use ppo or impala."
-        )
-    for name, count in Counter(exam.name for exam in plan.exams).items():
-        if count > 1:
-            raise InputError(f"{name} names both a task and another's evaluation. Give the task another name.")
-    policy = config.control.policy_spec(run)
-    for role, kind in config.kinds.items():
-        try:
-            kind.check(run, config.control)
-            policy = policy and kind.reshape(run, policy)
-        except InputError as error:
-            raise InputError(f"{role}: {error}") from error
-    if (most := config.replay.max_gigabytes) != "auto" and plan.replay_bytes > most * 1e9:
-        raise InputError(
-            f"replay would take {plan.replay_bytes / 1e9:,.1f} GB, and replay.max_gigabytes is {most:g}. "
-            "Lower replay.capacity."
-        )
-    if config.control.batch_size % config.learners.count:
-        raise InputError(
-            f"control.batch_size is {config.control.batch_size}, which {config.learners.count} learners cannot "
-            "share equally. Make it a multiple of learners.count."
-        )
-    if config.replay.capacity != "auto" and config.replay.capacity < config.replay.shards:
-        raise InputError("replay.capacity is below replay.shards. It counts transitions over all shards.")

@@ -85,6 +85,13 @@ class Procgen(_Pooled):
     suffix = "Easy-v0"
     usual = {}
 
+    def __init__(self, name: str, **options: Any) -> None:
+        if {"num_levels", "start_level"} & options.keys():
+            raise InputError(
+                "its levels are chosen for each episode. Give the task `levels`, in place of those kwargs."
+            )
+        super().__init__(name, **options)
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         gymnasium.Env.reset(self, seed=seed)
         level = int(self.np_random.integers(2**31 - 1)) if seed is None else seed % (2**31 - 1)

@@ -77,8 +77,7 @@ def _factory(config: TaskConfig) -> Factory:
         # The spec travels to the workers, so they need not have seen the call that registered it.
         return partial(_gymnasium, gymnasium.spec(name), config)
     if suite.lower() in SUITES:
-        limit = {"max_episode_steps": config.time_limit} if config.time_limit else {}
-        return partial(SUITES[suite.lower()], name, **config.kwargs, **limit)
+        return partial(_pooled, SUITES[suite.lower()], name, config)
     known = [f"dmc/{name}" for name in task_names()] + [f"gym/{name}" for name in gymnasium.registry]
     raise InputError(f"a task's id begins with dmc/, gym/, atari/, procgen/ or metaworld/. {suggest(config.id, known)}")
 
@@ -104,6 +103,14 @@ def _control_suite(name: str, config: TaskConfig) -> gymnasium.Env:
     if config.time_limit is None:
         return env
     env.lift_time_limit()
+    return gymnasium.wrappers.TimeLimit(env, config.time_limit)
+
+
+def _pooled(suite: Callable[..., gymnasium.Env], name: str, config: TaskConfig) -> gymnasium.Env:
+    if config.time_limit is None:
+        return suite(name, **config.kwargs)
+    # EnvPool's own limit may be lower than this one, and Procgen does not heed it.
+    env = suite(name, **config.kwargs | {"max_episode_steps": config.time_limit})
     return gymnasium.wrappers.TimeLimit(env, config.time_limit)
 
 

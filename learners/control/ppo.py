@@ -75,7 +75,7 @@ class Ppo(ActorCritic):
             columns = {name: column.flatten(0, 1)[:, None] for name, column in columns.items()}
             order = order.flatten(0, 1)[:, None]
         for epoch in range(config.epochs):
-            for rows in order[:, 0, epoch].argsort().chunk(config.minibatches):
+            for rows in order[:, 0, epoch].argsort().tensor_split(min(config.minibatches, len(order))):
                 self._improve(step, Batch({name: column[rows] for name, column in columns.items()}))
 
     @torch.no_grad()

@@ -156,8 +156,11 @@ class Distilled(Part):
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
         if not self._guiding:
             return None
+        if (noise := step.noise.get("penalty")) is not None:  # A control may split its batch, or be given more.
+            noise = noise.reshape(-1, self.default.spec.noise_width)
+            noise = noise[torch.arange(batch["reward"].numel(), device=noise.device) % len(noise)]
         with torch.no_grad():
-            default = self.default.distribution(batch.inputs, step.noise.get("penalty"), batch.columns.get("first"))
+            default = self.default.distribution(batch.inputs, noise, batch.columns.get("first"))
         term: Tensor = self.penalty(step, policy, default, batch["reward"])
         return term
 

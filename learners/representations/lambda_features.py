@@ -1,6 +1,6 @@
 """λ-features of the control policy (Moskovitz et al., 2023), and what they are good for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from statistics import fmean
 from typing import Annotated, Any, Literal
@@ -97,6 +97,10 @@ class LambdaFeaturesConfig(Kind):
         for reason, holds in refusals.items():
             if holds:
                 raise InputError(reason)
+
+    def check_beside(self, kinds: Mapping[str, Kind]) -> None:
+        if self.compose.enabled and kinds["retention"].kind != "none":
+            raise InputError("composing keeps each phase's policy itself. Set retention to none.")
 
     def build(self, context: Context) -> "LambdaFeatures":
         return LambdaFeatures(self, context)

@@ -1,6 +1,6 @@
 """What all ways to retain earlier tasks have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 import torch
@@ -12,6 +12,7 @@ from habitus.learners.control.off_policy import OffPolicyKind
 from habitus.learners.control.on_policy import REPLAYED
 from habitus.learners.kinds import ControlKind, Kind
 from habitus.learners.parts import Boundary, Context, Figures, Part
+from habitus.networks.policies import VALUE
 
 
 class RetentionKind(Kind):
@@ -24,6 +25,10 @@ class RetentionKind(Kind):
             raise InputError(
                 f"the values of {control.kind} are its policy, and have to last. Set control.reset to false."
             )
+
+    def check_beside(self, kinds: Mapping[str, Kind]) -> None:
+        if getattr(kinds["default_policy"], "starts_control", False):
+            raise InputError("the policy has to last, so set default_policy.starts_control to false.")
 
 
 def check_replayable(control: ControlKind) -> None:
@@ -65,7 +70,8 @@ class Retainer(Part):
 
     def start_phase(self, phase: PhaseSpec) -> None:
         before, self._latest[0] = self._latest[0], self._context.policy()
-        self._latest[0].load_state_dict(before.state_dict())
+        acting = {name: weight for name, weight in before.state_dict().items() if not name.startswith(VALUE)}
+        self._latest[0].load_state_dict(acting, strict=False)
 
     def end_phase(self, boundary: Boundary) -> Iterator[Figures]:
         yield from self.consolidate(boundary)

@@ -17,8 +17,10 @@ from habitus.learners.parts import Boundary, Context, Figures, Moment, Needs, St
 from habitus.learners.retention.base import Retainer, RetentionKind
 from habitus.networks.distributions import Distribution, distribution_over
 from habitus.networks.policies import DISTRIBUTION
+from habitus.networks.snapshots import tensors
 
 RECENT, MEMORY = "recent", "memory"
+_KEY = "key"
 
 
 class CloningKind(RetentionKind):
@@ -26,9 +28,9 @@ class CloningKind(RetentionKind):
     """The size of the memory, over all shards. Each task has an equal share."""
     half_precision: bool = False
     """Whether numbers are kept in float16, so that twice as many fit."""
-    recent: Count = 10_000
+    recent: Count = 50_000
     """How many of the last transitions of a phase the memory is chosen from."""
-    weight: Positive = 1.0
+    weight: Positive = 10.0
     """Of the KL from what the policy did in a remembered state at the end of that state's phase."""
     batch_size: Count = 128
     """Remembered states in each of the control's updates, over all learners."""
@@ -45,12 +47,19 @@ class CloningKind(RetentionKind):
             TableSpec(
                 name=MEMORY,
                 capacity=self.bytes,
-                columns=self.memory_columns(run),
+                columns={name: self._rounded(column) for name, column in self.memory_columns(run).items()},
                 removal="budget",
                 successors=False,
                 persistent=True,
             ),
         ]
+
+    def _rounded(self, column: ArraySpec) -> ArraySpec:
+        return (
+            column.model_copy(update={"dtype": "float16"})
+            if self.half_precision and column.dtype == "float32"
+            else column
+        )
 
     def memory_columns(self, run: RunSpec) -> dict[str, ArraySpec]:
         """At their widest. A distribution has its means and deviations on one axis, and the motors on the last."""
@@ -87,20 +96,24 @@ class Cloner(Retainer):
         run, phase, group = self._context.run, boundary.moment.phase, self._context.group
         rng = np.random.default_rng(derive_seed(run.seed, "memory", phase.index, group.rank))
         share = self._budget // len({task for own in run.phases[: phase.index + 1] for task in own.weights})
-        chosen: dict[int, list[Arrays]] = {task: [] for task in phase.weights}
-        for task, rows in self._recollect(boundary):
-            chosen[task].append(rows)
+        chosen: dict[int, Arrays] = {task: {_KEY: np.zeros(0)} for task in phase.weights}
+        source = self._recollect(boundary)
+        while not group.all((found := next(source, None)) is None):  # Every learner must yield as often.
             yield {}
-        for task, parts in chosen.items():
-            columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else {}
-            size = sum(column[:1].nbytes for column in columns.values())
-            count = len(next(iter(columns.values()), ()))
-            kept = rng.permutation(count)[: -(-share // ((size or 1) * group.size))]
-            boundary.write(
-                MEMORY, torch.full((len(kept),), task), {n: torch.from_numpy(c[kept]) for n, c in columns.items()}
-            )
-            self.row_bytes[task] = max(size, int(self.row_bytes[task]))
-        self.row_bytes.copy_(group.of_first(self.row_bytes.double()).round())
+            if found is None:
+                continue
+            task, rows = found
+            self.row_bytes[task] = size = sum(column[:1].nbytes for column in rows.values())
+            # The rows with the lowest random keys so far are a uniform sample.
+            rows[_KEY] = rng.random(len(rows[next(iter(rows))]))
+            rows = {name: np.concatenate([chosen[task].get(name, new[:0]), new]) for name, new in rows.items()}
+            kept = rows[_KEY].argsort()[: -(-share // (size * group.size))]
+            chosen[task] = {name: column[kept] for name, column in rows.items()}
+        for task, rows in chosen.items():
+            boundary.write(MEMORY, torch.full((len(rows.pop(_KEY)),), task), tensors(rows))
+        # A learner that had no row of a task does not know their size.
+        sizes, known = group.mean([self.row_bytes.double(), (self.row_bytes > 0).double()])
+        self.row_bytes.copy_((sizes / known).nan_to_num().round())
         self.memory_bytes = sum(rows * int(self.row_bytes[task]) for task, rows in boundary.counts(MEMORY).items())
 
     def _recollect(self, boundary: Boundary) -> Iterator[tuple[int, Arrays]]:

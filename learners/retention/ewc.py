@@ -13,6 +13,7 @@ from habitus.learners.optimiser import zeros_like
 from habitus.learners.parts import Boundary, Context, Figures, Moment, Needs, Step
 from habitus.learners.retention.base import Retainer, RetentionKind
 from habitus.networks.distributions import Distribution
+from habitus.networks.policies import VALUE
 from habitus.replay.views import Rows, Sequences
 
 _STEPS_IN_A_BATCH = 64
@@ -78,7 +79,7 @@ class Ewc(Retainer):
 
     @property
     def _weights(self) -> list[Tensor]:
-        return list(self._context.policy().parameters())
+        return [weight for name, weight in self._context.policy().named_parameters() if not name.startswith(VALUE)]
 
     def _squared_scores(self, boundary: Boundary, generator: torch.Generator) -> list[Tensor]:
         """The scores of actions that the policy draws are uncorrelated, so the square of their sum is, on average,

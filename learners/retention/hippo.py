@@ -43,6 +43,9 @@ class HippoConfig(CloningKind):
             raise InputError(
                 "hippo smooths numbers over time, and symbols and pictures do not survive that. Use rehearsal."
             )
+        for phase in run.phases:
+            if phase.steps < max(run.tasks[task].time_limit or 0 for task in phase.weights):
+                raise InputError(f"hippo keeps whole episodes, and phase {phase.index} may be over before one is.")
         if self.use == "transitions":
             check_replayable(control)
             check_lasting(control)

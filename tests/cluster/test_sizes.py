@@ -38,6 +38,21 @@ def test_two_learners_keep_equal_weights_through_a_phase_boundary_and_a_loss(out
     assert summary(out)["final_return"]["b"] > 4.3
 
 
+def test_two_learners_with_unequal_shares_of_the_episodes_fill_one_memory(out):
+    tasks = [toy("Counter", "short", length=2), toy("Copy", "wide", numbers=3, motors=2)]
+    control = {"kind": "ppo", "hidden": [8], "batch_size": 4, "unroll": 10, "epochs": 1}
+    retention = {"kind": "hippo", "coefficients": 2, "bytes": 2000}
+    config = small(
+        (tasks, 200), (tasks[0], 80), control=control, retention=retention, sampler="plr", learners={"count": 2}
+    )
+    with Training(config, out) as training:
+        assert training.wait() == 0
+    assert not events(out, "learner_lost")
+    assert {event["distinct_learner_states"] for event in events(out, "checkpoint")} == {1}
+    held = events(out, "checkpoint")[-1]["replay"]["memory"]
+    assert curves(out)["retention/memory_bytes"][-1][1] == 37 * held["short"] + 61 * held["wide"] > 1800
+
+
 def test_runs_share_a_small_cluster_with_what_fits_and_a_missing_gpu_fails_soon(tmp_path):
     config = small((toy("Counter"), ENDLESS), control="own_kinds:Puppet")
     with nodes(2, 2) as cluster, Training(config, tmp_path / "first", "--address", cluster.address) as first:

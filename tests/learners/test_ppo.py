@@ -32,6 +32,14 @@ def test_the_ratio_of_two_densities_is_that_of_the_squashed_ones():
     torch.testing.assert_close(new - old, (exact[0] - exact[1]).sum(-1), atol=1e-4, rtol=1e-4)
 
 
+def test_the_score_has_a_mean_of_zero_where_actions_saturate():
+    parameters = torch.tensor([[6.0, 1.0]], requires_grad=True)
+    policy = SquashedGaussian(parameters.expand(100_000, -1))
+    action = policy.act(torch.Generator().manual_seed(0)).detach()
+    policy.log_prob(action).mean().backward()
+    assert (action == 1).any() and parameters.grad.abs().max() < 0.02
+
+
 def test_new_moments_leave_the_values_as_they_were():
     ppo, features = agent_of(small((toy("Aim"), 100), control=PPO)).control, torch.randn(5, 32)
     before = ppo.policy.value(features)

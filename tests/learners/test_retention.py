@@ -1,7 +1,7 @@
 import pytest
 import torch
 from agents import agent_of, last_agent
-from runs import SMALL_SAC, curves, small, summary, toy, train
+from runs import SMALL_SAC, curves, events, small, summary, toy, train
 
 import habitus
 from habitus import InputError
@@ -43,7 +43,7 @@ def test_without_retention_the_first_task_is_forgotten(out):
         (OPPOSITE, {**KEPT, "kind": "ddpg"}, {"kind": "clear"}),
         (SHIFTED, IMPALA, {"kind": "clear", "policy_cloning": 0.3}),
         (SHIFTED, PPO, {"kind": "progressive"}),
-        (SHIFTED, DQN, {"kind": "rehearsal", "batch_size": 32}),
+        (SHIFTED, DQN, {"kind": "rehearsal", "batch_size": 32, "weight": 1}),
     ],
     ids=["rehearsal", "samples", "transitions", "clear-ddpg", "clear-impala", "progressive-ppo", "rehearsal-dqn"],
 )
@@ -133,10 +133,17 @@ def test_frozen_columns_act_as_they_did_even_after_a_phase_is_added(out):
     assert all(weight[:, :32].any() and weight[:, 32:].any() for weight in agent.control.policy.laterals)
 
 
-@pytest.mark.parametrize("kind", ["rehearsal", "hippo"])
-def test_with_a_byte_budget_memory_is_flat_from_4_tasks_to_40(out, kind):
+def test_the_memory_is_dealt_to_other_shards_on_a_resume(out):
+    brief, retention = [(task, 200) for task, _ in OPPOSITE], {"kind": "rehearsal", "bytes": 12 * 120}
+    finals(out, brief[:1], SAC, retention)
+    finals(out, brief, SAC, retention, replay={"shards": 3})
+    assert events(out, "resumed")[0]["replay"]["memory"] == {"first": 120}
+    assert events(out, "checkpoint")[-1]["replay"]["memory"] == {"first": 60, "second": 60}
+
+
+def test_with_a_byte_budget_memory_is_flat_from_4_tasks_to_40(out):
     phases = [(toy("Copy", f"task{n}", numbers=2 + n % 3, motors=1), 120) for n in range(40)]
-    retention = {"kind": kind, "bytes": 4800, **({"coefficients": 2} if kind == "hippo" else {})}
+    retention = {"kind": "hippo", "bytes": 4800, "coefficients": 2}
     control = {**SAC, "hidden": [4], "batch_size": 4, "updates_per_step": 0.011}
     config = small(*phases, control=control, retention=retention, replay={"shards": 1})
     train(config | {"evaluation": {"every": None, "episodes": 1, "max_length": 1}}, out)
@@ -161,6 +168,9 @@ def test_with_a_byte_budget_memory_is_flat_from_4_tasks_to_40(out, kind):
         (SHIFTED, {**IMPALA, "memory": 8}, {"retention": "rehearsal"}, "Set control.memory to 0"),
         (SHIFTED, {**DQN, "reset": True}, {"retention": "ewc"}, "Set control.reset to false"),
         ([(toy("Moving"), 100)], IMPALA, {"retention": "hippo"}, "pictures do not survive"),
+        (OPPOSITE, SAC, {"retention": {"kind": "rehearsal", "bytes": 40}}, "on each shard takes 48"),
+        (OPPOSITE, SAC, {"retention": "ewc", "default_policy": {"kind": "rpo", "starts_control": True}}, "has to last"),
+        (SHIFTED, PPO, {"replay": {"capacity": 100}}, "a batch on each shard takes 160"),
     ],
 )
 def test_a_combination_that_makes_no_sense_is_refused(out, phases, control, more, reason):

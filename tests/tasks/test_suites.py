@@ -34,6 +34,13 @@ def test_the_seed_is_the_procgen_level():
     assert (first == again).all() and (first != other).any()
 
 
+@NEEDS_QT
+def test_procgen_keeps_to_a_time_limit():
+    games = simulator({"id": "procgen/climber", "time_limit": 3})
+    games.step([episode := games.begin(0, 0)], [np.array(4)], [9])
+    assert (episode.length, episode.over, episode.terminated) == (3, True, False)
+
+
 def test_metaworld_shows_its_goal():
     assert simulator("metaworld/push").begin(0).observation["observation/vector"][-3:].any()
 
