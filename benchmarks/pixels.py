@@ -8,7 +8,7 @@ from pathlib import Path
 
 from results import curve, over_seeds, train
 
-GAME, STEPS, SEEDS = "atari/Breakout", 150_000, range(71, 74)
+GAME, STEPS, SEEDS = "atari/MsPacman", 60_000, range(71, 74)
 SHARED = {"hidden": [256], "memory": 0, "reward_clip": 1}
 CONTROLS = {
     "ppo": {"kind": "ppo", **SHARED, "unroll": 64, "epochs": 3, "learning_rate": 1e-3},
@@ -17,14 +17,14 @@ CONTROLS = {
 
 
 def config(control, seed):
-    task = {"id": GAME, "time_limit": 3000, "kwargs": {"episodic_life": True, "full_action_space": False}}
+    task = {"id": GAME, "time_limit": 1500, "kwargs": {"episodic_life": True, "full_action_space": False}}
     return {
         "seed": seed,
         "phases": [{"tasks": task, "steps": STEPS}],
         "control": control,
         "images": {"convolutions": [[16, 8, 4], [32, 4, 2]]},
         "replay": {"capacity": 5000},
-        "evaluation": {"every": None, "episodes": 16, "explore": True},
+        "evaluation": {"every": None, "episodes": 12, "explore": True},
     }
 
 
