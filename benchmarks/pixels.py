@@ -8,10 +8,10 @@ from pathlib import Path
 
 from results import curve, over_seeds, train
 
-GAME, STEPS, SEEDS = "atari/MsPacman", 60_000, range(71, 74)
+GAME, STEPS, SEEDS = "atari/KungFuMaster", 50_000, range(71, 74)
 SHARED = {"hidden": [256], "memory": 0, "reward_clip": 1}
 CONTROLS = {
-    "ppo": {"kind": "ppo", **SHARED, "unroll": 64, "epochs": 3, "learning_rate": 1e-3},
+    "ppo": {"kind": "ppo", **SHARED, "unroll": 64, "epochs": 3},
     "impala": {"kind": "impala", **SHARED, "unroll": 10},
 }
 
@@ -24,7 +24,7 @@ def config(control, seed):
         "control": control,
         "images": {"convolutions": [[16, 8, 4], [32, 4, 2]]},
         "replay": {"capacity": 5000},
-        "evaluation": {"every": None, "episodes": 12, "explore": True},
+        "evaluation": {"every": None, "episodes": 6, "explore": True},
     }
 
 

@@ -45,7 +45,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
             f"mean return since the {name} drift began": tracked,
             f"final return at the old value, {name}": pinned,
         }
-        claims.append(judge(f"Recent replay follows a {name} drift better", "our own", tracked, [_SHORT], [_LONG]))
+        claims.append(judge(f"Recent replay follows the {name} drift better", "our own", tracked, [_SHORT], [_LONG]))
         returns.append(whole_run(experiment, name, "return", lambda record: record.returns[_TASK]))
         values.append(scalar_panel(experiment, f"drift/{_TASK}/{_WHAT}", "the shift"))
     return Findings(measures, claims, returns + values)

@@ -30,7 +30,7 @@ class CloningKind(RetentionKind):
     """Whether numbers are kept in float16, so that twice as many fit."""
     recent: Count = 50_000
     """How many of the last transitions of a phase the memory is chosen from."""
-    weight: Positive = 3.0
+    weight: Positive = 0.5
     """Of the KL from what the policy did in a remembered state at the end of that state's phase."""
     batch_size: Count = 128
     """Remembered states in each of the control's updates, over all learners."""

@@ -30,7 +30,7 @@ class HippoConfig(CloningKind):
     use: Literal["cloning", "transitions"] = "cloning"
     """cloning: it keeps states and the policy's outputs, and clones those. transitions: it keeps states, actions and
     rewards, which take the place of `batch_size` of the control's own, and at most half."""
-    length: Count = 32
+    length: Count = 16
     """Episodes are cut into trajectories of at most this many actions."""
     coefficients: Annotated[Count, Field(ge=2, le=128)] = 8
     """For each number in a trajectory."""
