@@ -158,7 +158,7 @@ class Distilled(Part):
             return None
         if (noise := step.noise.get("penalty")) is not None:  # A control may split its batch, or be given more.
             noise = noise.reshape(-1, self.default.spec.noise_width)
-            noise = noise[torch.arange(batch["reward"].numel(), device=noise.device) % len(noise)]
+            noise = noise.index_select(0, torch.arange(batch["reward"].numel(), device=noise.device) % len(noise))
         with torch.no_grad():
             default = self.default.distribution(batch.inputs, noise, batch.columns.get("first"))
         term: Tensor = self.penalty(step, policy, default, batch["reward"])

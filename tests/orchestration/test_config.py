@@ -1,5 +1,5 @@
 import pytest
-from runs import small, toy
+from runs import NEEDS_QT, small, toy
 
 from habitus import InputError
 from habitus.orchestration.config_files import presets, read_config, write_yaml
@@ -138,7 +138,7 @@ def test_tasks_are_indexed_by_first_appearance_and_weights_become_chances():
     assert (run.action_repeat, run.task_input) == (2, True)
 
 
-@pytest.mark.parametrize("preset", presets())
+@pytest.mark.parametrize("preset", [pytest.param(own, marks=[NEEDS_QT] * ("procgen" in own)) for own in presets()])
 def test_a_preset_resolves_to_a_config_that_reads_back_the_same(read, preset):
     resolved = make_plan(read_config(preset)).config
     assert read(write_yaml(resolved.model_dump(mode="json"))) == resolved

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import ctypes.util
 import json
 import os
 import signal
@@ -11,11 +12,13 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
 
 import habitus
 
+NEEDS_QT = pytest.mark.skipif(not ctypes.util.find_library("Qt5Gui"), reason="no Qt 5")
 SMALL_SAC = {"kind": "sac", "hidden": [32, 32], "batch_size": 32, "learning_rate": 3e-3, "discount": 0.5}
 
 

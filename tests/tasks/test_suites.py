@@ -1,7 +1,6 @@
-import ctypes.util
-
 import numpy as np
 import pytest
+from runs import NEEDS_QT
 
 from habitus import InputError
 from habitus.orchestration.config_files import read_config
@@ -11,7 +10,6 @@ from habitus.tasks.episodes import Simulator
 from habitus.tasks.task import find_task
 
 pytest.importorskip("envpool")
-NEEDS_QT = pytest.mark.skipif(not ctypes.util.find_library("Qt5Gui"), reason="no Qt 5")
 
 
 def simulator(task):
