@@ -18,7 +18,6 @@ from habitus.analysis.intervals import Band, student_mean
 # The colours of Okabe and Ito, which most colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES: Final = ("-", "--", ":", "-.")
-_COLUMNS = 3
 _STYLE: Any = {
     "text.parse_math": False,  # A name with dollars in it stays text.
     "svg.fonttype": "none",
@@ -40,6 +39,8 @@ class Panel:
     """Steps at which a vertical line is drawn."""
     logarithmic: bool = False
     """Whether its horizontal axis is."""
+    limits: tuple[float, float] | None = None
+    """Of its vertical axis."""
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,14 @@ class Points:
 Picture = Panel | Map | Bars | Points
 
 
-def draw(panels: Sequence[Picture]) -> str:
+def draw(panels: Sequence[Picture], most_columns: int = 3) -> str:
     """A name has one colour in all panels, and in all figures that name it in the same place."""
     names = list(dict.fromkeys(name for panel in panels if isinstance(panel, Panel) for name in panel.bands))
     pens = {
         name: Line2D([], [], color=_COLOURS[at % len(_COLOURS)], linestyle=_DASHES[at // len(_COLOURS) % len(_DASHES)])
         for at, name in enumerate(names)
     }
-    columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
+    columns = 2 if len(panels) == 4 else min(len(panels), most_columns)
     rows, across = -(-len(panels) // columns), max(1, 40 * max(2, columns) // (8 + max(map(len, names), default=0)))
     with matplotlib.rc_context(_STYLE):
         size = 3.4 * max(2, columns), 2.7 * rows + 0.2 * -(-len(names) // across)
@@ -128,6 +129,8 @@ def _plot(axes: Axes, panel: Panel, pens: Mapping[str, Line2D]) -> None:
         bottom, top = np.nanmin(seen), np.nanmax(seen)
         margin = 0.08 * (top - bottom) or 0.1
         axes.set_ylim(bottom - margin, top + margin)
+    if panel.limits:
+        axes.set_ylim(panel.limits)
     axes.set(xlabel=panel.x, ylabel=panel.y)
     if panel.logarithmic:
         axes.set_xscale("log")

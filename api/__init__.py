@@ -13,14 +13,18 @@ if TYPE_CHECKING:
     from habitus._reproduce import reproduce
     from habitus._run import Run, load
     from habitus._train import train
+    from habitus.actors.probes import Probe, Reading, Trace
     from habitus.core.errors import HabitusError, InputError, RunError
     from habitus.orchestration.control import scale, status, stop
 
 __all__ = [
     "HabitusError",
     "InputError",
+    "Probe",
+    "Reading",
     "Run",
     "RunError",
+    "Trace",
     "compare",
     "load",
     "report",
@@ -37,6 +41,7 @@ _HOMES = {
     "habitus._reproduce": ("reproduce",),
     "habitus._run": ("Run", "load"),
     "habitus._train": ("train",),
+    "habitus.actors.probes": ("Probe", "Reading", "Trace"),
     "habitus.core.errors": ("HabitusError", "InputError", "RunError"),
     "habitus.orchestration.control": ("scale", "status", "stop"),
 }

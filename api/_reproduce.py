@@ -13,11 +13,13 @@ from habitus.core.errors import InputError, suggest
 from habitus.orchestration.run_directory import RunDirectory, write_atomically
 from habitus.studies.bench import Bench
 
+_DUAL_PROCESS = ("navigation", "stroop", "two-step", "perseveration", "omission", "heuristics")
 STUDIES = (
     *("tvpo-tree", "mdlc-fourrooms", "mdlc-sequential", "mdlc-parallel"),
     *("exploration", "deep-sea", "fr-planning", "escape", "mountain-car", "apf-jaco"),
     *("lambda-evaluation", "lambda-control", "lambda-gpi", "foraging", "lambda-sac"),
     *("retention", "hippo-memory", "drift"),
+    *_DUAL_PROCESS,
 )
 
 
@@ -47,14 +49,15 @@ def reproduce(
         findings = module.run(Bench(folder, address, jobs, quiet), scale)
         result = {"study": study.lower(), "full": full, "scale": vars(scale), **findings.as_json()}
         write_atomically(folder / "result.json", json.dumps(result, indent=2, ensure_ascii=False).encode() + b"\n")
-        write_atomically(folder / "figure.svg", draw(findings.panels).encode())
+        write_atomically(folder / "figure.svg", draw(findings.panels, findings.columns).encode())
     return result
 
 
 def find_study(name: str) -> ModuleType:
     if name.lower() not in STUDIES:
         raise InputError(f"there is no study {name}. {suggest(name.lower(), STUDIES)}")
-    return importlib.import_module(f"habitus.studies.{name.lower().replace('-', '_')}")
+    package = "habitus.studies" + ".dual_process" * (name.lower() in _DUAL_PROCESS)
+    return importlib.import_module(f"{package}.{name.lower().replace('-', '_')}")
 
 
 def study_folder(name: str, full: bool, out: str | os.PathLike[str] | None) -> Path:

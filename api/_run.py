@@ -14,6 +14,7 @@ import torch
 
 from habitus.actors.aiming import aim
 from habitus.actors.evaluator import Evaluator
+from habitus.actors.probes import Probe
 from habitus.core.errors import InputError, RunError, suggest
 from habitus.core.spaces import Arrays, stack
 from habitus.core.specs import TaskSpec
@@ -21,9 +22,9 @@ from habitus.networks.columns import Columns
 from habitus.networks.composition import GPI, Composer
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import freeze, tensors, thaw
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import Exam, Plan, fit, make_plan
+from habitus.orchestration.plan import Exam, fit
 from habitus.orchestration.run_directory import RunDirectory, SavedPolicies
+from habitus.orchestration.stored import stored_plan, stored_probe
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.task import Task, find_task
 
@@ -68,8 +69,7 @@ class Run:
         """The action for one observation, both as the environment has them.
 
         `task` is needed if the networks are told the task, have a column for each, or have several spaces.
-         In training, each action was
-        held for the config's `action_repeat` steps.
+        In training, each action was held for the config's `action_repeat` steps.
         """
         index, spec = self._task(task)
         if policy not in self._networks:
@@ -77,10 +77,7 @@ class Run:
         network = self._networks[policy]
         if task is None and isinstance(network, Columns) and len(self.tasks) > 1:
             raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
-        try:
-            self._seen = spec.observation.pack(observation, self._seen)
-        except (ValueError, TypeError, KeyError, IndexError) as error:
-            raise InputError(f"that is not an observation of {spec.name} ({type(error).__name__}: {error}).") from None
+        self._seen = spec.take_in(observation, self._seen)
         state = self._states.get(policy, network.initial_state()[None])
         with torch.no_grad():
             decision = network(
@@ -101,7 +98,7 @@ class Run:
         `task` is the name of one of the run's tasks, or the id of another with the same spaces.
         """
         _check_episodes(episodes)
-        snapshot, plan = self._snapshot(policy), self._plan()
+        snapshot, plan = self._snapshot(policy), stored_plan(self._directory)
         tasks, drift = list(plan.tasks[: len(self.tasks)]), list(self._saved.drift)
         exams = [exam for exam in plan.exams if exam.task < len(tasks)]
         if task is not None and task not in (names := [exam.name for exam in exams]):
@@ -129,14 +126,16 @@ class Run:
         if GPI not in self.policies:
             raise InputError(f"{self.path} has no policies to compose. Train with representation.compose.enabled=true.")
         _check_episodes(episodes)
-        composer, plan = thaw(self._snapshot(GPI), Composer), self._plan()
+        composer, plan = thaw(self._snapshot(GPI), Composer), stored_plan(self._directory)
         aim(composer, plan.tasks[self._saved.last_task], plan.run.action_repeat, reward, episodes)
         composed = Run(self.path, phase=self._phase)
         composed._saved = self._saved.model_copy(update={"policies": self._saved.policies | {GPI: freeze(composer)}})
         return composed
 
-    def _plan(self) -> Plan:
-        return make_plan(read_config(self._directory.config, ["actors.backend=native"]))
+    def probe(self, task: str | None = None) -> Probe:
+        """Looks into the control and the default policy on one task, which is needed as it is for `act`."""
+        index, _ = self._task(task)
+        return stored_probe(self._directory, self._saved, index)
 
     @cached_property
     def _saved(self) -> SavedPolicies:

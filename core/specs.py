@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
+from habitus.core.errors import InputError
 from habitus.core.settings import Settings
-from habitus.core.spaces import OBSERVATION, ActionSpec, ArraySpec, ObservationSpec, widest
+from habitus.core.spaces import OBSERVATION, ActionSpec, Arrays, ArraySpec, ObservationSpec, widest
 
 EXPERIENCE = "experience"
 """The table that the control learns from."""
@@ -39,6 +40,13 @@ class TaskSpec(Settings):
             *(f"an image of {leaf.shape}" for leaf in observation.images.values()),
         ]
         return f"{', '.join(parts)} and {action.width} {'discrete' if action.choices else 'continuous'} actions"
+
+    def take_in(self, observation: Any, previous: Arrays) -> Arrays:
+        """Packs an observation that a user has given."""
+        try:
+            return self.observation.pack(observation, previous)
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            raise InputError(f"that is not an observation of {self.name} ({type(error).__name__}: {error}).") from None
 
 
 class PhaseSpec(Settings):

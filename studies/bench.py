@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from habitus.actors.probes import Probe
 from habitus.analysis.experiments import Experiment, sort_records
 from habitus.analysis.records import Record
 from habitus.orchestration.comparison import Orders, Variants, lay_out
+from habitus.orchestration.run_directory import RunDirectory
 from habitus.orchestration.run_queue import train_all
+from habitus.orchestration.stored import stored_probe
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,13 @@ class Bench:
         train_all(runs, folder, self.address, self.jobs, self.quiet)
         (experiment,) = sort_records(map(Record, runs))
         return experiment
+
+
+def probe(record: Record, phase: int | None = None) -> Probe:
+    """Of the policies that ended the phase, or the run, on its task."""
+    directory = RunDirectory(record.path)
+    saved = directory.load_policies(phase)
+    return stored_probe(directory, saved, saved.last_task)
 
 
 def lambda_features(*settings: str) -> Sequence[str]:

@@ -1,6 +1,7 @@
 """What a study finds, and how a claim is judged."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from habitus.analysis.figures import Picture
+from habitus.analysis.figures import Bars, Picture
 from habitus.analysis.intervals import student_mean
 from habitus.analysis.report import describe, plain
 
 BySeed = Mapping[str, ArrayLike]
 """A value for each seed, by name."""
+Test = Callable[[np.ndarray, np.ndarray], Any]
+
+_TESTS = {stats.ttest_rel: "paired t-test", stats.wilcoxon: "Wilcoxon", stats.f_oneway: "ANOVA"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,22 @@ class Findings:
     measures: Mapping[str, BySeed]
     claims: Sequence[Claim]
     panels: Sequence[Picture]
+    columns: int = 3
+    """The most panels in a row of the figure."""
+
+    @classmethod
+    def of_bars(cls, claims: Sequence[Claim], *bars: Bars) -> "Findings":
+        """Whose measures are what its bars show."""
+        measures = {
+            _one_line(f"{own.title}: {own.x}"): {_one_line(name): values for name, values in own.values.items()}
+            for own in bars
+        }
+        return cls(measures, claims, bars)
+
+    @classmethod
+    def join(cls, parts: Sequence["Findings"]) -> "Findings":
+        measures = {name: values for part in parts for name, values in part.measures.items()}
+        return cls(measures, [c for part in parts for c in part.claims], [p for part in parts for p in part.panels])
 
     def as_json(self) -> dict[str, Any]:
         measures = {
@@ -49,6 +69,17 @@ def judge(claim: str, published: str, values: BySeed, higher: Sequence[str], low
     )
     ours = "; ".join(f"{name} {describe(student_mean(values[name])) or 'unknown'}" for name in [*higher, *lower])
     return Claim(claim, published, ours, verdict)
+
+
+def effect(claim: str, published: str, higher: ArrayLike, lower: ArrayLike = 0, test: Test = stats.ttest_rel) -> Claim:
+    """The claim that `higher` exceeds `lower` over seeds, by a two-sided `test` of SciPy's at the 5% level."""
+    higher, lower = np.broadcast_arrays(np.asarray(higher, float), np.asarray(lower, float))
+    gap = student_mean(higher - lower)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Every seed may give the same value.
+        p = test(higher, lower).pvalue
+    verdict = "unclear" if not p < 0.05 else "held" if gap.value > 0 else "failed"
+    sides = f"{higher.mean():.3g} against {lower.mean():.3g}: " * bool(lower.any())
+    return Claim(claim, published, f"{sides}{describe(gap)}; {_TESTS[test]} p = {p:.2g}", verdict)
 
 
 def agrees(claim: str, source: str, published: tuple[float, float], values: ArrayLike) -> Claim:
@@ -72,3 +103,7 @@ def best(claim: str, published: str, values: BySeed, name: str) -> Claim:
 
 def others(values: BySeed, *names: str) -> list[str]:
     return [name for name in values if name not in names]
+
+
+def _one_line(text: str) -> str:
+    return text.replace("\n", " ")

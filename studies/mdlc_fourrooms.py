@@ -4,21 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import gymnasium
 import numpy as np
-import torch
 
 from habitus.analysis.curves import Curve
 from habitus.analysis.experiments import Experiment
 from habitus.analysis.figures import Map, Panel
 from habitus.analysis.panels import scalar_panel
 from habitus.analysis.records import Record
-from habitus.core.spaces import stack
-from habitus.networks.distributions import Categorical
-from habitus.networks.policies import DISTRIBUTION, Policy
-from habitus.networks.snapshots import tensors, thaw
-from habitus.orchestration.run_directory import RunDirectory
-from habitus.studies.bench import Bench, default_policy
+from habitus.studies.bench import Bench, default_policy, probe
 from habitus.studies.findings import BySeed, Findings, judge, others
 from habitus.tasks.four_rooms import DOORS, WALLS, FourRooms
 
@@ -121,24 +114,9 @@ def _training_curve(record: Record, episodes: int) -> Curve:
     return Curve.of((np.arange(episodes) // size + 1) * size, _returns(record, episodes))
 
 
-@torch.no_grad()
 def _kl_map(record: Record) -> np.ma.MaskedArray:
     """By cell, the mean KL from control to default over episodes of the control, as both ended the first phase."""
-    saved = RunDirectory(record.path).load_policies(0)
-    control, default = (thaw(saved.policies[name], Policy) for name in ("control", "default"))
-    generator, totals, visits = torch.Generator().manual_seed(0), np.zeros(WALLS.size), np.zeros(WALLS.size)
-    envs = [gymnasium.make(_ENV, **record.config["phases"][0]["tasks"][0]["kwargs"]) for _ in range(_MAP_EPISODES)]
-    observations, going = [env.reset(seed=seed)[0] for seed, env in enumerate(envs)], set(range(len(envs)))
-    states = [policy.initial_state().expand(len(envs), -1) for policy in (control, default)]
-    while going:
-        inputs = tensors(stack([*map(saved.tasks[0].observation.pack, observations)])), torch.zeros(len(envs)).long()
-        chosen, habitual = control(*inputs, states[0], generator), default(*inputs, states[1])
-        states = [chosen.state, habitual.state]
-        kl = Categorical(chosen.extras[DISTRIBUTION]).kl(Categorical(habitual.extras[DISTRIBUTION]))
-        for index in sorted(going):
-            cell = int(observations[index]["position"][0])
-            totals[cell], visits[cell] = totals[cell] + kl[index].item(), visits[cell] + 1
-            observations[index], _, terminated, truncated, _ = envs[index].step(int(chosen.action[index]))
-            if terminated or truncated:
-                going.remove(index)
-    return np.ma.divide(totals, visits).reshape(WALLS.shape)
+    traces = probe(record, phase=0).play(_MAP_EPISODES)
+    cells = [int(observation["position"][0]) for trace in traces for observation in trace.observations]
+    totals = np.bincount(cells, np.concatenate([trace.kl for trace in traces]), WALLS.size)
+    return np.ma.divide(totals, np.bincount(cells, minlength=WALLS.size)).reshape(WALLS.shape)

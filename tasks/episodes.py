@@ -3,8 +3,8 @@
 import contextlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
@@ -38,6 +38,9 @@ class Episode:
     failed: bool = False
     success: bool | None = None
     level: int = 0
+    shown: Any = None
+    """The observation as the environment gave it."""
+    info: Mapping[str, Any] = field(default_factory=dict)
 
     def hold(self, drift: Values) -> None:
         if isinstance(self.env, Drifting):
@@ -136,7 +139,7 @@ class Simulator:
             if episode.length and episode.env.escaped(row):
                 episode.over = episode.terminated = True
             episode.env.distort(row)
-        episode.observation = row
+        episode.observation, episode.shown = row, observation
 
     def _drop(self, episode: Episode, error: Exception) -> None:
         episode.over = episode.failed = True
@@ -174,7 +177,7 @@ def _advance(moves: Sequence[_Move]) -> None:
     outcomes = step_slots(envs, actions) if isinstance(envs[0], Slot) else [envs[0].step(*actions)]
     for move, (observation, reward, terminated, truncated, info) in zip(moves, outcomes, strict=True):
         episode = move.episode
-        move.observation, move.reward = observation, move.reward + float(reward)
+        move.observation, move.reward, episode.info = observation, move.reward + float(reward), info
         if (success := info.get("success", info.get("is_success"))) is not None:
             episode.success = bool(episode.success or success)
         episode.over, episode.terminated = bool(terminated or truncated), bool(terminated or info.get(LIFE_LOST))

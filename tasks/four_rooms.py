@@ -68,7 +68,7 @@ class FourRooms(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._goal = self._draw(self._goals, but=None)
+        self._goal = self._draw_goal()
         self._shown = self._draw(self._goals, but=self._goal) if self._misleading else self._goal
         self._position = self._draw(_FREE, but=self._goal)
         return self._observe(None, 0.0), {}
@@ -82,12 +82,15 @@ class FourRooms(gymnasium.Env):
         reward = self.best_return if arrived else -1.0 if WALLS[ahead] else 0.0
         return self._observe(action, reward), reward, arrived, False, {"success": arrived}
 
+    def _draw_goal(self) -> Cell:
+        return self._draw(self._goals, but=None)
+
     def _draw(self, cells: list[Cell], but: Cell | None) -> Cell:
         while (cell := cells[self.np_random.integers(len(cells))]) == but:
             pass
         return cell
 
-    def _observe(self, action: int | None, reward: float) -> dict[str, np.ndarray]:
+    def _observe(self, action: int | None, reward: float) -> dict[str, Any]:
         (row, column), width = self._position, WALLS.shape[1]
         parts = {
             "goal": [self._shown[0] * width + self._shown[1]],

@@ -1,5 +1,6 @@
 """What most default policies share: they are distilled from the controls, and each control is drawn towards them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -53,12 +54,19 @@ class DistilledConfig(Kind):
     """Steps of distillation, over all learners."""
     learning_rate: Positive = 1e-3
     """Of the default, and of a learned KL weight."""
+    gate_learning_rate: Auto | Positive = "auto"
+    """Of its input gates. Much above 0.001, they shut or open for good by chance. auto: `learning_rate`."""
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         if control.policy_spec(run) is None:
             raise InputError(f"{self.kind} copies the control's policy, and {control.kind} gives no policy_spec.")
         if self.distill_after == 1 and sequence_length(run, control):
             raise InputError("a control with memory is distilled from its episodes, so distill_after must be below 1.")
+        if self.kl.in_return and DISTRIBUTION not in control.extras(run):
+            raise InputError(
+                f"kl.in_return needs the distribution of each action, which {control.kind} does not keep. "
+                "Use impala or ppo."
+            )
         if self.starts_control and run.convolutions:
             raise InputError(
                 "the default's gates on pixels cannot be copied into convolutions. Set starts_control to false."
@@ -126,7 +134,10 @@ class Distilled(Part):
         self._config, self._context = config, context
         self._length = sequence_length(context.run, context.control)
         self.default = Policy(config.shape(context.policy_spec), context.encoder)
-        self.optimiser = Optimiser(context.group, *self._rates())
+        by_rate = defaultdict(list)
+        for name, weight in self.default.named_parameters():
+            by_rate[self._rate(name)].append(weight)
+        self.optimiser = Optimiser(context.group, *((weights, rate) for rate, weights in by_rate.items()))
         self.penalty = self._new_penalty()
         self._guiding = False
         self._updates = 0
@@ -154,15 +165,13 @@ class Distilled(Part):
         return {}
 
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
-        if not self._guiding:
+        return self.penalty(step, policy, self._advice(step, batch), batch["reward"]) if self._guiding else None
+
+    def reward_term(self, step: Step, batch: Batch) -> Tensor | None:
+        if not (self._guiding and self._config.kl.in_return):
             return None
-        if (noise := step.noise.get("penalty")) is not None:  # A control may split its batch, or be given more.
-            noise = noise.reshape(-1, self.default.spec.noise_width)
-            noise = noise.index_select(0, torch.arange(batch["reward"].numel(), device=noise.device) % len(noise))
-        with torch.no_grad():
-            default = self.default.distribution(batch.inputs, noise, batch.columns.get("first"))
-        term: Tensor = self.penalty(step, policy, default, batch["reward"])
-        return term
+        acted = distribution_over(self._context.run.action, batch[DISTRIBUTION])
+        return -self.penalty.cost(acted, self._advice(step, batch), batch["reward"])
 
     def update(self, step: Step) -> None:
         self.optimiser.minimise(self._loss(step))
@@ -198,11 +207,19 @@ class Distilled(Part):
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self._updates, self._phases = state["updates"], state["phases"]
 
+    @torch.no_grad()
+    def _advice(self, step: Step, batch: Batch) -> Distribution:
+        if (noise := step.noise.get("penalty")) is not None:  # A control may split its batch, or be given more.
+            noise = noise.reshape(-1, self.default.spec.noise_width)
+            noise = noise.index_select(0, torch.arange(batch["reward"].numel(), device=noise.device) % len(noise))
+        return self.default.distribution(batch.inputs, noise, batch.columns.get("first"))
+
     def _new_penalty(self) -> Penalty:
         return Penalty(self._config.kl, self._context.group, self._config.learning_rate)
 
-    def _rates(self) -> list[tuple[list[Tensor], float]]:
-        return [(list(self.default.parameters()), self._config.learning_rate)]
+    def _rate(self, parameter: str) -> float:
+        own = self._config.gate_learning_rate
+        return own if own != "auto" and parameter.startswith("gates.") else self._config.learning_rate
 
     def _loss(self, step: Step) -> Tensor:
         batch = step.batches["labels"]

@@ -74,12 +74,8 @@ class Mdlc(Distilled):
     def measure(self) -> Figures:
         return {"sparsity": sparsity(self.default), **super().measure()} if self._updates else {}
 
-    def _rates(self) -> list[tuple[list[Tensor], float]]:
-        named = list(self.default.named_parameters())
-        return [
-            ([weight for name, weight in named if not name.endswith("log_std")], self._config.learning_rate),
-            ([weight for name, weight in named if name.endswith("log_std")], self._config.dropout_learning_rate),
-        ]
+    def _rate(self, parameter: str) -> float:
+        return self._config.dropout_learning_rate if parameter.endswith("log_std") else super()._rate(parameter)
 
     def _loss(self, step: Step) -> Tensor:
         error, description = super()._loss(step), complexity(self.default)

@@ -36,6 +36,9 @@ class PenaltyConfig(Settings):
     """After a trial, both are scaled down unless the default earned this much more a step than an untrained policy."""
     target: Positive = 0.2
     """The mean KL that a learned weight allows."""
+    in_return: bool = False
+    """Whether the weighted KL is also taken from each reward, so that the control avoids states where it would have
+    to depart from the default. For `impala` and `ppo`."""
 
 
 class Penalty(nn.Module):
@@ -61,18 +64,27 @@ class Penalty(nn.Module):
 
     def forward(self, step: Step, control: Distribution, default: Distribution, reward: Tensor) -> Tensor:
         """The term for the control's loss. A learned weight takes one step too."""
-        config = self._config
-        kl = default.kl(control) if config.direction == "forward" else control.kl(default)
-        weight = self.log_weight.detach().exp()
+        kl, weight = self._kl(control, default), self._weight(reward)
         step.log("kl", kl)
-        if config.rule == "fading":
-            # Where nothing is paid, the critic's slope is mostly its own error, and would undo a good habit.
-            weight = weight * self.faded + self.unpaid_weight * (reward == 0)
-        elif config.rule == "learned":
-            # Dual ascent (Abdolmaleki et al., 2018): the weight grows while the KL is above its target.
-            self.optimiser.minimise(self.log_weight.exp() * (config.target - kl.detach().mean()))
         step.log("kl_weight", weight)
-        if config.damped is True or (config.damped == "auto" and config.rule == "fading"):
-            # The pull is weakest where the two disagree most, which is where the default is likely wrong.
-            kl = kl.log1p()
-        return (weight * kl).mean()
+        if self._config.rule == "learned":
+            # Dual ascent (Abdolmaleki et al., 2018): the weight grows while the KL is above its target.
+            self.optimiser.minimise(self.log_weight.exp() * (self._config.target - kl.detach().mean()))
+        return (weight * self._damp(kl)).mean()
+
+    def cost(self, control: Distribution, default: Distribution, reward: Tensor) -> Tensor:
+        """That term at each step."""
+        return self._weight(reward) * self._damp(self._kl(control, default))
+
+    def _kl(self, control: Distribution, default: Distribution) -> Tensor:
+        return default.kl(control) if self._config.direction == "forward" else control.kl(default)
+
+    def _weight(self, reward: Tensor) -> Tensor:
+        weight = self.log_weight.detach().exp()
+        # Where nothing is paid, the critic's slope is mostly its own error, and would undo a good habit.
+        return weight * self.faded + self.unpaid_weight * (reward == 0) if self._config.rule == "fading" else weight
+
+    def _damp(self, kl: Tensor) -> Tensor:
+        """The pull is then weakest where the two disagree most, which is where the default is likely wrong."""
+        damped = self._config.rule == "fading" if self._config.damped == "auto" else self._config.damped
+        return kl.log1p() if damped else kl

@@ -1,0 +1,161 @@
+"""Looks into a trained control and its default policy, which both see all that either does."""
+
+import contextlib
+import copy
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from habitus.core.errors import InputError, suggest
+from habitus.core.seeds import derive_seed
+from habitus.core.spaces import Arrays, stack
+from habitus.core.specs import TaskSpec
+from habitus.networks.distributions import Categorical, Distribution, distribution_over
+from habitus.networks.policies import DISTRIBUTION, ActingPolicy, Policy
+from habitus.networks.snapshots import tensors
+from habitus.networks.threads import threads
+from habitus.tasks.drift import Values
+from habitus.tasks.episodes import Simulator
+from habitus.tasks.task import Task
+
+_MOST_AT_ONCE = 128
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the two policies make of some observations, with a row for each."""
+
+    control: np.ndarray
+    """The chance of each action or, if actions are continuous, the one that it takes when it does not explore."""
+    default: np.ndarray
+    """Likewise. NaN, as `kl` is, if the run has no default policy."""
+    entropy: np.ndarray
+    """The control's, in nats."""
+    kl: np.ndarray
+    """KL(control ‖ default)."""
+
+
+@dataclass(frozen=True)
+class Trace(Reading):
+    """One episode, with a row for each action."""
+
+    observations: Sequence[Any]
+    actions: Sequence[Any]
+    rewards: np.ndarray
+    infos: Sequence[Mapping[str, Any]]
+    """What the environment said after each action."""
+
+
+@dataclass(frozen=True)
+class Arena:
+    """Where a run's policies play one of its tasks."""
+
+    task: Task
+    index: int
+    action_repeat: int
+    drift: Values
+    max_length: int
+
+
+class Probe:
+    """A run's policies, on one of its tasks. Observations and actions are as the environment has them."""
+
+    def __init__(self, policies: Mapping[str, ActingPolicy], arena: Arena) -> None:
+        self._policies, self._arena, self._spec = policies, arena, arena.task.spec
+
+    @property
+    def gates(self) -> dict[str, np.ndarray]:
+        """By part of the observation, the share of each of its inputs that the default policy lets in."""
+        default = self._policies.get("default")
+        if not isinstance(default, Policy):
+            raise InputError("gates belong to the default policy, and this run has none.")
+        openness = default.openness().detach().numpy()
+        return {name: openness[at] for name, at in default.spec.inputs.groups().items()}
+
+    def read(self, observations: Iterable[Any], *, after: Iterable[Any] = ()) -> Reading:
+        """Shows each observation on its own, as the next of an episode that began with those in `after`."""
+        pair, rows = self._prime(observations, after)
+        return pair.see(rows)
+
+    def reaction_times(
+        self, observations: Iterable[Any], *, after: Iterable[Any] = (), threshold: float = 0.5, limit: int = 5
+    ) -> np.ndarray:
+        """How often each is shown, as for `read`, until the control's entropy is under `threshold`; up to `limit`."""
+        if limit < 1:
+            raise InputError(f"limit is {limit}, but should be at least 1.")
+        pair, rows = self._prime(observations, after)
+        sure = [pair.see(rows).entropy < threshold for _ in range(limit - 1)]
+        return 1 + np.argmax([*sure, np.ones(len(rows), bool)], axis=0)
+
+    def play(self, episodes: int = 1, *, policy: str = "control", explore: bool = True, seed: int = 0) -> list[Trace]:
+        """With `policy="default"` the default acts alone, which is a lesion of the control."""
+        if episodes < 1:
+            raise InputError(f"episodes is {episodes}, but should be at least 1.")
+        if policy not in self._policies:
+            raise InputError(f"this run has no {policy} policy to probe. {suggest(policy, self._policies)}")
+        generator = torch.Generator().manual_seed(seed) if explore else None
+        seeds = (derive_seed(seed, "probe", number) for number in itertools.count())
+        with contextlib.closing(Simulator([self._arena.task], lambda: next(seeds), patience=1)) as simulator:
+            sizes = [min(_MOST_AT_ONCE, episodes - done) for done in range(0, episodes, _MOST_AT_ONCE)]
+            return [trace for size in sizes for trace in self._play(simulator, size, policy, generator)]
+
+    def _play(self, simulator: Simulator, count: int, policy: str, generator: torch.Generator | None) -> list[Trace]:
+        arena, pair = self._arena, _Pair(self._policies, self._spec, self._arena.index)
+        episodes = [simulator.begin(0, drift=arena.drift) for _ in range(count)]
+        readings, steps = [], [list[tuple[Any, Any, float, Any]]() for _ in episodes]
+        while not all(episode.over for episode in episodes):
+            readings.append(pair.see([episode.observation for episode in episodes]))
+            for episode, action, own in zip(episodes, pair.wishes[policy].act(generator).numpy(), steps, strict=True):
+                if not episode.over:
+                    shown = copy.deepcopy(episode.shown)  # An environment may use its buffers again.
+                    (reward,) = simulator.step([episode], [action], [arena.action_repeat])
+                    own.append((shown, self._spec.action.unpack(action), reward, dict(episode.info)))
+                if not episode.over and episode.length >= arena.max_length:
+                    simulator.release(episode)
+        columns = {name: np.stack([getattr(own, name) for own in readings], axis=1) for name in vars(readings[0])}
+        traces = []
+        for at, (shown, actions, rewards, infos) in enumerate(zip(*own, strict=True) for own in steps):
+            read = {name: column[at, : len(shown)] for name, column in columns.items()}
+            traces.append(Trace(observations=shown, actions=actions, rewards=np.array(rewards), infos=infos, **read))
+        return traces
+
+    def _prime(self, observations: Iterable[Any], after: Iterable[Any]) -> tuple["_Pair", list[Arrays]]:
+        pair, last = _Pair(self._policies, self._spec, self._arena.index), Arrays()
+        for observation in after:
+            pair.see([last := self._spec.take_in(observation, last)])
+        rows = [self._spec.take_in(observation, last) for observation in observations]
+        if not rows:
+            raise InputError("there are no observations to show. Give a list of them.")
+        return pair, rows
+
+
+class _Pair:
+    """The policies with their memories, in a batch of episodes. A batch of one may branch into many."""
+
+    def __init__(self, policies: Mapping[str, ActingPolicy], spec: TaskSpec, task: int) -> None:
+        self._policies, self._action, self._task = policies, spec.action, task
+        self._states = {name: policy.initial_state()[None] for name, policy in policies.items()}
+        self.wishes: dict[str, Distribution] = {}
+
+    def see(self, rows: Sequence[Arrays]) -> Reading:
+        inputs = tensors(stack(rows)), torch.full((len(rows),), self._task)
+        with threads(1), torch.inference_mode():
+            for name, policy in self._policies.items():
+                _, extras, self._states[name] = policy(*inputs, self._states[name].expand(len(rows), -1))
+                if DISTRIBUTION not in extras:
+                    raise InputError("probes read a distribution over actions, and this run's control has none.")
+                self.wishes[name] = distribution_over(self._action, extras[DISTRIBUTION])
+        control, default = self.wishes["control"], self.wishes.get("default")
+        chosen, entropy = self._plain(control), control.entropy().numpy()
+        if default is None:
+            return Reading(chosen, chosen * np.nan, entropy, entropy * np.nan)
+        return Reading(chosen, self._plain(default), entropy, control.kl(default).numpy())
+
+    def _plain(self, wish: Distribution) -> np.ndarray:
+        if isinstance(wish, Categorical):
+            return wish.parameters[:, : self._action.choices].exp().numpy()
+        return np.array([*map(self._action.unpack, wish.act(None).numpy())])

@@ -1,0 +1,1 @@
+"""Tasks from psychology and neuroscience, as in chapter 5 of Moskovitz (2024)."""
