@@ -19,7 +19,7 @@ _AGENTS = {"intact": "control", "lesioned": "default"}
 
 def run(bench: Bench, scale: Scale) -> Findings:
     design = Design(scale, unroll=8, discount=0.95)
-    variants = {MDLC: design.default(1, beta=40), NO_DROPOUT: design.default(1, beta=None)}
+    variants = {MDLC: design.default(1, beta=150), NO_DROPOUT: design.default(1, beta=None)}
     experiment = bench.compare("rooms", design.config(design.phase("Navigation")), variants, scale.seeds)
     found = {variant.name: by_seed(variant, _measure) for variant in experiment.variants}
     frequent, rare = (

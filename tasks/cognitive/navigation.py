@@ -6,7 +6,7 @@ from gymnasium.spaces import Dict, Discrete
 from pydantic import validate_call
 
 from habitus.core.settings import Share
-from habitus.tasks.cognitive.parts import Observation, Outcome
+from habitus.tasks.cognitive.parts import Observation, Outcome, show, space
 from habitus.tasks.four_rooms import WALLS, Cell, FourRooms
 
 GOALS = FREQUENT, RARE = (1, 1), (9, 9)
@@ -19,9 +19,9 @@ class Navigation(FourRooms):
     @validate_call
     def __init__(self, frequent: Share = 0.7) -> None:
         super().__init__(GOALS)
-        self._frequent, (rows, columns) = frequent, WALLS.shape
-        symbols = {"row": Discrete(rows), "column": Discrete(columns), "goal": Discrete(2)}
-        self.observation_space = Dict(symbols | {"last_action": Discrete(5, start=-1)})
+        self._frequent = frequent
+        place = space(len(WALLS), row=1, column=1)
+        self.observation_space = Dict(place.spaces | {"goal": Discrete(2), "last_action": Discrete(5, start=-1)})
 
     def step(self, action: Any) -> Outcome:
         observation, reward, terminated, truncated, info = super().step(action)
@@ -32,4 +32,4 @@ class Navigation(FourRooms):
 
     def _observe(self, action: int | None, reward: float) -> Observation:
         (row, column), last = self._position, -1 if action is None else int(action)
-        return {"row": row, "column": column, "goal": GOALS.index(self._goal), "last_action": last}
+        return show(row=row, column=column) | {"goal": GOALS.index(self._goal), "last_action": last}

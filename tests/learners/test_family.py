@@ -111,3 +111,19 @@ def test_inputs_are_hidden_by_name(hide, expected):
     else:
         shape = config.default_policy.shape(config.control.policy_spec(make_plan(config).run))
         assert shape.withheld == expected
+
+
+@pytest.mark.parametrize("in_return", [True, False])
+def test_where_nothing_pays_the_return_is_minus_the_weighted_kl_if_that_is_in_it(out, in_return):
+    unpaid = {"id": "gym/habitus/Stroop-v0", "wrappers": UNPAID["wrappers"]}
+    control = {**CONTROLS["impala"], "unroll": 1, "synchronous": True, "learning_rate": 1e-6}
+    default = {"kind": "distral", "learning_rate": 1e-6, "kl": {"weight": 50, "in_return": in_return}}
+    train(small((unpaid, 40), control=control, default_policy=default), out)
+    value, kl = (curves(out)[tag][-1][1] for tag in ("control/value", "default_policy/kl"))
+    assert kl > 1e-5
+    assert value == pytest.approx(-50 * kl * in_return, rel=0.1, abs=2e-5)
+
+
+def test_sac_cannot_have_the_kl_in_its_return():
+    with pytest.raises(InputError, match="Use impala or ppo"):
+        make_plan(read_config(small((toy("Nested"), 100), default_policy={"kind": "rpo", "kl": {"in_return": True}})))

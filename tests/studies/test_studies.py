@@ -1,12 +1,17 @@
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+from scipy import stats
 
 import habitus
 from habitus import InputError
-from habitus.studies import tvpo_tree
-from habitus.studies.findings import judge
+from habitus._reproduce import find_study
+from habitus.orchestration import training
+from habitus.studies import bench, tvpo_tree
+from habitus.studies.findings import effect, judge
 
 
 @pytest.mark.parametrize(
@@ -30,3 +35,32 @@ def test_a_study_writes_its_result_and_a_figure(out, monkeypatch):
 def test_an_unknown_study_is_refused(out):
     with pytest.raises(InputError, match="Did you mean tvpo-tree"):
         habitus.reproduce("tvpo", out=out)
+
+
+@pytest.mark.parametrize(
+    ("lower", "test", "verdict", "p"),
+    [
+        (np.arange(8) / 2, stats.wilcoxon, "held", 2 / 2**8),
+        (np.arange(8) * 2 + 2, stats.wilcoxon, "failed", 2 / 2**8),
+        (np.arange(8) + 1, stats.ttest_rel, "unclear", np.nan),
+    ],
+)
+def test_an_effect_is_judged_by_its_test_and_its_sign(lower, test, verdict, p):
+    claim = effect("", "", np.arange(8) + 1, lower, test)
+    assert (claim.verdict, claim.ours.rpartition(" ")[2]) == (verdict, f"{p:.2g}")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["navigation", "stroop", "two-step", "perseveration", "omission", "heuristics"])
+def test_a_dual_process_study_measures_all_that_it_claims(name, out, monkeypatch):
+    def train_here(runs, *_):
+        for path, plan in runs.items():
+            training.train(plan, path, None, in_process=True, quiet=True, began=0)
+
+    study = find_study(name)
+    more = {"updates": 3} | {"omission": {"trainings": (1, 2)}, "navigation": {"updates": 20}}.get(name, {})
+    monkeypatch.setattr(study, "QUICK", replace(study.QUICK, batch=2, memory=4, seeds=2, **more))
+    monkeypatch.setattr(bench, "train_all", train_here)
+    result = habitus.reproduce(name, out=out)
+    assert {own["seeds"] for measure in result["measures"].values() for own in measure.values()} == {2}
+    assert all(" p = " in claim["ours"] for claim in result["claims"])
