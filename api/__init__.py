@@ -1,7 +1,7 @@
 """Continual multitask reinforcement learning, from a laptop to a Ray cluster.
 
-The names here, and those of `habitus.tabular`, are the public interface. They load when first used,
-so that `import habitus` starts neither torch nor Ray.
+The names here, and those of `habitus.extend` and `habitus.tabular`, are the public interface. They load when
+first used, so that `import habitus` starts neither torch nor Ray.
 """
 
 import importlib

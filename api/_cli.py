@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from habitus.core.errors import HabitusError, InputError, RunError
+from habitus.core.errors import InputError, RunError, exiting
 
 _BEGAN = time.monotonic()
 
@@ -121,16 +121,21 @@ def reproduce(
 @app.command("eval")
 def evaluate(
     directory: Directory,
-    task: Annotated[str | None, typer.Option(metavar="ID", help="One task. Default: all of the run's.")] = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="ID", help="One task, by its name or id. Default: all of the run's.")
+    ] = None,
     episodes: Annotated[int | None, typer.Option(metavar="N", help="For each task. Default: as in training.")] = None,
     policy: Annotated[str, typer.Option(help="control, or one that a kind adds, such as default or gpi.")] = "control",
     phase: Annotated[int | None, typer.Option(metavar="N", help="Use the policy that ended this phase.")] = None,
+    video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also film an episode of each task, as .mp4 or .gif.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the mean return of a run's latest policy on each task."""
     from habitus import _printing, load
 
-    returns = load(directory, phase=phase).evaluate(task, episodes=episodes, policy=policy)
+    returns = load(directory, phase=phase).evaluate(task, episodes=episodes, policy=policy, video=video)
     if as_json:
         print(json.dumps(returns))
     else:
@@ -195,8 +200,5 @@ def _pairs(option: str, texts: list[str] | None, mark: str, read: Callable[[str]
 
 
 def main() -> None:
-    try:
+    with exiting():
         app()
-    except HabitusError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)

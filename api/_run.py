@@ -1,34 +1,28 @@
 """`habitus.load`: a stored run, to act with and to evaluate. It needs no Ray."""
 
-import contextlib
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
 
 from habitus.actors.aiming import aim
-from habitus.actors.evaluator import Evaluator
+from habitus.actors.exporting import export
 from habitus.actors.probes import Probe
-from habitus.core.errors import InputError, RunError, suggest
+from habitus.core.errors import InputError, suggest
+from habitus.core.settings import composed
 from habitus.core.spaces import Arrays, stack
 from habitus.core.specs import TaskSpec
 from habitus.networks.columns import Columns
 from habitus.networks.composition import GPI, Composer
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import freeze, tensors, thaw
-from habitus.orchestration.plan import Exam, fit
-from habitus.orchestration.run_directory import RunDirectory, SavedPolicies
-from habitus.orchestration.stored import stored_plan, stored_probe
-from habitus.tasks.config import TaskConfig
-from habitus.tasks.task import Task, find_task
-
-_SUITES = ("dmc/", "gym/", "atari/", "procgen/", "metaworld/")
+from habitus.orchestration.config_files import read_yaml
+from habitus.orchestration.run_directory import RunDirectory, SavedPolicies, write_atomically
+from habitus.orchestration.stored import Examiner, stored_plan, stored_probe
 
 
 def load(run: str | os.PathLike[str], *, phase: int | None = None) -> "Run":
@@ -62,6 +56,11 @@ class Run:
         return [task.name for task in self._saved.tasks]
 
     @property
+    def action_repeat(self) -> int:
+        """The steps for which training held each action."""
+        return int(read_yaml(self._directory.config)["action_repeat"])
+
+    @property
     def policies(self) -> list[str]:
         return list(self._saved.policies)
 
@@ -69,14 +68,9 @@ class Run:
         """The action for one observation, both as the environment has them.
 
         `task` is needed if the networks are told the task, have a column for each, or have several spaces.
-        In training, each action was held for the config's `action_repeat` steps.
+        In training, each action was held for `action_repeat` steps.
         """
-        index, spec = self._task(task)
-        if policy not in self._networks:
-            self._networks[policy] = thaw(self._snapshot(policy), ActingPolicy)
-        network = self._networks[policy]
-        if task is None and isinstance(network, Columns) and len(self.tasks) > 1:
-            raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
+        network, spec, index = self._acting(policy, task)
         self._seen = spec.take_in(observation, self._seen)
         state = self._states.get(policy, network.initial_state()[None])
         with torch.no_grad():
@@ -91,31 +85,27 @@ class Run:
         self._states, self._seen = {}, {}
 
     def evaluate(
-        self, task: str | None = None, *, episodes: int | None = None, policy: str = "control"
+        self,
+        task: str | None = None,
+        *,
+        episodes: int | None = None,
+        policy: str = "control",
+        video: str | os.PathLike[str] | None = None,
     ) -> dict[str, float]:
         """The mean return by task, on the episodes that training evaluated on.
 
-        `task` is the name of one of the run's tasks, or the id of another with the same spaces.
+        `task` is the name of one of the run's tasks, or the id of another with the same spaces. `video` is a file,
+        ending in .mp4 or .gif, for a film of one episode of each.
         """
         _check_episodes(episodes)
-        snapshot, plan = self._snapshot(policy), stored_plan(self._directory)
-        tasks, drift = list(plan.tasks[: len(self.tasks)]), list(self._saved.drift)
-        exams = [exam for exam in plan.exams if exam.task < len(tasks)]
-        if task is not None and task not in (names := [exam.name for exam in exams]):
-            if self._saved.task_input or len(plan.run.spaces) > 1 or not task.lower().startswith(_SUITES):
-                raise InputError(f"the policy knows no task {task}. {suggest(task, names)}")
-            exams, drift = [Exam(task, len(tasks))], [*drift, {}]
-            tasks.append(_like(tasks[0].spec, task))
-        returns = {}
-        with contextlib.closing(Evaluator(tasks, plan.run.action_repeat, plan.run.seed)) as evaluator:
-            for exam in (exam for exam in exams if task in (None, exam.name)):
-                trial = plan.trial(exam, snapshot, drift)
-                scores = evaluator.play(replace(trial, episodes=episodes or trial.episodes))
-                assert scores is not None
-                if not scores.episodes:
-                    raise RunError(f"every episode failed on {scores.failures[-1]}")
-                returns[exam.name] = fmean(result.total for result in scores.episodes.values())
-        return returns
+        examiner = Examiner(self._directory, self._saved, self._snapshot(policy), task)
+        if video is not None:
+            _save(video, lambda: examiner.film(Path(video)))
+        return examiner.returns(episodes)
+
+    def export(self, file: str | os.PathLike[str], task: str | None = None, *, policy: str = "control") -> None:
+        """Saves what `act` does on one task, for `torch.export.load`. The file's name should end in .pt2."""
+        _save(file, lambda: export(*self._acting(policy, task)))
 
     def compose(self, reward: Callable[[Any], float], *, episodes: int = 4) -> "Run":
         """A copy whose `gpi` policy seeks another reward, with no more training. The run must have composed.
@@ -128,14 +118,13 @@ class Run:
         _check_episodes(episodes)
         composer, plan = thaw(self._snapshot(GPI), Composer), stored_plan(self._directory)
         aim(composer, plan.tasks[self._saved.last_task], plan.run.action_repeat, reward, episodes)
-        composed = Run(self.path, phase=self._phase)
-        composed._saved = self._saved.model_copy(update={"policies": self._saved.policies | {GPI: freeze(composer)}})
-        return composed
+        aimed = Run(self.path, phase=self._phase)
+        aimed._saved = self._saved.model_copy(update={"policies": self._saved.policies | {GPI: freeze(composer)}})
+        return aimed
 
     def probe(self, task: str | None = None) -> Probe:
         """Looks into the control and the default policy on one task, which is needed as it is for `act`."""
-        index, _ = self._task(task)
-        return stored_probe(self._directory, self._saved, index)
+        return stored_probe(self._directory, self._saved, self._task(task))
 
     @cached_property
     def _saved(self) -> SavedPolicies:
@@ -148,21 +137,30 @@ class Run:
             raise InputError(f"{self.path} has no {policy} policy. {suggest(policy, self.policies)}")
         return self._saved.policies[policy]
 
-    def _task(self, name: str | None) -> tuple[int, TaskSpec]:
-        saved = self._saved
+    def _acting(self, policy: str, task: str | None) -> tuple[ActingPolicy, TaskSpec, int]:
+        index = self._task(task)
+        if policy not in self._networks:
+            self._networks[policy] = thaw(self._snapshot(policy), ActingPolicy)
+        if task is None and isinstance(self._networks[policy], Columns) and len(self.tasks) > 1:
+            raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
+        return self._networks[policy], self._saved.tasks[index], index
+
+    def _task(self, name: str | None) -> int:
+        saved, name = self._saved, name and composed(name)
         if name is None and len({task.name if saved.task_input else task.space for task in saved.tasks}) > 1:
             raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
         if name is not None and name not in self.tasks:
             raise InputError(f"the policy knows no task {name}. {suggest(name, self.tasks)}")
-        index = saved.last_task if name is None else self.tasks.index(name)
-        return index, saved.tasks[index]
+        return saved.last_task if name is None else self.tasks.index(name)
 
 
-def _like(known: TaskSpec, task_id: str) -> Task:
-    task = find_task(TaskConfig.model_validate(task_id))
-    if task.spec.space != known.space:
-        raise InputError(f"{task_id} has {task.spec.space}, but the policy needs {known.space}.")
-    return replace(task, spec=fit(task.spec, [known], known.observation.frames))
+def _save(file: str | os.PathLike[str], make: Callable[[], bytes]) -> None:
+    path = Path(file).expanduser()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, make())
+    except OSError as error:
+        raise InputError(f"{file} cannot be written ({error.strerror}).") from None
 
 
 def _check_episodes(episodes: int | None) -> None:

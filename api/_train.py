@@ -12,7 +12,7 @@ from habitus.core.errors import InputError
 from habitus.orchestration import training
 from habitus.orchestration.config_files import Source, locate, presets, read_config
 from habitus.orchestration.plan import Plan, make_plan
-from habitus.orchestration.resuming import check_resumable
+from habitus.orchestration.resuming import check_startable
 from habitus.orchestration.run_directory import RunDirectory
 
 
@@ -64,8 +64,7 @@ def prepare(
     except InputError as error:
         raise InputError(f"{config if path else 'config'}: {error}") from error
     directory = RunDirectory(Path("runs", path.stem if path else "experiment") if out is None else out)
-    if directory.manifest.exists():
-        check_resumable(plan, RunDirectory.open(directory.path))
+    check_startable(plan, directory)
     if address is None:
         training.check_machine(plan, in_process)
     return plan, directory.path

@@ -34,7 +34,7 @@ SAME_WORK = {
     "action_repeat": 1,
     "control": {
         **{"hidden": [256, 256], "batch_size": 256, "updates_per_step": 1, "warmup_steps": 256},
-        **{"learning_rate": 3e-4, "polyak": 0.005, "n_step": 1, "layer_norm": False, "twin_critics": "min"},
+        **{"learning_rate": 3e-4, "polyak": 0.005, "n_step": 1, "layer_norm": False, "combine_critics": "min"},
     },
     "learners": {"compile": True},
     "evaluation": {"every": None, "episodes": 1},

@@ -21,5 +21,5 @@ phases:
   - *window-close
   - *peg-unplug-side
 task_input: true
-control: {kind: sac, hidden: [256, 256, 256, 256], twin_critics: min, n_step: 1, polyak: 0.005, updates_per_step: 1, reset: false}
+control: {kind: sac, hidden: [256, 256, 256, 256], combine_critics: min, n_step: 1, polyak: 0.005, updates_per_step: 1, reset: false}
 evaluation: {every: 20_000, episodes: 10, explore: true}

@@ -12,7 +12,7 @@ control:
   n_step: 1
   polyak: 5e-3
   layer_norm: false
-  twin_critics: min
+  combine_critics: min
   temperature: 1
   entropy_target: -1
   log_std: [-10, 1]  # The table limits the log variance to [-20, 2].

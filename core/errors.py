@@ -1,7 +1,9 @@
 """The errors that habitus shows to people: each names the thing, the cause and the remedy."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 
 
 class HabitusError(Exception):
@@ -22,6 +24,18 @@ class RunError(HabitusError):
 
 class PeerLostError(RunError):
     """The process that should have answered a call is gone."""
+
+
+@contextlib.contextmanager
+def exiting() -> Iterator[None]:
+    """Ends the process as a command does on one of these errors."""
+    try:
+        yield
+    except HabitusError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """The base class and number types of every config section and spec."""
 
-from typing import Annotated, Any, Literal
+import unicodedata
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -18,11 +19,28 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: Any) -> Any:
-        for key in value if isinstance(value, dict) else ():
+        if not isinstance(value, dict):
+            return value
+        for key in value:
             if key not in cls.model_fields:
                 context = {"key": str(key), "remedy": suggest(str(key), cls.model_fields)}
                 raise PydanticCustomError("unknown_key", "{key} is not a setting. {remedy}", context)
-        return value
+        return {key: _as_offered(own, cls.model_fields[key].annotation) for key, own in value.items()}
+
+
+def composed(text: str) -> str:
+    """An accent is the same whether it was typed as part of its letter or after it."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _as_offered(value: Any, annotation: Any) -> Any:
+    """A choice may be written in any letter case."""
+    if isinstance(value, str):
+        if get_origin(annotation) is Literal:
+            return value.lower() if value.lower() in get_args(annotation) else value
+        for branch in get_args(annotation):
+            value = _as_offered(value, branch)
+    return value
 
 
 def _refuse_booleans(value: Any) -> Any:
@@ -34,7 +52,7 @@ def _refuse_booleans(value: Any) -> Any:
 def _stays_text(text: str) -> str:
     if not text.strip() or not text.isprintable() or text.lstrip()[0] in "=+-@":
         raise ValueError("should be one line that does not begin with = + - or @, as a formula does")
-    return text
+    return composed(text)
 
 
 def _rises(ramp: tuple[float, float]) -> tuple[float, float]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 from torch import Tensor
@@ -18,6 +19,7 @@ from habitus.core.stopwatch import Seconds, Stopwatch
 from habitus.core.trajectories import HEADER, Trajectories
 from habitus.learners.agent import Agent, Columns
 from habitus.learners.batches import Batch, Request
+from habitus.learners.defaults.distilled import Distilled
 from habitus.learners.feeder import Feeder, Shards
 from habitus.learners.group import Group
 from habitus.learners.kinds import Kind
@@ -26,6 +28,8 @@ from habitus.learners.reports import PendingReport, Report
 from habitus.learners.state import export_state, import_state
 from habitus.learners.transfers import upload
 from habitus.learners.tuning import Tuning
+from habitus.networks.policies import Policy
+from habitus.networks.snapshots import thaw
 from habitus.networks.threads import threads
 
 _MOST_SKIPPED_IN_A_ROW = 200
@@ -120,6 +124,9 @@ class Learner:
 
     def load(self, state: bytes) -> None:
         import_state(self.agent, codec.decode(state))
+
+    def inherit(self, snapshot: bytes) -> None:
+        cast(Distilled, self.agent.parts["default_policy"]).start_from(thaw(snapshot, Policy))
 
     def close(self) -> None:
         self.agent.programs.close()

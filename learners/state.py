@@ -21,11 +21,11 @@ def import_state(module: nn.Module, arrays: dict[str, Any]) -> None:
             part.set_extra_state(state[key])
     for name, current in module.state_dict().items():
         if isinstance(current, Tensor):
-            state[name] = _widen(state[name], current)
+            state[name] = widen(state[name], current)
     module.load_state_dict(state)
 
 
-def _widen(stored: Tensor, initial: Tensor) -> Tensor:
+def widen(stored: Tensor, initial: Tensor) -> Tensor:
     """`initial`, with `stored` in its leading corner."""
     if stored.shape == initial.shape:
         return stored

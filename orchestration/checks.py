@@ -59,9 +59,9 @@ def _check_replay(plan: "Plan") -> None:
             )
     if isinstance(config.control, OnPolicyKind) and plan.capacity < (least := config.control.batch_steps * shards):
         raise InputError(f"replay.capacity is {plan.capacity:,}, and a batch on each shard takes {least:,}. Raise it.")
-    if (most := config.replay.max_gigabytes) != "auto" and plan.replay_bytes > most * 1e9:
+    if (most := config.replay.max_bytes) != "auto" and plan.replay_bytes > most:
         raise InputError(
-            f"replay would take {plan.replay_bytes / 1e9:,.1f} GB, and replay.max_gigabytes is {most:g}. "
+            f"replay would take {plan.replay_bytes / 1e9:,.1f} GB, and replay.max_bytes allows {most / 1e9:g}. "
             "Lower replay.capacity."
         )
     if config.replay.capacity != "auto" and config.replay.capacity < config.replay.shards:

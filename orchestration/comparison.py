@@ -12,9 +12,10 @@ from typing import Any
 from urllib.parse import quote
 
 from habitus.core.errors import InputError
+from habitus.core.settings import composed
 from habitus.orchestration.config_files import Source, read_config
 from habitus.orchestration.plan import Plan, make_plan
-from habitus.orchestration.resuming import check_resumable
+from habitus.orchestration.resuming import check_startable
 from habitus.orchestration.run_directory import RunDirectory
 
 MOST_RUNS = 10_000
@@ -42,7 +43,7 @@ def combine(named: Variants, vary: Mapping[str, Sequence[Any]]) -> Variants:
         for parts in itertools.product(*axes)
     ]
     # Some file systems would give two such names one folder.
-    for name, count in Counter(name.casefold() for name, _ in chosen).items():
+    for name, count in Counter(composed(name).casefold() for name, _ in chosen).items():
         if count > 1:
             raise InputError(f"{name} is given twice.")
     return dict(chosen)
@@ -79,8 +80,7 @@ def lay_out(
         update = {"seed": plan.config.seed + offset}
         seeded = replace(plan, config=plan.config.model_copy(update=update), run=plan.run.model_copy(update=update))
         runs[path := folder / f"seed-{update['seed']}"] = seeded
-        if RunDirectory(path).manifest.exists():
-            check_resumable(seeded, RunDirectory.open(path))
+        check_startable(seeded, RunDirectory(path))
     return runs
 
 
@@ -91,7 +91,7 @@ def _limit(runs: int) -> None:
 
 def _folder(name: str) -> str:
     """One plain folder name, which no other variant has."""
-    text = quote(name, safe="=,")
+    text = quote(composed(name), safe="=,")
     text = f"%2E{text[1:]}" if text.startswith(".") else text
     if len(text) <= _LONGEST_FOLDER:
         return text

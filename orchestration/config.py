@@ -70,7 +70,7 @@ class ReplayConfig(_RoleConfig):
     auto: 100,000 for `impala` and `ppo`, and otherwise 1,000,000."""
     across_phases: bool = False
     """Whether the control keeps, and goes on sampling, the experience of earlier phases."""
-    max_gigabytes: Auto | Positive = "auto"
+    max_bytes: Auto | Count = "auto"
     """A run whose replay would take more is refused. auto: the machine's memory, and on a cluster no limit."""
     timeout_seconds: Positive = 30.0
     """How long one may be silent in a call before it is taken for hung, and replaced."""

@@ -16,6 +16,7 @@ from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.evaluations import Evaluations
 from habitus.orchestration.events import Events
 from habitus.orchestration.fleet import Fleet
+from habitus.orchestration.inheriting import inheritance
 from habitus.orchestration.learner_pool import LearnerPool
 from habitus.orchestration.ledger import Ledger
 from habitus.orchestration.logs import Logs
@@ -97,6 +98,8 @@ class Coordinator:
         learners.connect()
         if saved:
             learners.call("load", saved.learner)
+        elif snapshot := inheritance(self._plan):
+            learners.call("inherit", snapshot)
         learners.refresh()
         self._wait(lambda: learners.idle and self._shards.whole, "the learners and shards to start")
         self._evaluations.start()  # Last, since no role waits for it, and its imports would slow theirs.

@@ -1,10 +1,12 @@
-"""Whether a config may go on with the run in a directory."""
+"""Whether a config may start in a directory, or go on with the run there."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from habitus.core.errors import InputError
+from habitus.orchestration.checkpoints import CheckpointStore
 from habitus.orchestration.config_files import read_config
+from habitus.orchestration.inheriting import inheritance
 from habitus.orchestration.plan import Plan
 from habitus.orchestration.run_directory import RunDirectory
 
@@ -15,8 +17,15 @@ _MAY_CHANGE = {
     "evaluation": True,
     "checkpoint": True,
     "cluster": True,
-    "replay": {"shards", "resources", "max_gigabytes", "timeout_seconds"},
+    "replay": {"shards", "resources", "max_bytes", "timeout_seconds"},
 }
+
+
+def check_startable(plan: Plan, directory: RunDirectory) -> None:
+    if directory.manifest.exists():
+        check_resumable(plan, RunDirectory.open(directory.path))
+    if not CheckpointStore(directory.checkpoints).exists():
+        inheritance(plan)
 
 
 def check_resumable(plan: Plan, directory: RunDirectory) -> None:

@@ -1,21 +1,22 @@
-"""Trains many runs, each as a `train` command of its own, so that one that fails takes no other with it."""
+"""Trains many runs, each in a process of its own, so that one that fails takes no other with it."""
 
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import cloudpickle
 import psutil
 
 from habitus.core.errors import InputError, RunError
 from habitus.orchestration import control
-from habitus.orchestration.config_files import write_yaml
 from habitus.orchestration.plan import Plan
 from habitus.orchestration.progress import Display, describe
-from habitus.orchestration.run_directory import RunDirectory, write_atomically
+from habitus.orchestration.run_directory import RunDirectory
 from habitus.orchestration.runtime import usable_cpus
 from habitus.orchestration.signals import StopSignals
 
@@ -88,17 +89,16 @@ def _room(plans: Sequence[Plan], address: str | None) -> int:
 
 
 def _start(path: Path, plan: Plan, address: str | None) -> subprocess.Popen[bytes]:
-    config = path / "queued.yaml"
     try:
         path.mkdir(parents=True, exist_ok=True)
-        write_atomically(config, write_yaml(plan.config.model_dump(mode="json")).encode())
-        where = ["--address", address] if address else ["--in-process"]
-        with (path / _LOG).open("ab") as log:
+        with (path / _LOG).open("ab") as log, tempfile.TemporaryFile() as order:
+            cloudpickle.dump((plan, path, address), order)
+            order.seek(0)
             return subprocess.Popen(
-                [sys.executable, "-m", "habitus", "train", config, "--out", path, *where],
+                [sys.executable, "-m", "habitus.orchestration.queued_run"],
                 # The config's own modules are found where this process found them.
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-                stdin=subprocess.DEVNULL,
+                stdin=order,
                 stdout=log,
                 stderr=log,
             )

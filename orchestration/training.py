@@ -1,6 +1,8 @@
 """One `train` command: claims the directory, finds a runtime, and starts a new epoch after each rollback."""
 
 import contextlib
+import importlib
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -35,7 +37,7 @@ def check_machine(plan: Plan, in_process: bool) -> None:
         raise InputError(
             f"learners.device is cuda, which needs {needed} GPU, and this machine has {gpus}. Set it to auto."
         )
-    if plan.replay_bytes > memory and plan.config.replay.max_gigabytes == "auto":
+    if plan.replay_bytes > memory and plan.config.replay.max_bytes == "auto":
         raise InputError(
             f"replay would take {plan.replay_bytes / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB. "
             "Lower replay.capacity."
@@ -49,7 +51,7 @@ def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: b
             display.say(f"The run in {directory.path} is finished. Add a phase to go on, or choose another --out.")
             return
         events = Events(directory, began, display.say)
-        display.say(f"Training in {directory.path}, with at most {plan.replay_bytes / 1e6:,.0f} MB of replay.")
+        display.say(f"Training in {directory.path}, with at most {math.ceil(plan.replay_bytes / 1e6):,} MB of replay.")
         if not in_process:
             display.say("Timing decides the order of steps on Ray; only --in-process gives the same result twice.")
 
@@ -167,7 +169,7 @@ def _module_paths(plan: Plan) -> list[str]:
     """The folders from which the config's modules were imported, so that `eval` finds them from anywhere."""
     paths = set()
     for name in {module.partition(".")[0] for module in plan.modules} - {"habitus", "__main__"}:
-        module = sys.modules[name]
+        module = importlib.import_module(name)
         paths |= {str(Path(path).parent) for path in getattr(module, "__path__", None) or [module.__file__] if path}
     return sorted(paths)
 

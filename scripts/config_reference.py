@@ -7,7 +7,7 @@ from habitus.core import registry
 from habitus.core.settings import Settings
 from habitus.learners.control.off_policy import OffPolicyKind
 from habitus.learners.control.on_policy import OnPolicyKind
-from habitus.learners.defaults.distilled import DistilledConfig
+from habitus.learners.defaults.distilled import DistilledKind
 from habitus.learners.retention.cloning import CloningKind
 from habitus.orchestration.config import ROLES, Config, PhaseConfig, kind_class
 from habitus.tasks.config import TaskConfig
@@ -33,7 +33,7 @@ def fields(cls, prefix=""):
 
 def table(cls):
     """A kind of a family shows only what is its own."""
-    shared = fields(cls.__base__) if cls.__base__ in (CloningKind, DistilledConfig, OffPolicyKind, OnPolicyKind) else {}
+    shared = fields(cls.__base__) if cls.__base__ in (CloningKind, DistilledKind, OffPolicyKind, OnPolicyKind) else {}
     rows = [
         f"| `{key}` | {default} | {'As above.' if key in shared else meaning} |"
         for key, (default, meaning) in fields(cls).items()
@@ -51,7 +51,7 @@ def page():
         if role == "retention":
             sections["`retention`: shared by `rehearsal` and `hippo`"] = CloningKind
         if role == "default_policy":
-            sections["`default_policy`: shared by all but `vdo`"] = DistilledConfig
+            sections["`default_policy`: shared by all but `vdo`"] = DistilledKind
         for name in registry.names(role):
             if name != "none":
                 sections[f"`{role}: {name}`"] = kind_class(role, {"kind": name})

@@ -19,7 +19,7 @@ class Scale:
     seeds: int
     as_published: bool
     """Whether it has the thesis's SAC, all its baselines and every order of the tasks. If not, it has the usual
-    SAC, fewer baselines, and each task once in each place."""
+    SAC, fewer baselines in one order, and for MDL-C each task once in each place."""
 
 
 def config(phases: list[list[str]], domain: str, scale: Scale) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def config(phases: list[list[str]], domain: str, scale: Scale) -> dict[str, Any]
         "evaluation": {"every": steps // 25, "episodes": 10}
         if scale.as_published
         else {"every": steps // 4, "episodes": 1},
-        # Each variant would compile for longer than its quick runs take.
-        "learners": {"compile": scale.as_published},
+        # Short phases would compile for longer than they take.
+        "learners": {"compile": steps > 50_000},
         **sac,
     }

@@ -63,7 +63,7 @@ def _config(task: str, scale: Scale) -> dict[str, Any]:
     return {
         "seed": 101,
         "phases": [{"tasks": task, "steps": scale.steps}],
-        "control": {"kind": "sac", "n_step": 1, "twin_critics": "min", **published},
+        "control": {"kind": "sac", "n_step": 1, "combine_critics": "min", **published},
         "actors": {"envs": 1, "unroll": 128},  # The bandit chooses once an episode.
         "evaluation": {"every": scale.steps // 100, "episodes": 10}
         if scale.as_published

@@ -29,7 +29,7 @@ _PUBLISHED = {
 }
 _SHUT = 0.1
 
-QUICK = Scale({"walker": 140_000, "cartpole": 80_000}, seeds=2, as_published=False)
+QUICK = Scale({"walker": 120_000, "cartpole": 60_000}, seeds=2, as_published=False)
 FULL = Scale(dict.fromkeys(DOMAINS, 500_000), seeds=8, as_published=True)
 
 

@@ -14,34 +14,29 @@ from habitus.studies.findings import BySeed, Findings, judge, others
 
 _LEARNED = "kl={rule: learned, direction: forward, weight: 0.1, target: 0.2}"
 _LATE = (_LEARNED, "trial=false", "distill_after=0.5", "final_states=0", "final_updates=0")
-_METHODS = {
-    "SAC": [],
-    "RPO": default_policy("rpo", *_LATE),
-    "MDL-C": default_policy("mdlc", *_LATE, "sample_weights=true", "beta=1"),
-}
-_MORE_METHODS = {
+_MDLC = default_policy("mdlc", *_LATE, "sample_weights=true", "beta=1")
+_BASELINES = {"SAC": [], "RPO": default_policy("rpo", *_LATE)}
+_MORE_BASELINES = {
     "VDO-SAC": default_policy("vdo"),
     "TVPO": default_policy("tvpo", *_LATE),
     "Distral": default_policy("distral"),
 }
 
-QUICK = Scale({"walker": 24_000, "cartpole": 16_000}, seeds=2, as_published=False)
+QUICK = Scale({"walker": 20_000, "cartpole": 12_000}, seeds=2, as_published=False)
 FULL = Scale(dict.fromkeys(DOMAINS, 500_000), seeds=8, as_published=True)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
     measures: dict[str, BySeed] = {}
     claims, panels = [], []
-    methods, orders = (
-        (_METHODS | _MORE_METHODS, itertools.permutations) if scale.as_published else (_METHODS, _rotations)
-    )
+    baselines = _BASELINES | _MORE_BASELINES if scale.as_published else _BASELINES
+    orders = itertools.permutations if scale.as_published else None
     for domain, tasks in DOMAINS.items():
-        experiment = bench.compare(
-            domain, config([[task] for task in tasks], domain, scale), methods, scale.seeds, orders
-        )
-        mdlc = next(variant for variant in experiment.variants if variant.name == "MDL-C")
+        compare = partial(bench.compare, domain, config([[task] for task in tasks], domain, scale), seeds=scale.seeds)
+        (mdlc,) = compare({"MDL-C": _MDLC}, orders=orders or _rotations).variants
+        variants = [*compare(baselines, orders=orders).variants, mdlc]
         hardest, last = tasks[-1], len(tasks) - 1
-        returns = {v.name: v.by_seed(partial(mean_return, phase=last, task=hardest)) for v in experiment.variants}
+        returns = {v.name: v.by_seed(partial(mean_return, phase=last, task=hardest)) for v in variants}
         places = {
             f"k = {at + 1}": mdlc.by_seed(partial(mean_return, phase=at, task=hardest)) for at in range(len(tasks))
         }
@@ -70,7 +65,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
                 ["at the end"],
             ),
         ]
-        by_method = {v.name: v.band(partial(learning_curve, phase=last, task=hardest)) for v in experiment.variants}
+        by_method = {v.name: v.band(partial(learning_curve, phase=last, task=hardest)) for v in variants}
         by_place = {name: mdlc.band(partial(learning_curve, phase=at, task=hardest)) for at, name in enumerate(places)}
         panels += [
             Panel(f"{hardest}, last", "steps", "return", by_method),

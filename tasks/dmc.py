@@ -46,9 +46,11 @@ def _arm_names() -> list[str]:
 class ControlSuiteEnv(gymnasium.Env):
     """One task of the suite, named `DOMAIN-TASK`, or of the Jaco arm, named `jaco-TASK`."""
 
-    def __init__(self, name: str, pixels: int | None = None, camera: int = 0, **task_kwargs: Any) -> None:
+    def __init__(
+        self, name: str, pixels: int | None = None, camera: int = 0, render_mode: str | None = None, **task_kwargs: Any
+    ) -> None:
         """With `pixels`, the observation is the camera's picture, of that height and width."""
-        self._pixels, self._camera = pixels, camera
+        self._pixels, self._camera, self.render_mode = pixels, camera, render_mode
         self._arm = name.startswith(_ARM)
         if name not in (_arm_names() if self._arm else _suite_names()):
             raise InputError(f"there is no such task. {suggest(name, task_names())}")
@@ -66,6 +68,7 @@ class ControlSuiteEnv(gymnasium.Env):
         )
         if pixels:
             self.observation_space = gymnasium.spaces.Box(0, 255, (pixels, pixels, 3), np.uint8)
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / self._env.control_timestep()}
         limit = self._env._time_limit / self._env.control_timestep() if self._arm else self._env._step_limit
         self.time_limit = math.ceil(limit) if math.isfinite(limit) else None
 
@@ -87,6 +90,9 @@ class ControlSuiteEnv(gymnasium.Env):
         step = self._env.step(action)
         terminated = step.last() and step.discount == 0
         return self._seen(step.observation), step.reward, terminated, step.last() and not terminated, {}
+
+    def render(self) -> Any:
+        return self._env.physics.render(camera_id=self._camera)
 
     def close(self) -> None:
         self._env.close()

@@ -33,8 +33,7 @@ class SamplerConfig(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_kind(cls, value: Any) -> Any:
-        value = {"kind": value} if isinstance(value, str) else value
-        return {**value, "kind": str(value["kind"]).lower()} if isinstance(value, dict) and "kind" in value else value
+        return {"kind": value} if isinstance(value, str) else value
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,11 @@ class _Pooled(gymnasium.Env):
     suffix: ClassVar[str]
     usual: ClassVar[dict[str, Any]]
 
-    def __init__(self, name: str, **options: Any) -> None:
+    def __init__(self, name: str, render_mode: str | None = None, **options: Any) -> None:
         known = self.names()
         if (key := _plain(name)) not in known:
             raise InputError(f"there is no such task. {suggest(key, known)}")
-        self.pool_id, self._options = known[key], self.usual | options
+        self.pool_id, self._options, self.render_mode = known[key], self.usual | options, render_mode
         spec = load_envpool().make_spec(self.pool_id, **self._options)
         self.observation_space, self.action_space = spec.gymnasium_observation_space, spec.gymnasium_action_space
         self.time_limit: int = spec.config.max_episode_steps
@@ -45,11 +45,14 @@ class _Pooled(gymnasium.Env):
         observation, reward, terminated, truncated, info = self._pool.step(np.array([action]))
         return observation[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), self._told(info)
 
+    def render(self) -> Any:
+        return self._pool.render()[0]
+
     def close(self) -> None:
         self._pool = None
 
     def _open(self, seed: int, **more: Any) -> None:
-        options = self._options | more
+        options = self._options | more | {"render_mode": self.render_mode}
         self._pool = load_envpool().make_gymnasium(self.pool_id, num_envs=1, num_threads=1, seed=seed, **options)
 
     def _told(self, info: dict[str, Any]) -> dict[str, Any]:

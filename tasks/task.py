@@ -52,8 +52,13 @@ def find_task(config: TaskConfig, backend: Backend = "native") -> Task:
     except InputError as error:
         raise InputError(f"{config.name}: {error}") from error
     except Exception as error:
-        remedy = next((remedy for word, remedy in _REMEDIES.items() if word in str(error)), "")
-        raise InputError(f"{config.name}: it does not start ({type(error).__name__}: {error}).{remedy}") from error
+        raise InputError(
+            f"{config.name}: it does not start ({type(error).__name__}: {error}).{remedy(error)}"
+        ) from error
+
+
+def remedy(error: Exception) -> str:
+    return next((remedy for word, remedy in _REMEDIES.items() if word in str(error)), "")
 
 
 def user_modules(config: TaskConfig) -> list[str]:

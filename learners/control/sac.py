@@ -26,7 +26,7 @@ class SacConfig(OffPolicyKind):
 
     critics: Annotated[Count, Field(le=64)] = 2
     """How many there are."""
-    twin_critics: Literal["mean", "min"] = "mean"
+    combine_critics: Literal["mean", "min"] = "mean"
     """How the critics' values are combined."""
     temperature: Positive = 0.1
     """Where each task's temperature starts."""
@@ -116,4 +116,4 @@ class Sac(Control):
         step.log("entropy", entropy)
 
     def _combine(self, values: Tensor) -> Tensor:
-        return (values.mean(0) if self._config.twin_critics == "mean" else values.amin(0)).squeeze(-1)
+        return (values.mean(0) if self._config.combine_critics == "mean" else values.amin(0)).squeeze(-1)

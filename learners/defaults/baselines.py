@@ -7,7 +7,7 @@ from torch import Tensor
 from habitus.core.errors import InputError, suggest
 from habitus.core.settings import Auto, Natural, Positive, Share
 from habitus.core.specs import RunSpec
-from habitus.learners.defaults.distilled import DistilledConfig
+from habitus.learners.defaults.distilled import DistilledKind
 from habitus.learners.defaults.penalty import PenaltyConfig
 from habitus.learners.kinds import ControlKind
 from habitus.networks.distributions import Distribution
@@ -15,11 +15,11 @@ from habitus.networks.encoder import InputSpec
 from habitus.networks.policies import PolicySpec
 
 
-class RpoConfig(DistilledConfig):
+class RpoConfig(DistilledKind):
     """Regularised policy optimisation: a default policy that is free to copy the controls exactly."""
 
 
-class TvpoConfig(DistilledConfig):
+class TvpoConfig(DistilledKind):
     """TVPO (Moskovitz et al., 2022): the default predicts each control's best action, not its distribution."""
 
     def error(self, control: Distribution, default: Distribution) -> Tensor:
@@ -32,7 +32,7 @@ class _DistralPenalty(PenaltyConfig):
     weight: Positive = 0.1
 
 
-class DistralConfig(DistilledConfig):
+class DistralConfig(DistilledKind):
     """Distral (Teh et al., 2017): the default follows the control from the start, and guides it all the while."""
 
     kl: _DistralPenalty = _DistralPenalty()
@@ -45,7 +45,7 @@ class DistralConfig(DistilledConfig):
     keep: Literal["uniform", "newest"] = "newest"
 
 
-class ManualIaConfig(DistilledConfig):
+class ManualIaConfig(DistilledKind):
     """Information asymmetry (Galashov et al., 2019): the default is not shown the inputs that you choose."""
 
     hide: tuple[str, ...] = ("task_id",)

@@ -11,6 +11,7 @@ from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Natural, Positive, Share
 from habitus.core.specs import EXPERIENCE, EpisodeFilter, Feed, PhaseSpec, RunSpec, Stage, TableSpec
 from habitus.learners.batches import Batch, Request
+from habitus.learners.defaults.inheritance import inherit
 from habitus.learners.defaults.penalty import Penalty, PenaltyConfig
 from habitus.learners.kinds import ControlKind, Kind
 from habitus.learners.optimiser import Optimiser
@@ -27,12 +28,14 @@ _UPDATES_BEFORE_USE = 500
 _LABELS_AT_ONCE = 1024
 
 
-class DistilledConfig(Kind):
+class DistilledKind(Kind):
     kl: PenaltyConfig = PenaltyConfig()
     trial: bool = True
     """Whether the default acts in the second half of each warm-up, which shows how far it is to be trusted."""
     starts_control: bool = False
     """Whether the control's policy starts each phase as a copy of the default."""
+    start_from: str | None = None
+    """The directory of another run, with whose latest default policy this one starts."""
     return_threshold: Auto | float | None = "auto"
     """In a phase of several tasks, only episodes with at least this return are distilled. auto: 70% of the
     best possible return where that is known (700 in DeepMind Control), and otherwise none."""
@@ -59,7 +62,9 @@ class DistilledConfig(Kind):
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         if control.policy_spec(run) is None:
-            raise InputError(f"{self.kind} copies the control's policy, and {control.kind} gives no policy_spec.")
+            raise InputError(
+                f"{self.kind} copies the control's policy, and {control.kind} has none to copy. Use another control."
+            )
         if self.distill_after == 1 and sequence_length(run, control):
             raise InputError("a control with memory is distilled from its episodes, so distill_after must be below 1.")
         if self.kl.in_return and DISTRIBUTION not in control.extras(run):
@@ -128,7 +133,7 @@ def sequence_length(run: RunSpec, control: ControlKind) -> int:
 class Distilled(Part):
     repeatable = True
 
-    def __init__(self, config: DistilledConfig, context: Context) -> None:
+    def __init__(self, config: DistilledKind, context: Context) -> None:
         super().__init__()
         assert context.policy_spec
         self._config, self._context = config, context
@@ -146,8 +151,13 @@ class Distilled(Part):
 
     def start_phase(self, phase: PhaseSpec) -> None:
         self.penalty = self._new_penalty()
-        if self._config.starts_control and self._phases:
-            self._context.policy().imitate(self.default)
+        self._start_control()
+
+    def start_from(self, source: Policy) -> None:
+        """Another run's default counts as one distilled phase."""
+        inherit(source, self.default)
+        self._updates = self._phases = 1
+        self._start_control()
 
     def needs(self, moment: Moment) -> Needs:
         after = self._config.guide_after
@@ -213,6 +223,10 @@ class Distilled(Part):
             noise = noise.reshape(-1, self.default.spec.noise_width)
             noise = noise.index_select(0, torch.arange(batch["reward"].numel(), device=noise.device) % len(noise))
         return self.default.distribution(batch.inputs, noise, batch.columns.get("first"))
+
+    def _start_control(self) -> None:
+        if self._config.starts_control and self._phases:
+            self._context.policy().imitate(self.default)
 
     def _new_penalty(self) -> Penalty:
         return Penalty(self._config.kl, self._context.group, self._config.learning_rate)

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from habitus.core.settings import NonNegative, Positive, Ramp
-from habitus.learners.defaults.distilled import Distilled, DistilledConfig
+from habitus.learners.defaults.distilled import Distilled, DistilledKind
 from habitus.learners.parts import Block, Boundary, Context, Figures, Moment, Needs, Step, weight_noise
 from habitus.networks.dropout import complexity, sparsity
 from habitus.networks.policies import PolicySpec
 
 
-class MdlcConfig(DistilledConfig):
+class MdlcConfig(DistilledKind):
     """MDL-C: a sparse default policy, distilled from solved tasks, guides the control."""
 
     sample_weights: bool = False

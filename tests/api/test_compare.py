@@ -2,7 +2,9 @@ import signal
 import subprocess
 import sys
 
+import gymnasium
 import pytest
+import toys
 from runs import command, environment, events, eventually, rows, saved, small, summary, toy, train
 
 import habitus
@@ -28,6 +30,16 @@ def test_variants_in_every_order_are_trained_once_and_reported(tmp_path, out):
     assert found == {(variant, phase, task) for variant in ("plain", "sparse") for phase in (0, 1) for task in "ab"}
     panels = (out / "report" / "curves.csv").read_text()
     assert all(name in panels for name in ("gate on observation", "weights pruned", "weight of the KL"))
+
+
+def test_a_task_that_only_this_program_knows_can_be_compared(out):
+    class Local(toys.Aim):
+        def reward(self, action):
+            return 7.0
+
+    gymnasium.register("Local-v0", Local, max_episode_steps=5)
+    habitus.compare(small(("gym/Local-v0", 50), control="own_kinds:Puppet"), seeds=1, out=out, quiet=True)
+    assert summary(out / "seed-0")["final_return"] == {"gym/Local-v0": 35}
 
 
 def test_a_run_that_fails_ends_no_other(out, capsys):

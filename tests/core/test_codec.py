@@ -1,4 +1,5 @@
 import contextlib
+import tracemalloc
 
 import msgpack
 import numpy as np
@@ -59,3 +60,17 @@ def test_damaged_trajectories_give_a_clear_error_or_are_consistent():
             with contextlib.suppress(DamagedDataError):
                 decoded = Trajectories.decode(data[:index] + bytes([byte]) + data[index + 1 :])
                 assert {len(column) for column in decoded.steps.values()} == {len(decoded)}
+
+
+@given(st.data())
+def test_any_bytes_decode_or_give_a_clear_error_in_little_memory(data):
+    whole = bytearray(codec.encode({"a": (np.arange(3.0), 2**70), "b": [{1: b"x"}, "text", np.zeros((0, 2))]}))
+    huge = st.sampled_from([bytes([kind]) + b"\x7f\xff\xff\xff" for kind in (0xC6, 0xC9, 0xDB, 0xDD, 0xDF)])
+    for at, patch in data.draw(st.lists(st.tuples(st.integers(0, len(whole)), huge | st.binary()), max_size=4)):
+        whole[at : at + len(patch)] = patch
+    tracemalloc.start()
+    with contextlib.suppress(DamagedDataError):
+        codec.decode(bytes(whole))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**7

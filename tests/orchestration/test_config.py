@@ -33,6 +33,8 @@ def read(tmp_path):
         CLEAN.replace("1000000", "1e6").replace("0.0003", "3e-4"),
         CLEAN.replace("1000000", "1_000_000"),
         CLEAN.replace("sac", "SAC").replace("mdlc", "MDLC"),
+        CLEAN + "sampler: Weighted\nlearners: {device: AUTO, compile: Auto}\n",
+        CLEAN.replace("ü", "u\N{COMBINING DIAERESIS}"),
         CLEAN.replace("[{", "{").replace("}]", "}"),
         CLEAN + "retention:\nrepresentation: None\n",
     ],

@@ -251,11 +251,24 @@ class Moving(Toy):
         return float(self.t > 1 and action == self.right)
 
 
+class Drawn(Aim):
+    """Draws a picture of odd sides, which brightens with each step."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 5}
+
+    def __init__(self, render_mode=None, side=15):
+        super().__init__()
+        self.render_mode, self.side = render_mode, side
+
+    def render(self):
+        return np.full((self.side, 21, 3), 40 * self.t, np.uint8)
+
+
 class Wordy(Toy):
     observation_space = spaces.Text(5)
 
 
 for cls, limit in [(Counter, None), (Constant, None), (Aim, 5), (Nested, 5), (Chain, 20), (Recall, None)]:
     gymnasium.register(f"{cls.__name__}-v0", f"toys:{cls.__name__}", max_episode_steps=limit)
-for cls in (Raise, Faulty, Spy, Pixels, Wordy, Copy, Match, Moving):
+for cls in (Raise, Faulty, Spy, Pixels, Wordy, Copy, Match, Moving, Drawn):
     gymnasium.register(f"{cls.__name__}-v0", f"toys:{cls.__name__}", max_episode_steps=5)

@@ -86,9 +86,9 @@ def test_motion_is_learned_from_a_stack_of_frames(out, control):
 def test_a_million_atari_steps_take_8_gigabytes_and_are_refused_above_a_stated_limit():
     pytest.importorskip("envpool")
     config = {"phases": {"tasks": "atari/pong", "steps": 10**7}, "control": "dqn"}
-    assert make_plan(read_config(config, ["replay.max_gigabytes=8.1"])).replay_bytes > 84 * 84 * 10**6
-    with pytest.raises(InputError, match=r"replay would take 8\.0 GB, and replay.max_gigabytes is 6"):
-        make_plan(read_config(config, ["replay.max_gigabytes=6"]))
+    assert make_plan(read_config(config, ["replay.max_bytes=8.1e9"])).replay_bytes > 84 * 84 * 10**6
+    with pytest.raises(InputError, match=r"replay would take 8\.0 GB, and replay.max_bytes allows 6"):
+        make_plan(read_config(config, ["replay.max_bytes=6e9"]))
 
 
 @pytest.mark.parametrize("backend", ["", "osmesa"])

@@ -1,0 +1,74 @@
+"""A default policy and a way to retain, both from outside the package.
+
+Usage: habitus train own_kinds.yaml
+"""
+
+import torch
+from pydantic import PositiveFloat
+
+from habitus.extend import Kind, Needs, Part, Retainer, RetentionKind
+
+
+class Previous(Kind):
+    """The default policy is the control that ended the phase before."""
+
+    weight: PositiveFloat = 0.1
+
+    def build(self, context):
+        return PreviousPart(self.weight, context)
+
+
+class PreviousPart(Part):
+    def __init__(self, weight, context):
+        super().__init__()
+        self.weight, self.context = weight, context
+        self.default = context.new_policy().requires_grad_(False)  # Checkpoints hold a part's modules and buffers.
+
+    def needs(self, moment):
+        self.guiding = moment.phase.index > 0
+        return Needs()
+
+    def policy_loss(self, step, batch, policy):
+        if not self.guiding:
+            return None
+        kl = self.default.distribution(batch.inputs).kl(policy).mean()
+        step.log("kl", kl)  # TensorBoard shows it as default_policy/kl.
+        return self.weight * kl
+
+    def end_phase(self, boundary):
+        self.default.load_state_dict(self.context.policy().state_dict())
+        yield {}
+
+    def policies(self):
+        return {"default": self.default}
+
+
+class Anchor(RetentionKind):
+    """Holds each of the policy's weights near where the last phase left it."""
+
+    weight: PositiveFloat = 0.01
+
+    def build(self, context):
+        return AnchorPart(self.weight, context)
+
+
+class AnchorPart(Retainer):
+    def __init__(self, weight, context):
+        super().__init__(context)
+        self.weight, self.context = weight, context
+        self.register_buffer("anchor", self.weights().detach())
+
+    def weights(self):
+        return torch.cat([weight.flatten() for weight in self.context.policy().parameters()])
+
+    def policy_loss(self, step, batch, policy):
+        if not self.memory_bytes:
+            return None
+        distance = (self.weights() - self.anchor).square().sum()
+        step.log("distance", distance)
+        return self.weight * distance
+
+    def consolidate(self, boundary):
+        self.anchor.copy_(self.weights().detach())
+        self.memory_bytes = self.anchor.nbytes
+        yield {}

@@ -1,0 +1,112 @@
+"""Adds what is new in the public interface to tests/api/interface.txt. Usage: python scripts/interface.py
+
+It never removes a line, since programs may rely on each.
+"""
+
+import dataclasses
+import inspect
+import json
+from pathlib import Path
+
+import gymnasium
+import typer.main
+from pydantic import BaseModel
+
+import habitus
+from habitus import _cli, _reproduce, extend, tabular
+from habitus.core import registry
+from habitus.orchestration.config import ROLES, Config, PhaseConfig, kind_class
+from habitus.orchestration.config_files import presets
+from habitus.tasks.config import TaskConfig, WrapperConfig
+from habitus.tasks.drift import DriftConfig
+
+PINNED = Path(__file__).parent.parent / "tests" / "api" / "interface.txt"
+# Of `habitus.extend`'s classes, only the members that docs/extending.md names are public.
+EXTENSION = {
+    "Batch": "inputs task",
+    "Boundary": "moment sample",
+    "Context": "group new_policy policy",
+    "DistilledKind": "error",
+    "Kind": "build",
+    "Moment": "phase progress",
+    "Needs": "batches",
+    "Optimiser": "minimise",
+    "Part": "end_phase needs policies policy_loss reward_term start_phase update",
+    "Policy": "distribution",
+    "Request": "table view size",
+    "Retainer": "consolidate",
+    "Step": "batches log progress",
+}
+
+
+def described(name, value):
+    """A line for the name, and one for each argument: its place or that it has none, and its default."""
+    yield name
+    if inspect.isfunction(value) or (inspect.isclass(value) and not issubclass(value, Exception)):
+        for at, own in enumerate(p for p in inspect.signature(value).parameters.values() if p.name != "self"):
+            place = "by name" if own.kind is own.KEYWORD_ONLY else at
+            yield f"{name}({place}: {own.name}{'' if own.default is own.empty else f' = {own.default!r}'})"
+
+
+def members(cls):
+    fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
+    return {name: getattr(cls, name, None) for name in [*fields, *vars(cls)] if not name.startswith("_")}
+
+
+def names():
+    for module in (habitus, tabular):
+        for name in module.__all__:
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            yield from [path] if name == "Probe" else described(path, value)  # Only `Run.probe` makes one.
+            for member, own in members(value).items() if inspect.isclass(value) else ():
+                yield from described(f"{path}.{member}", own)
+    for name in extend.__all__:
+        yield f"habitus.extend.{name}"
+        for member in EXTENSION.get(name, "").split():
+            yield from described(f"habitus.extend.{name}.{member}", members(getattr(extend, name))[member])
+
+
+def commands():
+    for name, command in typer.main.get_command(_cli.app).commands.items():
+        yield f"command {name}"
+        for own in command.params:
+            yield f"command {name} {own.opts[0]}{'' if own.default is None else f' = {own.default}'}"
+
+
+def keys(prefix, cls):
+    for name, field in cls.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from keys(f"{prefix}{name}.", type(field.default))
+        elif field.is_required():
+            yield f"key {prefix}{name}"
+        elif name not in ROLES:
+            yield f"key {prefix}{name} = {json.dumps(field.default)}"
+
+
+def interface():
+    sections = {
+        "": Config,
+        "phase.": PhaseConfig,
+        "task.": TaskConfig,
+        "wrapper.": WrapperConfig,
+        "drift.": DriftConfig,
+    }
+    sections |= {
+        f"{role}[{name}].": kind_class(role, {"kind": name}) for role in ROLES for name in registry.names(role)
+    }
+    return {
+        *names(),
+        *commands(),
+        *(line for prefix, cls in sections.items() for line in keys(prefix, cls)),
+        *(f"preset {name}" for name in presets()),
+        *(f"study {name}" for name in _reproduce.STUDIES),
+        *(f"task gym/{name}" for name in gymnasium.registry if name.startswith("habitus/")),
+    }
+
+
+def pinned():
+    return set(PINNED.read_text(encoding="utf-8").splitlines())
+
+
+if __name__ == "__main__":
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned() | interface())), encoding="utf-8")
