@@ -1,25 +1,41 @@
-"""The process of one run of a comparison. Its plan comes pickled from its parent, so that it can hold tasks and kinds
-that a script or a notebook defined."""
+"""The process of one run of a comparison. It is forked from a server that has imported torch, which takes seconds."""
 
-import gc
+import multiprocessing
+import os
 import pickle
 import sys
 import time
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from types import ModuleType
+from unittest import mock
+
+import cloudpickle
 
 from habitus.core.errors import exiting
+from habitus.orchestration.plan import Plan
+from habitus.orchestration.training import train
+
+LOG = "train.log"
 
 
-def main() -> None:
-    began = time.monotonic()
-    gc.disable()  # As the `train` command does, while it imports.
-    from habitus.orchestration.training import train
+def start(plan: Plan, out: Path, address: str | None) -> BaseProcess:
+    out.mkdir(parents=True, exist_ok=True)
+    (out / LOG).touch()
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    process = context.Process(target=_train, args=(cloudpickle.dumps(plan), out, address, dict(os.environ)))
+    # The plan holds what the user's script or notebook defined, so the child is not to run that again.
+    with mock.patch.dict(sys.modules, __main__=ModuleType("__main__")):
+        process.start()
+    return process
 
-    plan, out, address = pickle.load(sys.stdin.buffer)
-    gc.freeze()
-    gc.enable()
+
+def _train(plan: bytes, out: Path, address: str | None, environment: dict[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+    with (out / LOG).open("ab") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
     with exiting():
-        train(plan, out, address, in_process=address is None, quiet=False, began=began)
-
-
-if __name__ == "__main__":
-    main()
+        train(pickle.loads(plan), out, address, in_process=address is None, quiet=False, began=time.monotonic())

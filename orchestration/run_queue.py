@@ -1,28 +1,24 @@
 """Trains many runs, each in a process of its own, so that one that fails takes no other with it."""
 
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-import cloudpickle
 import psutil
 
 from habitus.core.errors import InputError, RunError
 from habitus.orchestration import control
 from habitus.orchestration.plan import Plan
 from habitus.orchestration.progress import Display, describe
+from habitus.orchestration.queued_run import LOG, start
 from habitus.orchestration.run_directory import RunDirectory
 from habitus.orchestration.runtime import usable_cpus
 from habitus.orchestration.signals import StopSignals
 
 _PROCESS_BYTES = 600 * 10**6
 _LINE_SECONDS = 60.0
-_LOG = "train.log"
 
 
 def train_all(runs: Mapping[Path, Plan], out: Path, address: str | None, jobs: int | None, quiet: bool) -> None:
@@ -35,7 +31,7 @@ def train_all(runs: Mapping[Path, Plan], out: Path, address: str | None, jobs: i
         jobs = jobs or (_room([runs[path] for path in waiting], address) if waiting else 1)
         signals.install()
         say(f"{len(waiting)} of {len(runs)} runs are to train in {out}, {min(jobs, len(waiting))} at a time.")
-        running: dict[Path, subprocess.Popen[bytes]] = {}
+        running: dict[Path, BaseProcess] = {}
         failed, said_at = [], time.monotonic()
         try:
             while (waiting or running) and not signals.received:
@@ -43,13 +39,13 @@ def train_all(runs: Mapping[Path, Plan], out: Path, address: str | None, jobs: i
                     path = waiting.popleft()
                     running[path] = _start(path, runs[path], address)
                 time.sleep(0.1)
-                for path in [path for path, process in running.items() if process.poll() is not None]:
-                    status, name, said_at = running.pop(path).returncode, path.relative_to(out), time.monotonic()
+                for path in [path for path, process in running.items() if not process.is_alive()]:
+                    status, name, said_at = running.pop(path).exitcode, path.relative_to(out), time.monotonic()
                     if _finished(path, runs[path]):
                         say(f"Finished {name}; {len(waiting) + len(running)} to go.")
                     else:
                         failed.append(name)
-                        say(f"{name} ended unfinished, with status {status}: {_last_line(path / _LOG)}")
+                        say(f"{name} ended unfinished, with status {status}: {_last_line(path / LOG)}")
                 if time.monotonic() - said_at > _LINE_SECONDS:
                     said_at = time.monotonic()
                     for path in running:
@@ -60,11 +56,11 @@ def train_all(runs: Mapping[Path, Plan], out: Path, address: str | None, jobs: i
             for process in running.values():
                 process.terminate()
             for process in running.values():
-                process.wait()
+                process.join()
         signals.reraise()
     if failed:
         raise RunError(
-            f"{len(failed)} of {len(runs)} runs did not finish, the first of them {failed[0]}. Each has a {_LOG}, "
+            f"{len(failed)} of {len(runs)} runs did not finish, the first of them {failed[0]}. Each has a {LOG}, "
             "and the same command tries them again."
         )
 
@@ -88,20 +84,9 @@ def _room(plans: Sequence[Plan], address: str | None) -> int:
     return max(1, int(min(fits)))
 
 
-def _start(path: Path, plan: Plan, address: str | None) -> subprocess.Popen[bytes]:
+def _start(path: Path, plan: Plan, address: str | None) -> BaseProcess:
     try:
-        path.mkdir(parents=True, exist_ok=True)
-        with (path / _LOG).open("ab") as log, tempfile.TemporaryFile() as order:
-            cloudpickle.dump((plan, path, address), order)
-            order.seek(0)
-            return subprocess.Popen(
-                [sys.executable, "-m", "habitus.orchestration.queued_run"],
-                # The config's own modules are found where this process found them.
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-                stdin=order,
-                stdout=log,
-                stderr=log,
-            )
+        return start(plan, path, address)
     except OSError as error:
         raise RunError(f"{error}. Put that right, and the same command goes on.") from error
 

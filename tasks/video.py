@@ -37,7 +37,7 @@ class Video:
             drawn = find_task(config.model_copy(update={"kwargs": {**config.kwargs, "render_mode": "rgb_array"}}))
             with drawn.make() as env:
                 env.reset(seed=0)
-                if np.ndim(env.render()) != 3:
+                if np.asarray(env.render()).ndim != 3:
                     raise ValueError("its render() gives no picture")
         except Exception as error:
             raise InputError(

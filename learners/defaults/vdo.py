@@ -23,7 +23,7 @@ class VdoConfig(Kind):
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         if control.policy_spec(run) is None:
-            raise InputError(f"vdo changes the control's policy, and {control.kind} gives no policy_spec.")
+            raise InputError(f"vdo changes the control's policy, and {control.kind} has none. Use another control.")
 
     def reshape(self, run: RunSpec, policy: PolicySpec) -> PolicySpec:
         return policy.model_copy(update={"variational": True, "explores_weights": True})

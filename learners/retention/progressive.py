@@ -21,7 +21,7 @@ class ProgressiveConfig(RetentionKind):
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         if not (policy := control.policy_spec(run)):
-            raise InputError(f"progressive adds columns to a policy, and this {control.kind} gives no policy_spec.")
+            raise InputError(f"progressive adds columns to a policy, and this {control.kind} has none.")
         if policy.memory:
             raise InputError("its columns have no memory. Set control.memory to 0.")
         if not control.reset:
