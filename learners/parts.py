@@ -6,6 +6,7 @@ from typing import ClassVar, Protocol
 
 from torch import Tensor, nn
 
+from habitus.core.errors import InputError
 from habitus.core.specs import PhaseSpec, RunSpec, Stage
 from habitus.learners.batches import Batch, Request
 from habitus.learners.group import Group
@@ -38,7 +39,8 @@ class Context:
     """The control's policy, which is a new one after each reset. Only if there is a `policy_spec`."""
 
     def new_policy(self) -> Policy:
-        assert self.policy_spec
+        if self.policy_spec is None:
+            raise InputError(f"a kind asks for a policy like the control's, and {self.control.kind} has none.")
         return (Column if self.policy_spec.progressive else Policy)(self.policy_spec, self.encoder)
 
 

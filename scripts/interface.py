@@ -31,7 +31,7 @@ EXTENSION = {
     "Moment": "phase progress",
     "Needs": "batches",
     "Optimiser": "minimise",
-    "Part": "end_phase needs policies policy_loss reward_term start_phase update",
+    "Part": "end_phase needs policies policy_loss repeatable reward_term start_phase update",
     "Policy": "distribution",
     "Request": "table view size",
     "Retainer": "consolidate",
