@@ -50,7 +50,8 @@ def _refuse_booleans(value: Any) -> Any:
 
 
 def _stays_text(text: str) -> str:
-    if not text.strip() or not text.isprintable() or text.lstrip()[0] in "=+-@":
+    controls = {unicodedata.category(character) for character in text} & {"Cc", "Cs", "Zl", "Zp"}
+    if not text.strip() or controls or text.lstrip()[0] in "=+-@":
         raise ValueError("should be one line that does not begin with = + - or @, as a formula does")
     return composed(text)
 
