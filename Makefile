@@ -8,7 +8,7 @@ PYTEST := nice -n 19 $(BIN)/pytest --numprocesses 2 --dist worksteal
 # Tests start hundreds of processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint install install-envpool
+.PHONY: demo test test-slow test-long lint install install-envpool
 
 demo: install
 	$(BIN)/habitus train quickstart
@@ -17,7 +17,10 @@ test: install-envpool
 	$(PYTEST) -m 'not slow'
 
 test-slow: install
-	$(PYTEST) -m slow
+	$(PYTEST) -m 'slow and not long'
+
+test-long: install
+	$(PYTEST) -m long
 
 lint: install
 	$(BIN)/ruff check .
@@ -34,7 +37,7 @@ install: $(BIN)/pip
 		&& cp $(VENV)/wanted $(VENV)/installed; }
 
 install-envpool: install
-	@$(BIN)/pip install --quiet envpool
+	@ls $(VENV)/lib/*/site-packages/envpool > /dev/null 2>&1 || $(BIN)/pip install --quiet envpool
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

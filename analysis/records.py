@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
@@ -60,6 +61,7 @@ class Record:
 
         if not (self.path / "tensorboard").is_dir():
             return {}
+        logging.getLogger("tensorboard").setLevel(logging.ERROR)  # It warns of each resume.
         events = EventAccumulator(str(self.path / "tensorboard"), tensor_size_guidance={"scalars": 0}).Reload()
         points = {tag: events.Tensors(tag) for tag in events.Tags()["tensors"]}
         return {

@@ -70,7 +70,7 @@ class Retainer(Part):
 
     def start_phase(self, phase: PhaseSpec) -> None:
         before, self._latest[0] = self._latest[0], self._context.policy()
-        acting = {name: weight for name, weight in before.state_dict().items() if not name.startswith(VALUE)}
+        acting = {name: weight for name, weight in before.state_dict().items() if not name.startswith(f"{VALUE}.")}
         self._latest[0].load_state_dict(acting, strict=False)
 
     def end_phase(self, boundary: Boundary) -> Iterator[Figures]:

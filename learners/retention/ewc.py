@@ -79,7 +79,9 @@ class Ewc(Retainer):
 
     @property
     def _weights(self) -> list[Tensor]:
-        return [weight for name, weight in self._context.policy().named_parameters() if not name.startswith(VALUE)]
+        return [
+            weight for name, weight in self._context.policy().named_parameters() if not name.startswith(f"{VALUE}.")
+        ]
 
     def _squared_scores(self, boundary: Boundary, generator: torch.Generator) -> list[Tensor]:
         """The scores of actions that the policy draws are uncorrelated, so the square of their sum is, on average,

@@ -69,15 +69,15 @@ def _practice(bench: Bench, design: Design) -> Findings:
     """Four trials in five ask for the colour, and then four in five for the word."""
     phases = design.phase("Stroop", "colour", colour_naming=0.8), design.phase("Stroop", "word", 1.5, colour_naming=0.2)
     variants = {MDLC: design.default(_WEIGHT, _BETA), NO_DEFAULT: []}
-    bars = []
+    found = {}
     for variant in bench.compare("practice", design.config(*phases), variants, design.scale.seeds).variants:
         delays = {}
         for phase, when in enumerate(["before", "after"]):
             times = by_seed(variant, _reaction_times, phase)
             delays[f"word, {when}"] = times[_READ_CONFLICT] - times[_READ]
             delays[f"colour, {when}"] = times[_NAME_CONFLICT] - times[_NAME]
-        bars.append(Bars(f"Before and after practice\nat words: {variant.name}", "passes that conflict adds", delays))
-    own = bars[0].values
+        found[variant.name] = delays
+    own, ablated = found[MDLC], {f"the most of these,\n{NO_DEFAULT}": np.max([*found[NO_DEFAULT].values()], axis=0)}
     claims = [
         effect(claim, f"Fig. 5.6A: {published}", own[slower], own[faster], stats.f_oneway)
         for claim, published, slower, faster in [
@@ -85,7 +85,8 @@ def _practice(bench: Bench, design: Design) -> Findings:
             ("After it, conflict slows colours more", "p = 0.002", "colour, after", "word, after"),
         ]
     ]
-    return Findings.of_bars(claims, *bars)
+    title = "Slowing, before and after\npractice at words"
+    return Findings.of_bars(claims, Bars(title, "passes that conflict adds", own | ablated))
 
 
 def _zero_shot(bench: Bench, design: Design) -> Findings:

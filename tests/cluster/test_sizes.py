@@ -15,6 +15,7 @@ pytestmark = pytest.mark.slow
 ENDLESS = 10**9
 
 
+@pytest.mark.long
 def test_two_learners_keep_equal_weights_through_a_phase_boundary_and_a_loss(out):
     config = small(
         (toy("Aim", "a"), 1500),
@@ -53,6 +54,7 @@ def test_two_learners_with_unequal_shares_of_the_episodes_fill_one_memory(out):
     assert curves(out)["retention/memory_bytes"][-1][1] == 37 * held["short"] + 61 * held["wide"] > 1800
 
 
+@pytest.mark.long
 def test_runs_share_a_small_cluster_with_what_fits_and_a_missing_gpu_fails_soon(tmp_path):
     config = small((toy("Counter"), ENDLESS), control="own_kinds:Puppet")
     with nodes(2, 2) as cluster, Training(config, tmp_path / "first", "--address", cluster.address) as first:
@@ -70,6 +72,7 @@ def test_runs_share_a_small_cluster_with_what_fits_and_a_missing_gpu_fails_soon(
         assert [after[role] for role in ("actors", "learners")] == [before[role] for role in ("actors", "learners")]
 
 
+@pytest.mark.long
 def test_a_comparison_of_a2c_runs_is_queued_by_the_room_on_a_cluster_and_stays_on_policy(out, tmp_path):
     a2c = {"kind": "impala", "synchronous": True, "hidden": [], "memory": 8, "unroll": 5}
     config = small((toy("Chain"), 2000), control=a2c, default_policy="distral", actors={"count": 2})
@@ -99,6 +102,7 @@ def test_a_learner_without_a_gpu_is_refused_at_once(out, monkeypatch):
         train(small((toy("Aim"), 100), learners={"device": "cuda"}), out)
 
 
+@pytest.mark.long
 def test_auto_asks_for_nodes_while_the_environment_is_slow_and_gives_them_back(out, tmp_path):
     config = small(
         (toy("Spy", folder=str(tmp_path), delay=0.1), ENDLESS),

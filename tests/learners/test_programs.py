@@ -62,6 +62,7 @@ def test_updates_go_on_while_they_compile_and_the_cached_code_makes_the_same_upd
     assert torch.ops.aten._fused_adam_.default not in operations_of_a_block(cached)
 
 
+@pytest.mark.slow
 def test_without_a_compiler_updates_run_as_written_and_say_so(monkeypatch):
     monkeypatch.setenv("CXX", "/no/compiler")
     agent = new_agent(Group(), kinds=CONTROL, compile=True, wait_for_compiler=True)

@@ -133,6 +133,7 @@ def test_the_bandit_hears_of_episodes_and_sets_the_decay(out):
     assert {value for _, value in curves(out)["representation/decay"]} == set(ARMS)
 
 
+@pytest.mark.slow
 def test_old_policies_are_composed_for_a_new_task_and_for_a_reward_of_the_users(out):
     features = {
         **FEATURES,

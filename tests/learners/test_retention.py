@@ -74,6 +74,13 @@ def test_ewc_holds_the_first_task(out):
     assert curves(out)["retention/memory_bytes"][-1][1] == 8 * weights
 
 
+def test_ewc_holds_the_values_that_are_the_policy_of_dqn():
+    control = {"kind": "dqn", "hidden": [4], "reset": False}
+    agent = agent_of(small((toy("Match"), 100), control=control, retention="ewc"))
+    held = [weight.shape for weight in agent.parts["retention"].anchors.buffers()]
+    assert held == [weight.shape for weight in agent.control.policy.parameters()] != []
+
+
 @pytest.mark.parametrize("online", [False, True])
 def test_the_penalty_of_ewc_has_the_gradient_of_the_published_sum(online):
     agent = agent_of(small(*OPPOSITE, retention={"kind": "ewc", "online": online, "decay": 0.5, "weight": 3}))

@@ -50,6 +50,7 @@ def test_an_effect_is_judged_by_its_test_and_its_sign(lower, test, verdict, p):
     assert (claim.verdict, claim.ours.rpartition(" ")[2]) == (verdict, f"{p:.2g}")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["navigation", "stroop", "two-step", "perseveration", "omission", "heuristics"])
 def test_a_dual_process_study_measures_all_that_it_claims(name, out, monkeypatch):
