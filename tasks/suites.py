@@ -108,6 +108,9 @@ class MetaWorld(_Pooled):
     prefix, suffix = "MetaWorld/", "-v3"
     usual = {"partially_observable": False}
 
+    def render(self) -> Any:
+        raise InputError("EnvPool may end the whole process when it draws Meta-World")
+
     def _told(self, info: dict[str, Any]) -> dict[str, Any]:
         return {"success": bool(info["success"][0])}
 
