@@ -19,7 +19,7 @@ TASKS = {
     "discrete": [{"id": "gym/habitus/Grid-v0", "kwargs": {"layout": layout}} for layout in ("S..G", "G..S")],
 }
 SMALL = {
-    **{"hidden": [8], "batch_size": 4, "memory": 0, "unroll": 4, "epochs": 1, "minibatches": 2, "reset": False},
+    **{"hidden": [8], "batch_size": 4, "memory": 0, "unroll": 4, "epochs": 1, "minibatches": 2},
     **{"final_states": 8, "final_updates": 2, "fisher_batches": 2, "recent": 32, "length": 4, "coefficients": 2},
     **{"updates_per_step": 0.1, "width": 4},
 }
@@ -41,6 +41,10 @@ def attempt(actions, *kinds):
     for role, kind in zip(ROLES, kinds, strict=True):
         known = kind_class(role, {"kind": kind}).model_fields
         config[role] = {"kind": kind} | {key: value for key, value in SMALL.items() if key in known}
+    # What these two ask for, so that they are tried and not only refused.
+    config["control"]["reset"] = "progressive" in kinds
+    if "manual_ia" in kinds:
+        config["task_input"] = True
     with tempfile.TemporaryDirectory() as folder:
         try:
             run = habitus.train(config, out=f"{folder}/run", in_process=True, quiet=True)
