@@ -36,7 +36,7 @@ class Scale:
     seeds: int
 
 
-QUICK, FULL = Scale(1, 4, 3), Scale(5, 10, 10)
+QUICK, FULL = Scale(1, 3, 3), Scale(5, 10, 10)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
