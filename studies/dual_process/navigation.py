@@ -31,16 +31,16 @@ def run(bench: Bench, scale: Scale) -> Findings:
         effect("Cued to the rare goal, the intact agent goes there", "Fig. 5.1B", rare[intact], frequent[intact]),
         effect("The lesioned agent goes to the frequent goal", "Fig. 5.1B", frequent[lesioned], rare[lesioned]),
         effect("It does so more than without dropout", "ours", frequent[lesioned], frequent[f"{NO_DROPOUT}, lesioned"]),
-        effect("Dropout shuts the gate on the goal cue", "Fig. 5.1C", gate[NO_DROPOUT], gate[MDLC]),
+        effect("Dropout lowers the gate on the goal cue", "Fig. 5.1C", gate[NO_DROPOUT], gate[MDLC]),
     ]
     panels: list[Picture] = [
-        Bars("Rare goal cued, and reached first", "share of episodes", rare),
-        Bars("Rare goal cued, other reached first", "share of episodes", frequent),
-        scalar_panel(experiment, "default_policy/gates/goal", "The default's gate on the goal cue"),
+        Bars("Rare goal cued,\nand reached first", "share of episodes", rare),
+        Bars("Rare goal cued,\nfrequent one reached first", "share of episodes", frequent),
+        scalar_panel(experiment, "default_policy/gates/goal", "The default's gate\non the goal cue"),
     ]
     panels += [
         Map(
-            f"{name}, {agent}: share of episodes that\nvisit each cell, cued to the bottom right",
+            f"{name}, {agent}\nCued to the bottom right:\nchance of visiting a cell",
             np.where(WALLS, np.nan, found[name][agent, "visits"].mean(0)),
         )
         for name, agent in [(MDLC, "intact"), (MDLC, "lesioned"), (NO_DROPOUT, "lesioned")]
