@@ -49,7 +49,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     }
     panels: list[Picture] = [
         Panel(
-            f"How unequally cues are weighed: {name}\n(0: all alike; 0.75: only one counts)",
+            f"{name}\nHow unequally cues are weighed\n(0: all alike; 0.75: only one counts)",
             "trial",
             "Gini coefficient",
             {policy: Band(_MEASURED, own[policy]) for policy in _POLICIES},
@@ -57,7 +57,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         )
         for name, own in found.items()
     ]
-    panels.append(Bars(f"Conflict, by the choice: {_CHEAP}", "KL(control ‖ default), nats", conflict))
+    panels.append(Bars(f"{_CHEAP}\nConflict, by the choice", "KL(control ‖ default), nats", conflict))
     return Findings(measures, claims, panels)
 
 
