@@ -31,8 +31,8 @@ class Scale:
     seeds: int
 
 
-QUICK = Scale((48_000, 8000), (3000, 30_000, 300_000), 3)
-FULL = Scale((300_000, 100_000), (3000, 10_000, 30_000, 100_000, 300_000), 10)
+_BUDGETS = (3000, 10_000, 30_000, 100_000, 300_000)
+QUICK, FULL = Scale((80_000, 16_000), _BUDGETS, 3), Scale((300_000, 100_000), _BUDGETS, 10)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -42,7 +42,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         for size in scale.budgets
     }
     config = {
-        "seed": 101,
+        "seed": 111,
         "phases": [{"tasks": task, "steps": steps} for task, steps in zip((_OLD, _NEW), scale.steps, strict=True)],
         # Each shard would round its share down to whole trajectories.
         "replay": {"shards": 1},

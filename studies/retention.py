@@ -98,4 +98,4 @@ def return_after(record: Record, phase: int, task: str) -> float:
 
 
 def _config(phases: list[dict[str, Any]], scale: Scale) -> dict[str, Any]:
-    return {"seed": 101, "phases": phases, "evaluation": {"every": None, "episodes": scale.episodes}}
+    return {"seed": 111, "phases": phases, "evaluation": {"every": None, "episodes": scale.episodes}}
