@@ -80,10 +80,15 @@ def _variants(records: Sequence[Record]) -> Iterator[Variant]:
         settings = [_settings(group[0]) for group in groups]
         for group, own in zip(groups, settings, strict=True):
             config = group[0].config
-            differing = [f"{k}={v}" for k, v in own.items() if any(other.get(k, v) != v for other in settings)]
-            name = ", ".join(filter(None, [config["name"], *differing]))
+            telling = {key for other in settings for key in _telling(own, other)}
+            name = ", ".join(filter(None, [config["name"], *(f"{k}={v}" for k, v in own.items() if k in telling)]))
             kinds = f"{config['control']['kind']}, {config['default_policy']['kind']}"
             yield Variant(name or kinds, _grouped(group, lambda record: record.config["seed"]))
+
+
+def _telling(own: Mapping[str, str], other: Mapping[str, str]) -> set[str]:
+    """The keys whose values differ, or else those that the other lacks."""
+    return {key for key in own if other.get(key, own[key]) != own[key]} or own.keys() - other.keys()
 
 
 def _settings(record: Record) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The DeepMind Control Suite (Tassa et al., 2018) as Gymnasium environments."""
 
 import importlib
+import logging
 import math
 import os
 from types import ModuleType
@@ -20,12 +21,19 @@ def _dm_control(part: str) -> ModuleType:
     backend = os.environ.get("MUJOCO_GL") or "disable"
     try:
         with variables({"MUJOCO_GL": backend}):
-            return importlib.import_module(f"dm_control.{part}")
+            module = importlib.import_module(f"dm_control.{part}")
     except Exception as error:
         raise InputError(
             f"dm_control does not load with MUJOCO_GL={backend} ({type(error).__name__}: {error}). "
             "Install that OpenGL library, or unset MUJOCO_GL: tasks with state observations need none."
         ) from error
+    logging.getLogger("absl").addFilter(_concerns_the_user)
+    return module
+
+
+def _concerns_the_user(record: logging.LogRecord) -> bool:
+    """MuJoCo warns of this attribute of dm_control's own models each time that one is loaded."""
+    return "'settotalmass' is deprecated" not in record.getMessage()
 
 
 def task_names() -> list[str]:

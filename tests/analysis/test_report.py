@@ -103,6 +103,13 @@ def test_runs_are_told_apart_by_their_tasks_and_settings(tmp_path):
     ]
 
 
+def test_a_setting_that_only_one_run_has_tells_it_apart(tmp_path):
+    write_run(tmp_path / "1", "x", 0, "a", {"a": [0, 10, 10]}, control={"kind": "sac"})
+    write_run(tmp_path / "2", "x", 0, "a", {"a": [0, 30, 30]}, control={"kind": "sac", "critics": 2})
+    rows = [row for row in habitus.report(tmp_path) if row["metric"] == "mean_return"]
+    assert [(row["variant"], row["value"]) for row in rows] == [("x", 10), ("x, control.critics=2", 30)]
+
+
 def test_the_page_stands_alone_and_names_stay_text(runs, tmp_path):
     write_run(runs / "late", "late", 0, "ab", {"a": [0] * 5, "b": [0] * 5}, finished=False)
     (tmp_path / "torch.py").write_text("raise ImportError('there is no torch here')")

@@ -106,3 +106,8 @@ def test_the_users_choice_of_opengl_is_respected():
         [sys.executable, "-c", script], env={**os.environ, "MUJOCO_GL": "crayon"}, capture_output=True, text=True
     )
     assert "does not load with MUJOCO_GL=crayon" in failed.stderr
+
+
+def test_the_cheetah_loads_without_a_warning_that_no_user_can_act_on(caplog):
+    find("dmc/cheetah-run")
+    assert not caplog.records
