@@ -1,4 +1,4 @@
-"""How much of a walker's skill each kind of memory keeps, for its bytes, while a cartpole is learned."""
+"""How much of a walk each kind of memory keeps, for its bytes, while a cheetah learns on the same outputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,16 +11,16 @@ from habitus.analysis.records import Record
 from habitus.analysis.scorecard import memory_bytes
 from habitus.studies.bench import Bench
 from habitus.studies.findings import BySeed, Claim, Findings, judge
-from habitus.studies.retention import return_after
+from habitus.studies.retention import NO_RETENTION, return_after
 
-_OLD, _NEW = "dmc/walker-walk", "dmc/cartpole-swingup"
+_OLD, _NEW = "dmc/walker-walk", "dmc/cheetah-run"
 _MEMORIES = {
     "reservoir": ["retention.kind=rehearsal"],
     "float16": ["retention.kind=rehearsal", "retention.half_precision=true"],
     "HiPPO": ["retention.kind=hippo"],
     "subsampling": ["retention.kind=hippo", "retention.basis=samples"],
 }
-_FROZEN = "a frozen policy"
+_NONE, _FROZEN = "no memory", "a frozen policy"
 _ENOUGH = 0.9
 
 
@@ -32,7 +32,7 @@ class Scale:
 
 
 _BUDGETS = (3000, 10_000, 30_000, 100_000, 300_000)
-QUICK, FULL = Scale((80_000, 16_000), _BUDGETS, 3), Scale((300_000, 100_000), _BUDGETS, 10)
+QUICK, FULL = Scale((80_000, 32_000), _BUDGETS, 3), Scale((300_000, 100_000), _BUDGETS, 10)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -48,9 +48,8 @@ def run(bench: Bench, scale: Scale) -> Findings:
         "replay": {"shards": 1},
         "evaluation": {"every": None, "episodes": 3},
     }
-    found = bench.compare(
-        "memories", config, variants | {_FROZEN: ["retention.kind=progressive"]}, scale.seeds
-    ).variants
+    variants |= {_NONE: NO_RETENTION, _FROZEN: ["retention.kind=progressive"]}
+    found = bench.compare("memories", config, variants, scale.seeds).variants
     kept = {variant.name: variant.by_seed(_kept) for variant in found}
     by_size = {name: np.transpose([kept[f"{name}, {size}"] for size in scale.budgets]) for name in _MEMORIES}
     bands = {name: Band(np.array(scale.budgets), own) for name, own in by_size.items()}
@@ -61,6 +60,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     met = np.isfinite(needed["HiPPO"]) and needed["HiPPO"] <= needed["reservoir"] / 10
     ours = "; ".join(f"{name} {size:,.0f}" if np.isfinite(size) else f"{name} never" for name, size in needed.items())
     means = {name: own.mean(1) for name, own in by_size.items()}
+    bands[_NONE] = Band(np.array(scale.budgets), np.transpose([kept[_NONE]] * len(scale.budgets)))
     claims = [
         Claim("HiPPO keeps 90% in a tenth of the reservoir's bytes", "our aim", ours, "held" if met else "failed"),
         judge("It keeps more than subsampling, over all budgets", "Katakam, 2024", means, ["HiPPO"], ["subsampling"]),

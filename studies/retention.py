@@ -15,8 +15,9 @@ from habitus.studies.bench import Bench
 from habitus.studies.findings import BySeed, Findings, at_least, judge
 
 _LASTING = "control.reset=false"
+NO_RETENTION = ["retention.kind=none", "task_input=true", _LASTING]
 _METHODS = {
-    "none": ["retention.kind=none", "task_input=true", _LASTING],
+    "none": NO_RETENTION,
     "EWC": ["retention.kind=ewc"],
     "online EWC": ["retention.kind=ewc", "retention.online=true"],
     "progressive": ["retention.kind=progressive"],
@@ -57,10 +58,9 @@ def run(bench: Bench, scale: Scale) -> Findings:
         for v in experiment.variants
     }
     learned = {name: own.diagonal(axis1=1, axis2=2) for name, own in returns.items()}
-    kept = {name: (own[..., -1] / learned[name].mean(0))[:, :-1] for name, own in returns.items()}
+    kept = {name: (own[..., -1] / learned[name])[:, :-1] for name, own in returns.items()}
     reached = {name: own / alone.mean(0) for name, own in learned.items()}
     least_kept, least_reached = ({n: own[:, own.mean(0).argmin()] for n, own in by.items()} for by in (kept, reached))
-    mean_kept = {name: own.mean(1) for name, own in kept.items()}
 
     measures: dict[str, BySeed] = {
         "share kept, of the task that is kept worst": least_kept,
@@ -70,17 +70,14 @@ def run(bench: Bench, scale: Scale) -> Findings:
     for at, task in enumerate(tasks):
         measures[f"{task}, learned"] = {"alone": alone[:, at]} | {name: own[:, at] for name, own in learned.items()}
         measures[f"{task}, at the end"] = {name: own[:, at, -1] for name, own in returns.items()}
+    aims = {"keeps 90% of every task": least_kept, "learns each to 90% of its return alone": least_reached}
     claims = [
-        at_least("Rehearsal keeps 90% of every task", least_kept["rehearsal"], _ENOUGH),
-        at_least("It learns every task to 90% of its return alone", least_reached["rehearsal"], _ENOUGH),
-        judge(
-            "HiPPO's transitions keep more than nothing does",
-            "Katakam, 2024",
-            mean_kept,
-            ["HiPPO, transitions"],
-            ["none"],
-        ),
+        at_least(f"{name}: {aim}", shares[name], _ENOUGH)
+        for name in ("rehearsal", "HiPPO, cloning")
+        for aim, shares in aims.items()
     ]
+    proposal = "HiPPO's transitions keep more than nothing does"
+    claims.append(judge(proposal, "Katakam, 2024", least_kept, ["HiPPO, transitions"], ["none"]))
     ends = np.cumsum([phase["steps"] for phase in phases])
     panels = [
         Panel(task, "steps", "return", {n: Band(ends, own[:, at]) for n, own in returns.items()}, [ends[at]])
