@@ -43,8 +43,9 @@ def test_two_learners_with_unequal_shares_of_the_episodes_fill_one_memory(out):
     tasks = [toy("Counter", "short", length=2), toy("Copy", "wide", numbers=3, motors=2)]
     control = {"kind": "ppo", "hidden": [8], "batch_size": 4, "unroll": 10, "epochs": 1}
     retention = {"kind": "hippo", "coefficients": 2, "bytes": 2000}
+    # Filling a share takes 16 wide episodes, and timing decides how many the sampler plays.
     config = small(
-        (tasks, 200), (tasks[0], 80), control=control, retention=retention, sampler="plr", learners={"count": 2}
+        (tasks, 1600), (tasks[0], 80), control=control, retention=retention, sampler="plr", learners={"count": 2}
     )
     with Training(config, out) as training:
         assert training.wait() == 0
