@@ -1,0 +1,80 @@
+"""Stored runs keep opening. Those in stored/ were written by releases, and are never written again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from agents import last_agent
+from runs import events, rows, summary, train
+
+import habitus
+from habitus.core import codec, registry
+from habitus.learners.state import export_state
+from habitus.orchestration.checkpoints import CheckpointStore
+from habitus.orchestration.config import ROLES
+from habitus.orchestration.config_files import read_yaml
+
+STORED = Path(__file__).parent / "stored"
+RUNS = sorted(STORED.glob("format-*/*"))
+
+
+@pytest.fixture(params=RUNS, ids=lambda path: path.name)
+def stored(request, out, monkeypatch):
+    """The original, of which `out` is a copy."""
+    monkeypatch.syspath_prepend(STORED / "configs")
+    shutil.copytree(request.param, out)
+    return request.param
+
+
+def test_every_kind_of_the_first_release_is_in_a_stored_run():
+    configs = [read_yaml(run / "config.yaml") for run in RUNS]
+    for role in ROLES:
+        assert {config[role]["kind"] for config in configs} >= set(registry.names(role))
+    assert {summary(run)["finished"] for run in RUNS} == {False, True}
+
+
+def test_its_policies_earn_what_they_did(stored, out):
+    logged, phases = rows(out, "evaluations.csv"), events(out, "phase_ended")
+    for ended in phases:
+        run = habitus.load(out, phase=ended["phase"])
+        then = [row for row in logged if (row["phase"], row["step"]) == (str(ended["phase"]), str(ended["step"]))]
+        assert set(run.policies) == {row["policy"] for row in then}
+        for policy in run.policies:
+            returns = {row["task"]: float(row["return"]) for row in then if row["policy"] == policy}
+            assert run.evaluate(policy=policy) == pytest.approx(returns, abs=1e-3)
+    if not summary(out)["finished"]:
+        for policy, returns in json.loads((out / "latest.json").read_text()).items():
+            assert habitus.load(out).evaluate(policy=policy) == pytest.approx(returns, abs=1e-3)
+
+
+def test_its_checkpoint_loads_whole(stored, out):
+    saved = codec.decode(CheckpointStore(out / "checkpoints").load(print)[0].learner)
+    loaded = export_state(last_agent(out))
+    for name, value in saved.items():
+        if isinstance(value, dict):
+            assert value.items() <= loaded[name].items()
+        else:
+            np.testing.assert_array_equal(loaded[name], value, name)
+
+
+def test_it_goes_on_from_the_short_config_that_started_it(stored, out):
+    before, logged = summary(out), rows(out, "evaluations.csv")
+    assert habitus.status(out)["state"] == ("finished" if before["finished"] else "stopped")
+    config = read_yaml(STORED / "configs" / f"{stored.name}.yaml")
+    if before["finished"]:
+        final = {r["task"]: r["value"] for r in habitus.report(out) if (r["metric"], r["phase"]) == ("return", 1)}
+        assert final == pytest.approx(before["final_return"], abs=1e-3)
+    train(config | {"phases": [*config["phases"], config["phases"][0]]}, out)
+
+    (resumed,) = events(out, "resumed")
+    assert (resumed["step"], resumed["updates"]) == (before["steps"], before["updates"])
+    assert resumed["replay"] == events(stored, "checkpoint")[-1]["replay"]
+    assert (summary(out)["finished"], summary(out)["steps"]) == (True, 240)
+    assert not events(out, "updates_skipped")
+    assert rows(out, "evaluations.csv")[: len(logged)] == logged
+    assert json.loads((out / "manifest.json").read_text())["epoch"] == 2
+    was, now = read_yaml(stored / "config.yaml"), read_yaml(out / "config.yaml")
+    for role in ROLES:
+        assert {key: value for key, value in was[role].items() if now[role][key] != value} == {}
