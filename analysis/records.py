@@ -14,6 +14,7 @@ from ruamel.yaml import YAML, YAMLError
 from habitus.analysis.curves import EMPTY, Curve, Phase
 from habitus.core.errors import DamagedDataError, InputError
 from habitus.core.manifests import MANIFEST, read_json, read_manifest
+from habitus.core.upgrades import upgraded
 
 
 class Record:
@@ -26,7 +27,7 @@ class Record:
     @cached_property
     def config(self) -> dict[str, Any]:
         try:
-            return dict(YAML(typ="safe", pure=True).load((self.path / "config.yaml").read_bytes()))
+            return upgraded(YAML(typ="safe", pure=True).load((self.path / "config.yaml").read_bytes()))
         except (OSError, YAMLError, TypeError, ValueError) as error:
             raise DamagedDataError(f"{self.path / 'config.yaml'} cannot be read ({error}).") from None
 

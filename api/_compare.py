@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from habitus._train import as_list, check_address, find_config
-from habitus.orchestration import training
 from habitus.orchestration.comparison import combine, lay_out
 from habitus.orchestration.config_files import Source
+from habitus.orchestration.machine import check_machine
 from habitus.orchestration.run_queue import train_all
 
 
@@ -52,6 +52,6 @@ def compare(
     every_order = itertools.permutations if orders else None
     runs = lay_out(config, as_list(overrides), combine(named, vary or {}), seeds, every_order, folder)
     for plan in runs.values() if address is None else ():
-        training.check_machine(plan, in_process=True)
+        check_machine(plan, in_process=True)
     train_all(runs, folder, address, jobs, quiet)
     return folder

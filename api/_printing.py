@@ -71,6 +71,8 @@ def plan(plan: "Plan", directory: Path) -> None:
     print(
         f"# {InputSpec.of(run).width} inputs, {run.action.width} actions, {plan.replay_bytes / 1e6:,.0f} MB of replay."
     )
+    for note in plan.notes:
+        print(f"# Note: {' '.join(note.split())}")
     print(write_yaml(plan.config.model_dump(mode="json")), end="")
 
 

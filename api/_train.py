@@ -11,6 +11,7 @@ from habitus._run import Run
 from habitus.core.errors import InputError
 from habitus.orchestration import training
 from habitus.orchestration.config_files import Source, locate, presets, read_config
+from habitus.orchestration.machine import check_machine
 from habitus.orchestration.plan import Plan, make_plan
 from habitus.orchestration.resuming import check_startable
 from habitus.orchestration.run_directory import RunDirectory
@@ -66,7 +67,7 @@ def prepare(
     directory = RunDirectory(Path("runs", path.stem if path else "experiment") if out is None else out)
     check_startable(plan, directory)
     if address is None:
-        training.check_machine(plan, in_process)
+        check_machine(plan, in_process)
     return plan, directory.path
 
 

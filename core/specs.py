@@ -29,6 +29,9 @@ class TaskSpec(Settings):
     """The highest return there can be, where the task's suite fixes one."""
     levels: int = 0
     """If not 0, training episodes start from the seeds below this."""
+    reward_unit: float | None = None
+    """The size of a step's reward, where the task's suite fixes one. Otherwise it is measured."""
+    drifts: bool = False
 
     @property
     def space(self) -> str:
@@ -63,6 +66,15 @@ class PhaseSpec(Settings):
         return self.stop - self.start
 
 
+class Normalisation(Settings):
+    observations: Literal["per_task", "per_space", "none"] = "per_task"
+    """per_space: each input is standardised by its statistics in the first phase that has its space. per_task: the
+    same, but where those do not fit a task, it has its own. none: networks read the numbers as they are."""
+    rewards: Literal["per_task", "none"] = "per_task"
+    """per_task: the control learns from rewards that are divided by their task's
+    [reward unit](methods.md#units). none: it learns from them as they are."""
+
+
 class RunSpec(Settings):
     seed: int
     tasks: tuple[TaskSpec, ...]
@@ -70,6 +82,9 @@ class RunSpec(Settings):
     action_repeat: int = 1
     task_input: bool = False
     convolutions: Convolutions = ()
+    normalise: Normalisation = Normalisation()
+    image_scale: float | None = None
+    """What an image's values are divided by. None: it is measured."""
     scores_levels: bool = False
     """Whether the task sampler wants to know how much there is to learn on each level."""
 

@@ -7,6 +7,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, mod
 from habitus.core import registry
 from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Label, Natural, NonNegative, Positive, Settings
+from habitus.core.specs import Normalisation
 from habitus.learners.kinds import ControlKind, Kind
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.samplers import SamplerConfig
@@ -113,6 +114,9 @@ class ImagesConfig(Settings):
     convolutions: Auto | tuple[tuple[Count, Count, Count], ...] = "auto"
     """The channels, kernel size and stride of each layer; with none, images are flattened. auto: if every image is at
     least 36 × 36, `[[32, 8, 4], [64, 4, 2], [64, 3, 1]]`."""
+    scale: Auto | Positive = "auto"
+    """What an image's values are divided by. auto: the largest that its task has shown, if it goes through
+    convolutions; otherwise its values are normalised like any other numbers."""
 
 
 class CheckpointConfig(Settings):
@@ -140,6 +144,7 @@ class Config(Settings):
     policy is to retain several."""
     sampler: SamplerConfig = SamplerConfig()
     images: ImagesConfig = ImagesConfig()
+    normalise: Normalisation = Normalisation()
     control: SerializeAsAny[ControlKind] = Field(default=None, validate_default=True)
     default_policy: SerializeAsAny[Kind] = Field(default=None, validate_default=True)
     representation: SerializeAsAny[Kind] = Field(default=None, validate_default=True)

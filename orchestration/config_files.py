@@ -13,6 +13,7 @@ from ruamel.yaml import YAML, YAMLError, events
 from ruamel.yaml.error import MarkedYAMLError
 
 from habitus.core.errors import InputError, suggest
+from habitus.core.upgrades import upgraded
 from habitus.orchestration.config import ROLES, Config, kind_class
 
 MOST_BYTES = 2**20
@@ -51,6 +52,15 @@ def read_config(source: Source, overrides: Sequence[str] = ()) -> Config:
         raise InputError(f"{label}: {_explain(error)}") from None
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
+
+
+def read_stored_config(path: Path, overrides: Sequence[str] = ()) -> Config:
+    """A run's own `config.yaml`, whichever release wrote it."""
+    try:
+        tree = read_yaml(path)
+        return read_config(upgraded(tree) if isinstance(tree, Mapping) else path, overrides)
+    except InputError as error:
+        raise InputError(f"{path}: {str(error).removeprefix('config: ')}") from None
 
 
 def read_yaml(path: Path) -> Any:

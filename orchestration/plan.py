@@ -11,7 +11,7 @@ from habitus.core.specs import EXPERIENCE, Feed, PhaseSpec, RunSpec, TableSpec, 
 from habitus.learners.control.on_policy import OnPolicyKind
 from habitus.networks.encoder import InputSpec
 from habitus.orchestration.checks import check_compatible, check_plan
-from habitus.orchestration.config import Config, ImagesConfig
+from habitus.orchestration.config import Config
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.drift import Values
 from habitus.tasks.task import Backend, Task, find_task, user_modules
@@ -40,6 +40,8 @@ class Plan:
     run: RunSpec
     tasks: tuple[Task, ...]
     task_configs: tuple[TaskConfig, ...]
+    notes: tuple[str, ...] = ()
+    """What the user has to know of this config, in whole sentences. They are shown whenever it starts."""
 
     @property
     def capacity(self) -> int:
@@ -128,7 +130,7 @@ def make_plan(config: Config) -> Plan:
         phases.append(PhaseSpec(index=index, start=start, stop=start + phase.steps, weights=weights))
 
     run = _decide(config, [task.id for task in named.values()], [task.spec for task in tasks], phases)
-    images = ImagesConfig(frames=run.observation.frames, convolutions=run.convolutions)
+    images = config.images.model_copy(update={"frames": run.observation.frames, "convolutions": run.convolutions})
     config = config.model_copy(
         update={"action_repeat": run.action_repeat, "task_input": run.task_input, "images": images}
     )
@@ -158,6 +160,8 @@ def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[
         action_repeat=repeat,
         task_input=task_input,
         convolutions=convolutions if sides else (),
+        normalise=config.normalise,
+        image_scale=None if images.scale == "auto" else images.scale,
         scores_levels=config.sampler.kind == "plr",
     )
 

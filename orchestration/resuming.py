@@ -5,7 +5,7 @@ from typing import Any
 
 from habitus.core.errors import InputError
 from habitus.orchestration.checkpoints import CheckpointStore
-from habitus.orchestration.config_files import read_config
+from habitus.orchestration.config_files import read_stored_config
 from habitus.orchestration.inheriting import inheritance
 from habitus.orchestration.plan import Plan
 from habitus.orchestration.run_directory import RunDirectory
@@ -33,7 +33,9 @@ def check_resumable(plan: Plan, directory: RunDirectory) -> None:
     if not directory.config.exists():
         return
     exclude: Any = _MAY_CHANGE
-    stored, given = (c.model_dump(mode="json", exclude=exclude) for c in (read_config(directory.config), plan.config))
+    stored, given = (
+        c.model_dump(mode="json", exclude=exclude) for c in (read_stored_config(directory.config), plan.config)
+    )
     given["phases"] = given["phases"][: len(stored["phases"])]
     for key, was, now in _differences(stored, given, ()):
         raise InputError(

@@ -13,7 +13,7 @@ from habitus.core.settings import composed
 from habitus.core.specs import TaskSpec
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import thaw
-from habitus.orchestration.config_files import read_config
+from habitus.orchestration.config_files import read_stored_config
 from habitus.orchestration.plan import Exam, Plan, fit, make_plan
 from habitus.orchestration.run_directory import RunDirectory, SavedPolicies
 from habitus.tasks.config import TaskConfig
@@ -23,7 +23,7 @@ _SUITES = ("dmc/", "gym/", "atari/", "procgen/", "metaworld/")
 
 
 def stored_plan(directory: RunDirectory) -> Plan:
-    return make_plan(read_config(directory.config, ["actors.backend=native"]))
+    return make_plan(read_stored_config(directory.config, ["actors.backend=native"]))
 
 
 def stored_probe(directory: RunDirectory, saved: SavedPolicies, task: int) -> Probe:

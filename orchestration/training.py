@@ -3,14 +3,9 @@
 import contextlib
 import importlib
 import math
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from pathlib import Path
-
-import psutil
-import torch
 
 from habitus.core.errors import InputError, RunError
 from habitus.orchestration.checkpoints import CheckpointStore
@@ -19,29 +14,13 @@ from habitus.orchestration.coordinator import Coordinator, StoppedError
 from habitus.orchestration.events import Events
 from habitus.orchestration.fleet import LossLimit
 from habitus.orchestration.learner_pool import LearnerLostError
+from habitus.orchestration.machine import on_device
 from habitus.orchestration.plan import Plan
 from habitus.orchestration.progress import Display
 from habitus.orchestration.resuming import check_resumable
 from habitus.orchestration.run_directory import RunDirectory, write_atomically
 from habitus.orchestration.runtime import LocalRuntime, Runtime
 from habitus.orchestration.signals import StopSignals
-
-
-def check_machine(plan: Plan, in_process: bool) -> None:
-    """Refuses a run that this machine alone cannot hold."""
-    if not in_process and "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        return  # The caller's own connection may be to a cluster.
-    learners, memory = plan.config.learners, psutil.virtual_memory().total
-    needed, gpus = 1 if in_process else learners.count, torch.cuda.device_count()
-    if learners.device == "cuda" and gpus < needed:
-        raise InputError(
-            f"learners.device is cuda, which needs {needed} GPU, and this machine has {gpus}. Set it to auto."
-        )
-    if plan.replay_bytes > memory and plan.config.replay.max_bytes == "auto":
-        raise InputError(
-            f"replay would take {plan.replay_bytes / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB. "
-            "Lower replay.capacity."
-        )
 
 
 def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: bool, began: float) -> None:
@@ -52,6 +31,8 @@ def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: b
             return
         events = Events(directory, began, display.say)
         display.say(f"Training in {directory.path}, with at most {math.ceil(plan.replay_bytes / 1e6):,} MB of replay.")
+        for note in plan.notes:
+            events.record("note", f"Note: {note}")
         if not in_process:
             display.say("Timing decides the order of steps on Ray; only --in-process gives the same result twice.")
 
@@ -62,7 +43,7 @@ def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: b
         try:
             with _runtime(plan, address, in_process) as runtime:
                 signals.install()
-                plan = _on_device(plan, runtime)
+                plan = on_device(plan, runtime, events)
                 _supervise(events, lambda: Coordinator(plan, directory, runtime, events, display, stopping))
             state = "finished"
             events.record("finished")
@@ -88,15 +69,6 @@ def _explaining_disk_errors() -> Iterator[None]:
         yield
     except OSError as error:
         raise RunError(f"{error}. Put that right, and the same command resumes from the last checkpoint.") from error
-
-
-def _on_device(plan: Plan, runtime: Runtime) -> Plan:
-    """Decided once, so that a learner whose GPU is lost waits for another and does not go on with a CPU."""
-    learners = plan.config.learners
-    if learners.device == "auto":
-        enough = runtime.gpus() >= (1 if runtime.serial else learners.count)
-        learners = learners.model_copy(update={"device": "cuda" if enough else "cpu"})
-    return replace(plan, config=plan.config.model_copy(update={"learners": learners}))
 
 
 def _supervise(events: Events, new_coordinator: Callable[[], Coordinator]) -> None:

@@ -141,11 +141,15 @@ def _describe(env: gymnasium.Env, config: TaskConfig) -> TaskSpec:
     else:
         time_limit = config.time_limit or (env.spec and env.spec.max_episode_steps) or None
         best_return = None if config.wrappers else getattr(base, "best_return", None)
+    if any(own.of.startswith(("reward", "attribute")) for own in config.drift):
+        best_return = None
     return TaskSpec(
         name=config.name,
         observation=describe_observations(env.observation_space),
         action=describe_actions(env.action_space, config.action_bounds),
         time_limit=time_limit,
-        best_return=None if any(own.of.startswith(("reward", "attribute")) for own in config.drift) else best_return,
+        best_return=best_return,
         levels=config.levels or 0,
+        reward_unit=1.0 if isinstance(base, ControlSuiteEnv) and best_return else None,
+        drifts=bool(config.drift),
     )

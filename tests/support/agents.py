@@ -74,7 +74,8 @@ def agent_of(config):
 
 def last_agent(out):
     from habitus.orchestration.checkpoints import CheckpointStore
+    from habitus.orchestration.config_files import read_stored_config
 
-    agent = agent_of(out / "config.yaml")
+    agent = agent_of(read_stored_config(out / "config.yaml").model_dump(mode="json"))
     import_state(agent, codec.decode(CheckpointStore(out / "checkpoints").load(print)[0].learner))
     return agent
