@@ -12,6 +12,8 @@ from habitus.core.spaces import ActionSpec, ArraySpec
 _ABSENT = -40.0
 """The log deviation of a motor that a task lacks. It stays at 0, and adds nothing to a density or a KL."""
 _SATURATED = 5.0
+_HALF_LOGISTIC = ((0.149684, 0.261039), (0.501376, 0.577162), (0.31236, 1.262737), (0.03658, 2.722259))
+"""The shares and variances of four Gaussians whose mixture is, by a least-squares fit, half a logistic variable."""
 _IMPOSSIBLE = -1e4
 """The logit of an action that a task lacks."""
 
@@ -52,17 +54,21 @@ class SquashedGaussian:
         return self._total(0.5 * shift.square() + log_std + 0.5 * math.log(2 * math.pi))
 
     def log_prob(self, action: Tensor) -> Tensor:
-        """The log density before tanh, which leaves out a term that ratios cancel. An action so near its limit that
-        tanh cannot be undone has the probability of all such actions (Fujita and Maeda, 2018)."""
+        """The log density of an action in [-1, 1]. One so near its limit that tanh cannot be undone has the
+        probability of all such actions (Fujita and Maeda, 2018)."""
         mean, log_std = self.parameters.chunk(2, dim=-1)
         raw = action.atanh().clamp(-_SATURATED, _SATURATED)
         shift = (raw - mean) * (-log_std).exp()
-        density = -0.5 * shift.square() - log_std - 0.5 * math.log(2 * math.pi)
+        density = 2 * raw.cosh().log() - 0.5 * shift.square() - log_std - 0.5 * math.log(2 * math.pi)
         return self._total(density.where(raw.abs() < _SATURATED, torch.special.log_ndtr(-shift * raw.sign())))
 
     def entropy(self) -> Tensor:
-        """Before tanh."""
-        return self._total(self.parameters.chunk(2, dim=-1)[1] + 0.5 * math.log(2 * math.pi * math.e))
+        """That of the action in [-1, 1], to within 1e-5 for each dimension."""
+        mean, log_std = self.parameters.chunk(2, dim=-1)
+        # tanh adds E log(1 - tanh² x) = 2 log 2 - 2 E|x + L|, where 2L is logistic, and so a mixture of Gaussians.
+        variance = (2 * log_std).exp()
+        spread = sum(share * _mean_size(mean, variance + own) for share, own in _HALF_LOGISTIC)
+        return self._total(log_std - 2 * spread + 0.5 * math.log(32 * math.pi * math.e))
 
     def score(self, generator: torch.Generator) -> Tensor:
         """Has the gradient of the log density of an action that is drawn from it."""
@@ -128,6 +134,12 @@ class Categorical:
 
     def within(self, available: Tensor | None) -> "Categorical":
         return self if available is None else Categorical(self.parameters.where(available, _IMPOSSIBLE).log_softmax(-1))
+
+
+def _mean_size(mean: Tensor, variance: Tensor) -> Tensor:
+    """E|x| of a Gaussian."""
+    width = (2 * variance).sqrt()
+    return width / math.sqrt(math.pi) * (-(mean / width).square()).exp() + mean * (mean / width).erf()
 
 
 Distribution = SquashedGaussian | Categorical
