@@ -7,6 +7,7 @@ import signal
 import sys
 import tempfile
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor
 from torch._inductor import inductor_prims
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils import cpp_extension
 
 from habitus.learners.recorder import define
 
@@ -28,13 +30,23 @@ _OPTIONS = {
 }
 
 
-def _adam(*lists: list[Tensor], lr: float, beta1: float, beta2: float, eps: float, found_inf: Tensor, **_: Any) -> None:
+def _adam(
+    *lists: list[Tensor],
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    found_inf: Tensor,
+    grad_scale: Tensor | None = None,
+    **_: Any,
+) -> None:
     """What `Optimiser` asks of the fused kernel, in operations that the compiler can merge with their neighbours."""
     weights, gradients, means, squares, _unused, (steps, *_same) = lists
     corrections = torch.stack([lr / (1 - beta1**steps), (1 - beta2**steps).rsqrt()])
     # This stores them. The compiler would work both out again for each weight.
     size, scale = inductor_prims.force_stride_order(corrections, [1])
     skip = found_inf > 0
+    gradients = gradients if grad_scale is None else [gradient / grad_scale for gradient in gradients]
     for weight, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
         new_mean, new_square = beta1 * mean + (1 - beta1) * gradient, beta2 * square + (1 - beta2) * gradient.square()
         weight.copy_(torch.where(skip, weight, weight - size * new_mean / (new_square.sqrt() * scale + eps)))
@@ -75,13 +87,21 @@ _REWRITES: dict[Any, Any] = {
 }
 
 
+def traced(source: str, inputs: Sequence[Tensor]) -> torch.fx.GraphModule:
+    """The update that is given to the compiler."""
+    graph: torch.fx.GraphModule = make_fx(define(source), _REWRITES, tracing_mode="fake")(*inputs)
+    return graph
+
+
 def _compile(job: dict[str, Any], scratch: Path) -> Path:
     torch.set_num_threads(job["threads"])
     inputs = tuple(
         torch.empty_strided(shape, stride, dtype=getattr(torch, dtype), device=device)
         for shape, stride, dtype, device in job["inputs"]
     )
-    graph = make_fx(define(job["source"]), _REWRITES, tracing_mode="fake")(*inputs)
+    if inputs[0].is_cuda and not cpp_extension.CUDA_HOME:
+        raise RuntimeError("compiling for a GPU needs the CUDA toolkit, and there is only a driver")
+    graph = traced(job["source"], inputs)
     package = torch._inductor.aoti_compile_and_package(
         torch.export.export(graph, inputs),
         package_path=str(scratch / "update.pt2"),
@@ -98,17 +118,28 @@ def _end_with_parent(scratch: Path) -> None:
 
 
 def main(folder: Path) -> None:
-    job = json.loads(sys.stdin.readline())
+    job, failure = json.loads(sys.stdin.readline()), folder.with_suffix(".failed")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
         threading.Thread(target=_end_with_parent, args=[Path(scratch)], daemon=True).start()
         with filelock.FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
-                _compile(job, Path(scratch)).rename(folder)
+            # Those who waited for a compilation that failed need not each fail in turn. A later one tries again.
+            if failure.exists() and failure.stat().st_mtime > job["asked_at"]:
+                sys.exit(failure.read_text(encoding="utf-8"))
+            try:
+                if not folder.exists():
+                    _compile(job, Path(scratch)).rename(folder)
+            except Exception as error:
+                failure.write_text(_summary(error), encoding="utf-8")
+                raise
+
+
+def _summary(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
 
 
 if __name__ == "__main__":
     try:
         main(Path(sys.argv[1]))
     except Exception as error:
-        sys.exit(f"{type(error).__name__}: {error}".splitlines()[0])
+        sys.exit(_summary(error))

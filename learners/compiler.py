@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from importlib import resources
 from pathlib import Path
@@ -54,7 +55,7 @@ class Compilation:
                 text=True,
                 start_new_session=True,
             )
-            print(json.dumps(job), file=self._process.stdin, flush=True)
+            print(json.dumps(job | {"asked_at": time.time()}), file=self._process.stdin, flush=True)
 
     @property
     def done(self) -> bool:

@@ -33,16 +33,28 @@ class Programs:
         self._programs: defaultdict[Hashable, dict[Hashable, _Program]] = defaultdict(dict)
         self._compilations: dict[tuple[str, str], Compilation] = {}
         self._may_compile = tuning.compile
+        self._replaced: list[_Function | None] = []
+        """To free one CUDA graph frees cuBLAS's workspace, which the others still use. So all are freed together."""
         self.problems: list[str] = []
         """Why updates are slower than they could be."""
 
-    def for_mode(self, mode: Hashable) -> Callable[[Hashable, Update, Sequence[Tensor]], Logged] | None:
-        """What makes an update, given its key and the tensors that it reads. None if all run as written."""
-        return partial(self._run, self._programs[mode]) if self._may_compile or self._tuning.cuda_graphs else None
+    def for_mode(
+        self, mode: Hashable, verify: bool = False
+    ) -> Callable[[Hashable, Update, Sequence[Tensor]], Logged] | None:
+        """What makes an update, given its key and the tensors that it reads. None if all run as written.
+
+        With `verify`, it records each key's next update again, to see that it is still the same operations.
+        """
+        if not (self._may_compile or self._tuning.cuda_graphs):
+            return None
+        for program in self._programs[mode].values() if verify else ():
+            program.trusted = False
+        return partial(self._run, self._programs[mode], verify)
 
     def forget(self) -> None:
         """Must follow any change in which tensors the updates work on."""
         self._programs.clear()
+        self._replaced.clear()
 
     def take_problems(self) -> list[str]:
         problems = self.problems.copy()
@@ -50,22 +62,49 @@ class Programs:
         return problems
 
     def close(self) -> None:
+        self.forget()
         while self._compilations:
             self._compilations.popitem()[1].close()
 
     def _run(
-        self, programs: dict[Hashable, "_Program"], key: Hashable, update: Update, arguments: Sequence[Tensor]
+        self,
+        programs: dict[Hashable, "_Program"],
+        verify: bool,
+        key: Hashable,
+        update: Update,
+        arguments: Sequence[Tensor],
     ) -> Logged:
         if key not in programs:
             programs[key] = self._prepare(update, arguments)
+            programs[key].trusted = not verify
         program = programs[key]
+        if not program.trusted and program.recording.source:
+            program.trusted = True
+            if self._record(update, arguments)[0].source != program.recording.source:
+                self.problems.append(
+                    "an update runs as written, because a number in it has changed although its part is repeatable. "
+                    "Keep such a number in a buffer"
+                )
+                self._replaced.append(program.function)
+                programs[key] = program = _Program(Recording("", [], []), ())
         if program.compilation and (self._tuning.wait_for_compiler or program.compilation.done):
             self._install(program, program.compilation)
         if program.function is None:
             return as_written(update)
-        return program.names, program.function(program.recording.inputs(arguments))
+        try:
+            values = program.function(program.recording.inputs(arguments))
+        except RuntimeError as error:
+            if program.proven:
+                raise
+            self.problems.append(f"an update runs as written, because its compiled code failed ({error})")
+            self._replaced.append(program.function)
+            program.function = None
+            return as_written(update)
+        program.proven = True
+        return program.names, values
 
-    def _prepare(self, update: Update, arguments: Sequence[Tensor]) -> "_Program":
+    def _record(self, update: Update, arguments: Sequence[Tensor]) -> tuple[Recording, tuple[str, ...]]:
+        """With the names of what it logs. The recording is empty if the update cannot be repeated."""
         logged: list[Logged] = []
 
         def once() -> Tensor:
@@ -73,11 +112,16 @@ class Programs:
             return logged[0][1]
 
         try:
-            recording = record(once, arguments)
+            return record(once, arguments), logged[0][0]
         except NotRepeatableError as error:
             self.problems.append(f"an update runs as written, because {error}")
-            return _Program(Recording("", [], []), ())
-        program, inputs = _Program(recording, logged[0][0]), recording.inputs(arguments)
+            return Recording("", [], []), ()
+
+    def _prepare(self, update: Update, arguments: Sequence[Tensor]) -> "_Program":
+        recording, names = self._record(update, arguments)
+        if not recording.source:
+            return _Program(recording, names)
+        program, inputs = _Program(recording, names), recording.inputs(arguments)
         if self._tuning.cuda_graphs:
             replay = define(recording.source)
             program.function = _Captured(lambda inputs: replay(*inputs), len(recording.used), self.problems)
@@ -98,7 +142,8 @@ class Programs:
                 self.problems.append(f"updates run uncompiled, because compiling failed ({error})")
             self._may_compile = False
         else:
-            captured = self._tuning.cuda_graphs
+            captured, program.proven = self._tuning.cuda_graphs, False
+            self._replaced.append(program.function)
             program.function = _Captured(function, len(program.recording.used), self.problems) if captured else function
 
 
@@ -107,6 +152,10 @@ class _Program:
         self.recording, self.names = recording, names
         self.function: _Function | None = None
         self.compilation: Compilation | None = None
+        self.trusted = True
+        """Whether the update is known to be what was recorded."""
+        self.proven = False
+        """Whether `function` has run."""
 
 
 class _Captured:
@@ -123,7 +172,7 @@ class _Captured:
         if self._calls == 1:
             self._fixed = [tensor.clone() for tensor in inputs[: self._count]] + inputs[self._count :]
         torch._foreach_copy_(self._fixed[: self._count], inputs[: self._count])
-        # The first calls load kernels and make cuBLAS's workspace, which a capture must not.
+        # The first calls load kernels, which a capture must not.
         if self._calls == _CALLS_BEFORE_CAPTURE + 1:
             self._capture()
         if self._graph is None:
@@ -134,7 +183,11 @@ class _Captured:
     def _capture(self) -> None:
         graph = torch.cuda.CUDAGraph()
         try:
-            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            # The outer block puts the stream back, which the inner one does not if the capture fails as it ends.
+            with (
+                torch.cuda.stream(torch.cuda.current_stream()),
+                torch.cuda.graph(graph, capture_error_mode="thread_local"),
+            ):
                 self._result = self._function(self._fixed)
         except RuntimeError as error:
             self._problems.append(f"an update runs without a CUDA graph, because capturing failed ({error})")
