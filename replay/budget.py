@@ -14,6 +14,8 @@ from habitus.replay.table import Page
 
 STEPS, TERMINATED = "steps", "terminated"
 """The columns of a compressed trajectory that hold no coefficients."""
+LARGEST_PAGE = 2**28
+"""In bytes. One message of msgpack holds at most 4 GiB."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,7 @@ class BudgetTable:
         self._held[task] = Trajectories({name: column[order] for name, column in steps.items()}, {}, header)
         self._edits[task] += 1
         for other, held in self._held.items():
-            row_bytes = sum(column[:1].nbytes for column in held.steps.values())
-            if len(held) and (room := self._budget // len(self._held) // row_bytes) < len(held):
+            if len(held) and (room := self._budget // len(self._held) // _row_bytes(held)) < len(held):
                 kept = {name: column[:room].copy() for name, column in held.steps.items()}
                 self._held[other] = Trajectories(kept, {}, {n: column[:room] for n, column in held.header.items()})
                 self._edits[other] += 1
@@ -92,10 +93,19 @@ class BudgetTable:
         return batch | floats | {"task": np.repeat(tasks, drawn).astype(np.int32)}
 
     def cut(self, known: set[Page]) -> list[Page]:
-        """A page is a task's rows, which are replaced and never changed."""
-        pages = {(task, self._edits[task]): self._held[task] for task in self.counts}
+        """A page is a part of a task's rows, which are replaced and never changed."""
+        pages = {}
+        for task, count in self.counts.items():
+            held = self._held[task]
+            size = max(1, LARGEST_PAGE // _row_bytes(held))
+            for part, start in enumerate(range(0, count, size)):
+                pages[task, self._edits[task] << 32 | part] = held.rows(start, min(count, start + size))
         self._promised = {page: rows for page, rows in pages.items() if page not in known}
         return list(pages)
 
     def page(self, page: Page) -> Trajectories:
         return self._promised.pop(page)
+
+
+def _row_bytes(rows: Trajectories) -> int:
+    return sum(column[:1].nbytes for column in rows.steps.values())

@@ -63,6 +63,17 @@ def test_tasks_share_the_bytes_equally_at_their_own_widths():
     assert table.counts == {0: 7, 1: 37}
 
 
+def test_a_large_share_is_saved_in_several_pages_and_restored_whole(monkeypatch):
+    monkeypatch.setattr("habitus.replay.budget.LARGEST_PAGE", 400)
+    table, restored = (budget(1200, x={"shape": (1,)}) for _ in range(2))
+    table.insert(rows(0, x=np.arange(250, dtype=np.float32)[:, None]))
+    pages = [table.page(page) for page in table.cut(set())]
+    assert [len(page) for page in pages] == [100, 100, 50]
+    for page in pages:
+        restored.insert(page)
+    assert set(restored.recall(Recalled(), 5000, None)["x"].ravel()) == set(range(250))
+
+
 def test_a_decoded_transition_is_two_neighbouring_steps_and_only_the_last_terminates():
     table = budget(1000, **{VECTOR: {"shape": (4, 1)}, STEPS: {"dtype": "int32"}, TERMINATED: {"dtype": "bool"}})
     coefficients = compress(np.arange(21.0)[:, None], 4, "legendre")[None]
