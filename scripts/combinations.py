@@ -29,8 +29,7 @@ def combinations():
     return itertools.product(TASKS, *map(registry.names, ROLES))
 
 
-def attempt(actions, *kinds):
-    """Why it was refused, or None if it ran."""
+def configure(actions, *kinds):
     tasks = [task | {"name": name, "time_limit": 8} for name, task in zip("ab", TASKS[actions], strict=True)]
     config = {
         "phases": [{"tasks": task, "steps": 48} for task in tasks],
@@ -45,6 +44,12 @@ def attempt(actions, *kinds):
     config["control"]["reset"] = "progressive" in kinds
     if "manual_ia" in kinds:
         config["task_input"] = True
+    return config
+
+
+def attempt(*combination):
+    """Why it was refused, or None if it ran."""
+    config = configure(*combination)
     with tempfile.TemporaryDirectory() as folder:
         try:
             run = habitus.train(config, out=f"{folder}/run", in_process=True, quiet=True)

@@ -1,13 +1,63 @@
-import random
+import itertools
 import runpy
+from functools import cache
 from pathlib import Path
 
 import pytest
 
+from habitus import InputError
+from habitus.orchestration import plan
+from habitus.orchestration.config_files import read_config
+
 SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "combinations.py"))
+DEFAULTS = ("mdlc", "rpo", "distral", "manual_ia", "tvpo", "vdo")
+REFUSED = [
+    ("control", {"ddpg", "discrete"}),
+    ("control", {"dqn", "continuous"}),
+    ("control", {"impala", "continuous"}),
+    *(("default_policy", {"dqn", default}) for default in DEFAULTS),
+    ("representation", {"forward_backward", "continuous"}),
+    ("retention", {"progressive", "dqn"}),
+    ("retention", {"progressive", "vdo"}),
+    ("retention", {"clear", "ppo"}),
+    ("retention", {"clear", "impala", "vdo"}),
+    ("retention", {"hippo", "discrete"}),  # These tasks' observations are discrete too.
+]
+"""What does not go together, and the section that says so. Everything else runs."""
 
 
-@pytest.mark.parametrize("combination", random.Random(0).sample(list(SCRIPT["combinations"]()), 30), ids="-".join)
-def test_a_combination_runs_or_is_refused_by_its_section(combination):
-    refusal = SCRIPT["attempt"](*combination)
-    assert refusal is None or refusal.split(": ")[1] in SCRIPT["ROLES"]
+def refuser(combination):
+    return next((section for section, names in REFUSED if names <= set(combination)), None)
+
+
+def covering():
+    """A few of the combinations that run, among which each two choices that can meet do."""
+    left = {own: set(itertools.combinations(enumerate(own), 2)) for own in SCRIPT["combinations"]() if not refuser(own)}
+    while left[best := max(left, key=lambda own: len(left[own]))]:
+        yield best
+        left = {own: pairs - left[best] for own, pairs in left.items()}
+
+
+def test_just_these_combinations_are_refused(monkeypatch):
+    configs, find_task = {}, plan.find_task
+    found = cache(lambda name, *more: find_task(configs[name], *more))
+
+    def found_once(config, *more):
+        configs[key := config.model_dump_json()] = config
+        return found(key, *more)
+
+    def refusal(combination):
+        try:
+            plan.make_plan(read_config(SCRIPT["configure"](*combination)))
+        except InputError as error:
+            return str(error).partition(":")[0]
+        return None
+
+    monkeypatch.setattr(plan, "find_task", found_once)
+    combinations = list(SCRIPT["combinations"]())
+    assert {own: refusal(own) for own in combinations} == {own: refuser(own) for own in combinations}
+
+
+@pytest.mark.parametrize("combination", list(covering()), ids="-".join)
+def test_a_combination_that_is_not_refused_runs(combination):
+    assert SCRIPT["attempt"](*combination) is None
