@@ -1,4 +1,4 @@
-# Walker stands, walks, then runs, with all three networks.
+# Walker stands, walks, then runs, with a default policy that guides and λ-features that only predict.
 phases:
   - {tasks: [dmc/walker-stand], steps: 60_000}
   - {tasks: [dmc/walker-walk], steps: 120_000}

@@ -67,9 +67,10 @@ class PhaseSpec(Settings):
 
 
 class Normalisation(Settings):
-    observations: Literal["per_task", "per_space", "none"] = "per_task"
+    observations: Literal["auto", "per_task", "per_space", "none"] = "auto"
     """per_space: each input is standardised by its statistics in the first phase that has its space. per_task: the
-    same, but where those do not fit a task, it has its own. none: networks read the numbers as they are."""
+    same, but where those do not fit a task, it has its own. none: networks read the numbers as they are.
+    auto: per_task, unless old policies are composed."""
     rewards: Literal["per_task", "none"] = "per_task"
     """per_task: the control learns from rewards that are divided by their task's
     [reward unit](methods.md#units). none: it learns from them as they are."""

@@ -3,7 +3,6 @@
 Usage: habitus train own_kinds.yaml
 """
 
-import torch
 from pydantic import PositiveFloat
 
 from habitus.extend import Kind, Needs, Part, Retainer, RetentionKind
@@ -56,19 +55,17 @@ class AnchorPart(Retainer):
     def __init__(self, weight, context):
         super().__init__(context)
         self.weight, self.context = weight, context
-        self.register_buffer("anchor", self.weights().detach())
-
-    def weights(self):
-        return torch.cat([weight.flatten() for weight in self.context.policy().parameters()])
+        self.anchor = context.new_policy().requires_grad_(False)
 
     def policy_loss(self, step, batch, policy):
         if not self.memory_bytes:
             return None
-        distance = (self.weights() - self.anchor).square().sum()
+        pairs = zip(self.context.policy().parameters(), self.anchor.parameters(), strict=True)
+        distance = sum((weight - held).square().sum() for weight, held in pairs)
         step.log("distance", distance)
         return self.weight * distance
 
     def consolidate(self, boundary):
-        self.anchor.copy_(self.weights().detach())
-        self.memory_bytes = self.anchor.nbytes
+        self.anchor.load_state_dict(self.context.policy().state_dict())
+        self.memory_bytes = sum(weight.nbytes for weight in self.anchor.parameters())
         yield {}

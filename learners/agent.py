@@ -3,25 +3,31 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
+from habitus.core import registry
 from habitus.core.seeds import derive_seed
-from habitus.core.spaces import VECTOR
 from habitus.core.specs import PhaseSpec, RunSpec
-from habitus.learners.batches import Batch
+from habitus.learners.batches import Batch, Request
 from habitus.learners.group import Group
 from habitus.learners.kinds import ControlKind, Kind
+from habitus.learners.observation_statistics import ObservationStatistics
 from habitus.learners.optimiser import Optimiser
 from habitus.learners.parts import Context, Control, Figures, Moment, Needs, Part, Step
 from habitus.learners.programs import Programs, as_written
+from habitus.learners.reward_units import RewardUnits
+from habitus.learners.state import import_state, restore_structure
 from habitus.learners.tuning import Tuning, has_bfloat16, working_precision
+from habitus.learners.warnings import Warnings
 from habitus.networks.distributions import Distribution
 from habitus.networks.encoder import Encoder, InputSpec
 from habitus.networks.precision import set_precision
+from habitus.replay.views import Transitions
 
 Columns = Mapping[str, Mapping[str, Mapping[str, Tensor]]]
 """Columns of shape [batches, rows, ...], by role and by the name that the part gave its request."""
@@ -38,7 +44,22 @@ class Agent(nn.Module):
         spec = control.policy_spec(run)
         for kind in kinds.values():
             spec = spec and kind.reshape(run, spec)
-        self._context = Context(run, control, self.encoder, group, spec, lambda: self.control.policy)
+        self.observation_statistics = ObservationStatistics(run, self.encoder, group)
+        self.reward_units = RewardUnits(run, group)
+        self.warnings = Warnings()
+        self._context = Context(
+            run=run,
+            control=control,
+            encoder=self.encoder,
+            group=group,
+            policy_spec=spec,
+            policy=lambda: self.control.policy,
+            reward_units=self.reward_units,
+            policy_lasts=not control.reset or any(kind.keeps_policy for kind in kinds.values()),
+            warn=self.warnings.add,
+        )
+        self._kinds = kinds
+        self._foreign = {role for role, kind in kinds.items() if ":" in registry.name_of(role, type(kind))}
         self.device, self.programs = group.device, Programs(tuning)
         self._precision = working_precision(tuning, group.device)
         if self._precision == torch.bfloat16 and not has_bfloat16(group.device):
@@ -61,7 +82,28 @@ class Agent(nn.Module):
     def control(self) -> Control:
         return cast(Control, self.by_role["control"])
 
+    @property
+    def repeatable(self) -> bool:
+        """Whether every part has promised that, and no exchange with another learner lies inside an update."""
+
+        def promised(role: str, part: Part) -> bool:
+            promiser = next(own for own in (part, *type(part).__mro__) if "repeatable" in vars(own))
+            return part.repeatable and not (role in self._foreign and promiser.__module__.startswith("habitus."))
+
+        return self._context.group.size == 1 and all(promised(role, part) for role, part in self.parts.items())
+
+    def needs(self, moment: Moment) -> dict[str, Needs]:
+        """By role. If a part adds to rewards, the control's transitions come with each of the steps that they sum."""
+        needs = {role: part.needs(moment) for role, part in self.parts.items()}
+        if any(part.adds_rewards for part in self.parts.values()):
+            batches = {name: _stepwise(request) for name, request in needs["control"].batches.items()}
+            needs["control"] = replace(needs["control"], batches=batches)
+        return needs
+
     def start_phase(self, phase: PhaseSpec) -> None:
+        self.warnings.forget()
+        self.observation_statistics.start_phase(phase)
+        self.reward_units.start_phase(phase)
         if self._context.control.reset:
             with self._seeded("control", phase.index):
                 self.by_role["control"] = self._context.control.build(self._context)
@@ -72,29 +114,30 @@ class Agent(nn.Module):
 
     def learn(self, moment: Moment, needs: Mapping[str, Needs], block: Columns, updates: int) -> Figures:
         """Runs `updates` updates of the parts whose roles are in `needs`. It never waits for a GPU."""
-        if "control" in needs:
-            self._normalise(moment.phase, block["control"])
-        figures: Figures = {}
-        batches: dict[str, dict[str, list[Batch]]] = {}
+        figures = self._measure_units(moment.phase, block["control"]) if "control" in needs else {}
+        batches: dict[str, dict[str, Iterator[Batch]]] = {}
         for role in needs:
-            stacked = {name: Batch.encode(columns, self.encoder) for name, columns in block[role].items()}
+            stacked = {}
+            for name, request in needs[role].batches.items():
+                if count := sum((self._draws + index) % request.every == 0 for index in range(updates)):
+                    columns = {key: column[:count] for key, column in block[role][name].items()}
+                    stacked[name] = Batch.encode(columns, self.encoder)
             figures |= _prefixed(role, self.parts[role].observe(moment, stacked))
-            batches[role] = {name: batch.unstack() for name, batch in stacked.items()}
+            batches[role] = {name: iter(batch.unstack()) for name, batch in stacked.items()}
+            if role == "control" and stacked:
+                figures |= self.observation_statistics.clipping(next(iter(stacked.values())))
 
         logs: defaultdict[tuple[str, ...], list[Tensor]] = defaultdict(list)
         progress = torch.full((), moment.progress, device=self.device)
         modes = tuple((wanted.mode, *wanted.batches.items(), *wanted.noise.items()) for wanted in needs.values())
-        repeatable = self._context.group.size == 1 and all(part.repeatable for part in self.parts.values())
-        programs = self.programs.for_mode(modes) if repeatable else None
-        for index in range(updates):
-            noise = self._draw_noise(needs)
+        programs = self.programs.for_mode(modes, verify=bool(self._foreign)) if self.repeatable else None
+        for _ in range(updates):
             due: dict[bool, dict[str, dict[str, Batch]]] = {False: {}, True: {}}
             for role, wanted in needs.items():
                 for name, request in wanted.batches.items():
-                    if index % request.every == 0:
-                        due[request.for_control].setdefault(role, {})[name] = batches[role][name][
-                            index // request.every
-                        ]
+                    if self._draws % request.every == 0:
+                        due[request.for_control].setdefault(role, {})[name] = next(batches[role][name])
+            noise = self._draw_noise(needs)
             for role, given in due[False].items():
                 lent = due[True] if role == "control" else {}
                 update = partial(self._update, role, progress, given, lent, noise)
@@ -120,6 +163,27 @@ class Agent(nn.Module):
                 skipped[role] = torch.stack(counts).max()
                 torch._foreach_zero_(counts)
         return skipped
+
+    def load(self, arrays: dict[str, Any]) -> None:
+        """Loads a checkpoint's state. The run may have gained or lost tasks and phases that it had not trained."""
+        run, last = self._context.run, self._context.run.phases[-1]
+
+        @cache
+        def shapes(more_tasks: int, more_phases: int) -> dict[str, torch.Size]:
+            tasks = run.tasks + run.tasks[-1:] * more_tasks
+            phases = run.phases + (last.model_copy(update={"index": last.index + 1}),) * more_phases
+            larger = run.model_copy(update={"tasks": tasks, "phases": phases})
+            agent = Agent(larger, self._kinds, Group(size=self._context.group.size), Tuning())
+            restore_structure(agent, arrays)
+            return {name: own.shape for name, own in agent.state_dict().items() if isinstance(own, Tensor)}
+
+        def resizable(name: str, axis: int) -> bool:
+            """An axis that grows by more than 1 with a task has its tasks' entries in no known place."""
+            size, with_task, with_phase = (shapes(*more)[name][axis] for more in ((0, 0), (1, 0), (0, 1)))
+            return with_task == size + 1 or (with_task == size and with_phase > size)
+
+        import_state(self, arrays, resizable)
+        self.observation_statistics.refresh()
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"draws": self._draws}
@@ -150,8 +214,11 @@ class Agent(nn.Module):
 
         @torch.no_grad()
         def reward(batch: Batch) -> Tensor:
-            terms = (self.parts[other].reward_term(step(other, {}), batch) for other in noise)
-            return sum((term for term in terms if term is not None), batch["reward"])
+            steps, total = batch.steps or batch, batch["reward"]
+            for other in noise:
+                if (term := self.parts[other].reward_term(step(other, {}), steps)) is not None:
+                    total = total + (term if steps is batch else (term * steps["weight"]).view(len(total), -1).sum(1))
+            return total / self.reward_units.of(batch.task)
 
         for other, own in lent.items():
             batches = {name: self.parts[other].mix(step(other, own), batch) for name, batch in batches.items()}
@@ -177,16 +244,19 @@ class Agent(nn.Module):
         noise = torch.randn(share * group.size, width, generator=self._generator, device=group.device)
         return noise if group.size == 1 else noise[group.rank * share : (group.rank + 1) * share]
 
-    def _normalise(self, phase: PhaseSpec, block: Mapping[str, Mapping[str, Tensor]]) -> None:
-        """Each space's numbers are measured in the first phase that has it."""
-        run = self._context.run
-        settled = {run.tasks[task].space: task for earlier in run.phases[: phase.index] for task in earlier.weights}
-        if all(run.tasks[task].space in settled for task in phase.weights):
-            return
+    def _measure_units(self, phase: PhaseSpec, block: Mapping[str, Mapping[str, Tensor]]) -> Figures:
+        """Before the updates, so that none meets an observation or a reward of a size that has not been seen."""
+        run, control, measured = self._context.run, self._context.control, self.reward_units.measured(phase)
         for columns in block.values():
-            if VECTOR in columns:
-                moments = self.encoder.measure(columns[VECTOR], columns["task"], list(settled.values()))
-                self.encoder.normaliser.absorb(*self._context.group.mean([moments]))
+            if run.observation.columns.keys() <= columns.keys():
+                self.observation_statistics.measure(phase, columns)
+            if measured and self.control.learns_rewards and "reward" in columns:
+                reward = control.clip_reward(columns["reward"]) / (columns.get("span", 1) * run.action_repeat)
+                factor = self.reward_units.measure(phase, reward, columns["task"])
+                if control.reset or not phase.index:  # Otherwise its values are of earlier tasks too.
+                    self.control.rescale_values(factor)
+        units = self.reward_units.units.clone()
+        return {f"units/reward/{run.tasks[task].name}": units[task] for task in measured}
 
     @contextlib.contextmanager
     def _seeded(self, purpose: str, phase: int) -> Iterator[None]:
@@ -197,3 +267,9 @@ class Agent(nn.Module):
 
 def _prefixed(role: str, figures: Figures) -> Figures:
     return {f"{role}/{name}": value for name, value in figures.items()}
+
+
+def _stepwise(request: Request) -> Request:
+    if isinstance(request.view, Transitions) and request.view.length > 1:
+        return replace(request, view=replace(request.view, stepwise=True))
+    return request

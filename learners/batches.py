@@ -9,7 +9,7 @@ from torch import Tensor
 
 from habitus.core.spaces import NEXT
 from habitus.networks.encoder import Encoder
-from habitus.replay.views import Stream, View
+from habitus.replay.views import EACH, Stream, View
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Request:
     tasks: tuple[int, ...] | None = None
     """The only tasks to sample."""
     every: int = 1
-    """A batch comes with the first update of a block, and then with one in this many."""
+    """A batch comes with one in this many of the run's updates."""
     for_control: bool = False
     """Whether it goes to the part's terms in the control's update, and not to an update of the part's own."""
 
@@ -33,6 +33,7 @@ class Request:
         return isinstance(self.view, Stream)
 
     def count(self, updates: int) -> int:
+        """The most batches that so many updates in a row can take."""
         return -(-updates // self.every)
 
 
@@ -45,8 +46,10 @@ class Batch:
     @classmethod
     def encode(cls, columns: Mapping[str, Tensor], encoder: Encoder) -> Self:
         encoded = {"inputs": encoder(columns, columns["task"])}
-        if following := {name.removeprefix(NEXT): c for name, c in columns.items() if name.startswith(NEXT)}:
+        if following := _under(NEXT, columns):
             encoded["next_inputs"] = encoder(following, columns["task"])
+        if each := _under(EACH, columns):
+            encoded |= {EACH + name: column for name, column in cls.encode(each, encoder).columns.items()}
         return cls({**columns, **encoded, "task": columns["task"].long()})
 
     def __getitem__(self, name: str) -> Tensor:
@@ -64,7 +67,23 @@ class Batch:
     def next_inputs(self) -> Tensor:
         return self.columns["next_inputs"]
 
+    @property
+    def steps(self) -> "Batch | None":
+        """If it is of `stepwise` transitions, all the steps that they sum, as rows."""
+        each = _under(EACH, self.columns)
+        return Batch({name: column.flatten(0, 1) for name, column in each.items()}) if each else None
+
+    def stepwise(self, length: int) -> "Batch":
+        """Its one-step transitions, as the first of `length` steps, of which the others weigh nothing."""
+        each = {name: column[:, None].expand(-1, length, *column.shape[1:]) for name, column in self.columns.items()}
+        each["weight"] = (torch.arange(length, device=self.task.device) == 0).float().expand_as(each["task"])
+        return Batch({**self.columns, **{EACH + name: column for name, column in each.items()}})
+
     def unstack(self) -> list["Batch"]:
         """The batches along the leading axis."""
         rows = zip(*map(torch.unbind, self.columns.values()), strict=True)
         return [Batch(dict(zip(self.columns, row, strict=True))) for row in rows]
+
+
+def _under(prefix: str, columns: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): column for name, column in columns.items() if name.startswith(prefix)}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import Field
+from torch import Tensor
 
 from habitus.core.settings import Count, Settings, Share
 from habitus.core.spaces import ArraySpec
@@ -20,15 +21,26 @@ class Kind(Settings):
 
     wants_task_input: ClassVar[bool] = False
     """Whether `task_input: auto` means true."""
+    keeps_policy: ClassVar[bool] = False
+    """Whether it carries the control's policy over a reset."""
 
     kind: str
     """A name from `habitus list`, or `module:Class`."""
+
+    @property
+    def needs_shared_statistics(self) -> bool:
+        """Whether an observation has to give the same inputs in every task."""
+        return False
 
     def check(self, run: RunSpec, control: "ControlKind") -> None:
         """Raises `InputError`, with the reason, if this kind makes no sense in this run."""
 
     def check_beside(self, kinds: Mapping[str, "Kind"]) -> None:
         """Likewise, if it makes none with the run's other kinds, which are by role."""
+
+    def inert(self, run: RunSpec, control: "ControlKind") -> dict[str, bool]:
+        """By key, whether a setting has no effect in this run. The user is told of any such that they have changed."""
+        return {}
 
     def tables(self, run: RunSpec, control: "ControlKind") -> list[TableSpec]:
         """The replay tables that it needs beside the control's."""
@@ -83,6 +95,10 @@ class ControlKind(Kind):
     def action_discount(self, run: RunSpec) -> float:
         """The discount from one stored transition to the next."""
         return self.discount**run.action_repeat
+
+    def clip_reward(self, reward: Tensor) -> Tensor:
+        """The rewards that it learns from."""
+        return reward
 
     def extras(self, run: RunSpec) -> dict[str, ArraySpec]:
         """The extras of its acting policy that are stored with each step."""

@@ -23,16 +23,19 @@ from habitus.learners.defaults.distilled import Distilled
 from habitus.learners.feeder import Feeder, Shards
 from habitus.learners.group import Group
 from habitus.learners.kinds import Kind
+from habitus.learners.observation_statistics import MOST_CLIPPED
 from habitus.learners.parts import Figures, Moment, Needs, Part
 from habitus.learners.reports import PendingReport, Report
-from habitus.learners.state import export_state, import_state
+from habitus.learners.state import export_state
 from habitus.learners.transfers import upload
 from habitus.learners.tuning import Tuning
 from habitus.networks.policies import Policy
 from habitus.networks.snapshots import thaw
 from habitus.networks.threads import threads
+from habitus.replay.budget import LARGEST_PAGE
 
 _MOST_SKIPPED_IN_A_ROW = 200
+_MOST_CLIPPED_UNSAID = 0.25
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Learner:
 
     def update(self, moment: Moment, shards: Shards, updates: int) -> Progress:
         """Runs a block of updates, or none if a shard is lost before every learner has its batches."""
-        needs = {role: part.needs(moment) for role, part in self.agent.parts.items()}
+        needs = self.agent.needs(moment)
         try:
             block = self.fetch(shards, needs, updates)
         except PeerLostError:
@@ -123,7 +126,7 @@ class Learner:
         return hashlib.sha256(self.save()).digest()
 
     def load(self, state: bytes) -> None:
-        import_state(self.agent, codec.decode(state))
+        self.agent.load(codec.decode(state))
 
     def inherit(self, snapshot: bytes) -> None:
         cast(Distilled, self.agent.parts["default_policy"]).start_from(thaw(snapshot, Policy))
@@ -142,8 +145,14 @@ class Learner:
         return block
 
     def _checked(self, pending: PendingReport) -> Report:
-        """Ends a run that has stopped learning."""
+        """Ends a run that has stopped learning, and warns of one that cannot see."""
         report, updates = pending.result(), pending.updates
+        if report.metrics.get(MOST_CLIPPED, 0) > _MOST_CLIPPED_UNSAID:
+            self.agent.warnings.add(
+                "an input is often clipped, so the networks cannot see how it varies: it lies far outside the "
+                "statistics that normalise it. See units/clipped in TensorBoard, and normalise.observations."
+            )
+        report = replace(report, warnings=self.agent.warnings.take())
         if updates:
             stuck = [role for role, count in report.skipped.items() if count >= updates]
             self._skipped_in_a_row = Counter({role: self._skipped_in_a_row[role] + updates for role in stuck})
@@ -151,7 +160,7 @@ class Learner:
             if count >= _MOST_SKIPPED_IN_A_ROW:
                 raise RunError(
                     f"the loss of {role} was not finite in {count} updates in a row; none was applied. "
-                    f"Scale the rewards down, or lower {role}.learning_rate."
+                    f"Lower {role}.learning_rate, or see that rewards are normalised (normalise.rewards)."
                 )
         return report
 
@@ -180,7 +189,8 @@ class _Boundary:
         header = {name: np.full(len(task), known.get(name, 0), dtype) for name, dtype in HEADER.items()}
         rows = Trajectories({name: column.numpy(force=True) for name, column in columns.items()}, {}, header)
         peers = self._shards.peers
-        for start, stop in pairwise(np.unique(np.linspace(0, len(rows), len(peers) + 1, dtype=int))):
+        pieces = len(peers) * -(-sum(column.nbytes for column in rows.steps.values()) // (LARGEST_PAGE * len(peers)))
+        for start, stop in pairwise(np.unique(np.linspace(0, len(rows), pieces + 1, dtype=int))):
             self._writes += 1
             peers[self._writes % len(peers)].call("write", {table: rows.rows(start, stop).encode()}).result()
         # Every learner must see the same sizes: all write before any looks, and all look before any goes on.

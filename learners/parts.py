@@ -11,6 +11,7 @@ from habitus.core.specs import PhaseSpec, RunSpec, Stage
 from habitus.learners.batches import Batch, Request
 from habitus.learners.group import Group
 from habitus.learners.kinds import ControlKind
+from habitus.learners.reward_units import RewardUnits
 from habitus.networks.columns import Column
 from habitus.networks.distributions import Distribution
 from habitus.networks.encoder import Encoder
@@ -37,6 +38,12 @@ class Context:
     """The shape of the control's policy, after each kind has had its say."""
     policy: Callable[[], Policy]
     """The control's policy, which is a new one after each reset. Only if there is a `policy_spec`."""
+    reward_units: RewardUnits
+    """What the control divides each task's rewards by."""
+    policy_lasts: bool
+    """Whether each phase goes on with the policy of the one before."""
+    warn: Callable[[str], None]
+    """Tells the user something, once in a phase."""
 
     def new_policy(self) -> Policy:
         if self.policy_spec is None:
@@ -53,8 +60,8 @@ class Moment:
     """The share of the phase's steps that are stored."""
     rows: Mapping[str, int]
     """The size of each table."""
-    earnings: Mapping[Stage, float] = field(default_factory=dict)
-    """The mean reward of a step, in each stage of the phase so far."""
+    earnings: Mapping[Stage, Mapping[int, float]] = field(default_factory=dict)
+    """The mean reward of a step, in each stage of the phase so far, by task."""
     returns: tuple[float, ...] = ()
     """Of the episodes that have ended since the last block."""
 
@@ -85,7 +92,7 @@ class Step:
     policy_terms: Callable[[Batch, Distribution], list[Tensor]]
     """What the other parts add to the control's policy loss."""
     reward: Callable[[Batch], Tensor]
-    """The rewards of a batch of transitions, with what the other parts add to them."""
+    """The rewards of a batch of transitions, with what the other parts add to them, in reward units."""
     log: Callable[[str, Tensor], None]
 
 
@@ -112,7 +119,13 @@ class Part(nn.Module):
 
     repeatable: ClassVar[bool] = False
     """A promise that, for equal `Needs`, `update` and its terms are the same tensor operations each time, and
-    do nothing else. They are then recorded once, and compiled or captured, if all parts promise it."""
+    do nothing else. They are then recorded once, and compiled or captured, if all parts promise it.
+    A part from outside the package has to make the promise itself: it inherits none."""
+
+    @property
+    def adds_rewards(self) -> bool:
+        """Whether `reward_term` ever gives one."""
+        return type(self).reward_term is not Part.reward_term
 
     def start_phase(self, phase: PhaseSpec) -> None:
         """Called between phases, with torch's generator seeded alike on every learner."""
@@ -136,7 +149,10 @@ class Part(nn.Module):
         return None
 
     def reward_term(self, step: Step, batch: Batch) -> Tensor | None:
-        """What to add to the rewards of the transitions that the control learns from. It takes no gradient."""
+        """What to add to the reward of each step that the control learns from, in the task's own units.
+
+        The batch is of single steps, even if the control sums several. The term takes no gradient.
+        """
         return None
 
     def update(self, step: Step) -> None:
@@ -170,6 +186,14 @@ class Control(Part):
 
     def policies(self) -> dict[str, ActingPolicy]:
         return {"control": self.policy}
+
+    @property
+    def learns_rewards(self) -> bool:
+        """Whether the updates of the present block are on the task's rewards."""
+        return True
+
+    def rescale_values(self, factor: Tensor) -> None:
+        """The reward units have changed, so that the values which it has learned are `factor` times as large."""
 
     def take_scores(self) -> Tensor | None:
         """If the run scores levels: [2, tasks, levels] sums of absolute advantages, and steps, since the last call."""

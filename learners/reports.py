@@ -33,6 +33,7 @@ class Report:
     """Why updates are slower than they could be."""
     scores: np.ndarray | None = None
     """As `Control.take_scores` gives them."""
+    warnings: Sequence[str] = ()
 
 
 class PendingReport:

@@ -7,31 +7,49 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from habitus.core.errors import InputError
+
+Resizable = Callable[[str, int], bool]
+"""Takes the name of a tensor, and one of its axes."""
+
 
 def export_state(module: nn.Module) -> dict[str, Any]:
     state: dict[str, Any] = _convert(module.state_dict(), Tensor, lambda tensor: tensor.numpy(force=True))
     return state
 
 
-def import_state(module: nn.Module, arrays: dict[str, Any]) -> None:
-    """Loads what `export_state` gave. Where the run has gained tasks since, theirs keep their initial values."""
+def import_state(module: nn.Module, arrays: dict[str, Any], resizable: Resizable = lambda name, axis: False) -> None:
+    """Loads what `export_state` gave. Along an axis that is `resizable`, what is not stored keeps its initial value."""
     state = _convert(arrays, np.ndarray, torch.tensor)
-    for name, part in list(module.named_modules()):  # A part's own state may say what networks it has.
-        if (key := f"{name}._extra_state") in state:
-            part.set_extra_state(state[key])
-    for name, current in module.state_dict().items():
-        if isinstance(current, Tensor):
-            state[name] = widen(state[name], current)
+    restore_structure(module, arrays)
+    current = module.state_dict()
+    if unmatched := state.keys() ^ current.keys():
+        raise InputError(f"the checkpoint and the run's kinds do not agree on whether there is a {min(unmatched)}.")
+    for name, initial in current.items():
+        if isinstance(initial, Tensor) and (stored := state[name]).shape != initial.shape:
+            differing = [axis for axis, (a, b) in enumerate(zip(stored.shape, initial.shape, strict=False)) if a != b]
+            if stored.dim() != initial.dim() or not all(resizable(name, axis) for axis in differing):
+                raise InputError(
+                    f"the checkpoint's {name} has the shape {tuple(stored.shape)}, and the run needs "
+                    f"{tuple(initial.shape)}. Restore the code and the tasks that it was trained with."
+                )
+            state[name] = resized(stored, initial)
     module.load_state_dict(state)
 
 
-def widen(stored: Tensor, initial: Tensor) -> Tensor:
-    """`initial`, with `stored` in its leading corner."""
-    if stored.shape == initial.shape:
-        return stored
-    widened = initial.detach().clone()
-    widened[tuple(slice(size) for size in stored.shape)] = stored
-    return widened
+def restore_structure(module: nn.Module, arrays: dict[str, Any]) -> None:
+    """Gives each part its extra state, which may say what networks it has."""
+    for name, part in list(module.named_modules()):
+        if (key := f"{name}._extra_state") in arrays:
+            part.set_extra_state(_convert(arrays[key], np.ndarray, torch.tensor))
+
+
+def resized(stored: Tensor, initial: Tensor) -> Tensor:
+    """`initial`, with as much of `stored` as fits in its leading corner."""
+    corner = tuple(slice(min(sizes)) for sizes in zip(stored.shape, initial.shape, strict=True))
+    result = initial.detach().clone()
+    result[corner] = stored[corner]
+    return result
 
 
 def _convert(value: Any, leaf: type, convert: Callable[[Any], Any]) -> Any:

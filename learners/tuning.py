@@ -1,4 +1,4 @@
-"""How a learner goes about its updates. None of it changes what is learned, but for rounding."""
+"""How a learner goes about its updates. It makes the same number of the same updates with any of these."""
 
 from dataclasses import dataclass
 from typing import Literal

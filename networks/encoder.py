@@ -1,7 +1,7 @@
 """From stored observations to network inputs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +10,7 @@ from habitus.core.settings import Settings
 from habitus.core.spaces import SYMBOLS, VECTOR, ObservationSpec
 from habitus.core.specs import Convolutions, RunSpec
 from habitus.networks.distributions import one_hot
-
-_CLIP = 10.0
+from habitus.networks.normaliser import CLIP, Normaliser, of_task
 
 
 def channels_last(shape: tuple[int, ...]) -> bool:
@@ -34,6 +33,14 @@ class InputSpec(Settings):
     space_of: tuple[int, ...] = ()
     """By task."""
     convolutions: Convolutions = ()
+    normalised: bool = True
+    """Whether numbers are standardised."""
+    normalised_tasks: int = 0
+    """How many tasks may have statistics of their own."""
+    image_scale: float | None = 255.0
+    """What an image's values are divided by. None: it is measured."""
+    image_tasks: int = 0
+    """For how many tasks it is."""
 
     @classmethod
     def of(cls, run: RunSpec) -> "InputSpec":
@@ -47,7 +54,21 @@ class InputSpec(Settings):
             ),
             space_of=tuple(list(several).index(task.space) for task in run.tasks if several),
             convolutions=run.convolutions,
+            normalised=run.normalise.observations != "none",
+            normalised_tasks=len(run.tasks) * (run.normalise.observations in ("auto", "per_task")),
+            image_scale=run.image_scale if run.observation.images else 255.0,
+            image_tasks=len(run.tasks) * bool(run.observation.images and run.image_scale is None),
         )
+
+    @property
+    def standardises_pixels(self) -> bool:
+        """Without convolutions, an image is so many numbers."""
+        return self.image_scale is None and self.normalised and not self.convolutions
+
+    @property
+    def measures_images(self) -> bool:
+        """Whether each image is divided by about the largest value that its task has shown."""
+        return self.image_scale is None and not self.standardises_pixels
 
     @property
     def numbers(self) -> int:
@@ -92,42 +113,8 @@ class InputSpec(Settings):
         return groups
 
 
-class Normaliser(nn.Module):
-    """Shifts and scales each number by the mean and deviation of all the rows that it has absorbed."""
-
-    moments: Tensor
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.register_buffer("moments", torch.zeros(3, width, dtype=torch.float64))
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("scale", torch.ones(width))
-
-    @staticmethod
-    def measure(rows: Tensor, counted: Tensor | None = None) -> Tensor:
-        """The count, sum and sum of squares of [n, width] rows, where `counted` is 1. Measurements add up."""
-        if counted is None:
-            rows = rows.double()
-            return torch.stack([rows.new_full(rows.shape[1:], len(rows)), rows.sum(0), rows.square().sum(0)])
-        rows = rows.double() * counted
-        return torch.stack([counted.double().sum(0), rows.sum(0), rows.square().sum(0)])
-
-    def absorb(self, moments: Tensor) -> None:
-        self.moments += moments
-        mean, mean_square = self.moments[1:] / self.moments[0].clamp(min=1e-6)
-        variance = mean_square - mean.square()
-        self.mean.copy_(mean)
-        # An input that is constant now may vary in a later task, so it keeps its own scale.
-        self.scale.copy_(torch.where(variance > 1e-12 * (1 + mean_square), variance.rsqrt(), 1.0))
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return ((rows - self.mean) * self.scale).clamp(-_CLIP, _CLIP)
-
-
 class Encoder(nn.Module):
-    """Joins normalised numbers, one-hot symbols, images in [0, 1], and the one-hot space and task IDs, in that order.
+    """Joins normalised numbers, one-hot symbols, scaled images, and the one-hot space and task IDs, in that order.
 
     The task ID is last, so that weights keep their places when tasks are added to a run.
     """
@@ -139,11 +126,20 @@ class Encoder(nn.Module):
     space_id: Tensor
     actions: Tensor
     """By space, 1 for each action that it has."""
+    image_scales: Tensor
+    """[images, 1 + tasks] divisors."""
 
     def __init__(self, spec: InputSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.normaliser = Normaliser(spec.numbers)
+        self.normaliser = Normaliser(spec.numbers, spec.normalised_tasks * bool(spec.numbers))
+        self.pixel_normaliser = (
+            Normaliser(spec.observation.pixels, spec.normalised_tasks) if spec.standardises_pixels else None
+        )
+        if spec.measures_images:
+            self.register_buffer(
+                "image_scales", torch.full((len(spec.observation.images), 1 + spec.image_tasks), 255.0)
+            )
         if spec.spaces:
             numbers, actions = (torch.tensor([getattr(s, key) for s in spec.spaces]) for key in ("numbers", "actions"))
             space_id = torch.eye(len(spec.spaces))[list(spec.space_of)]
@@ -158,32 +154,47 @@ class Encoder(nn.Module):
 
     def forward(self, observation: Mapping[str, Tensor], task: Tensor) -> Tensor:
         """The observation's leading axes begin with those of `task`."""
-        spec = self.spec.observation
-        name, column = next(iter(spec.columns.items()))
-        task = _spread(task, observation[name].shape[: -len(column.shape)])
+        spec, task = self.spec.observation, self.task_of_each(observation, task)
         parts = []
-        if spec.vectors and self.spec.spaces:
-            parts.append(self.normaliser(observation[VECTOR][..., self.source]) * self.owned[task])
-        elif spec.vectors:
-            parts.append(self.normaliser(observation[VECTOR]))
+        if spec.vectors:
+            numbers = observation[VECTOR][..., self.source] if self.spec.spaces else observation[VECTOR]
+            numbers = self.normaliser(numbers, task) if self.spec.normalised else numbers
+            parts.append(numbers * self.owned[task] if self.spec.spaces else numbers)
         for index, size in enumerate(spec.symbol_sizes):
             parts.append(one_hot(observation[SYMBOLS][..., index], size))
-        for name in spec.images:
-            parts.append(observation[name].flatten(task.dim()) / 255)
+        parts += self._scaled([observation[name].flatten(task.dim()) for name in spec.images], task)
         if self.spec.spaces:
             parts.append(self.space_id[task])
         if self.spec.tasks:
             parts.append(one_hot(task, self.spec.tasks))
         return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
 
-    def measure(self, numbers: Tensor, task: Tensor, settled: Sequence[int]) -> Tensor:
-        """What the normaliser may absorb of stored numbers: nothing of the spaces of the tasks that are `settled`."""
-        if not self.spec.spaces:
-            return self.normaliser.measure(numbers.flatten(end_dim=-2))
-        counted = self.owned[_spread(task, numbers.shape[:-1]).flatten()]
-        for index in settled:
-            counted = counted * (1 - self.owned[index])
-        return self.normaliser.measure(numbers.flatten(end_dim=-2)[:, self.source], counted)
+    @torch.no_grad()
+    def follow(self, source: "Encoder", tasks: Tensor) -> None:
+        """Takes over the statistics of `source`, but a task's own only where `tasks` is true."""
+        for (name, own), theirs in zip(self.named_buffers(), source.buffers(), strict=True):
+            by_task = name.endswith("by_task")
+            own.copy_(theirs.where(nn.functional.pad(tasks, (1, 0)), theirs[..., :1]) if by_task else theirs)
+
+    def translate(self, inputs: Tensor, task: Tensor, source: "Encoder") -> Tensor:
+        """What it makes of the observations that `source` has made these `inputs` of. `task` has one for each."""
+        spec = self.spec
+        if not spec.normalised_tasks:
+            return inputs
+        start = spec.numbers + sum(spec.observation.symbol_sizes)
+        numbers, symbols, pixels, ids = inputs.tensor_split([spec.numbers, start, start + spec.observation.pixels], -1)
+        if spec.numbers:
+            numbers = self.normaliser.translate(numbers, task, source.normaliser)
+            numbers = numbers * self.owned[task] if spec.spaces else numbers
+        if self.pixel_normaliser and source.pixel_normaliser:
+            pixels = self.pixel_normaliser.translate(pixels, task, source.pixel_normaliser)
+        return torch.cat([numbers, symbols, pixels, ids], dim=-1)
+
+    def task_of_each(self, observation: Mapping[str, Tensor], task: Tensor) -> Tensor:
+        """`task`, spread over all the leading axes of the observation."""
+        name, column = next(iter(self.spec.observation.columns.items()))
+        leading = observation[name].shape[: -len(column.shape)]
+        return task.reshape(*task.shape, *[1] * (len(leading) - task.dim())).expand(leading).long()
 
     def available(self, inputs: Tensor) -> Tensor | None:
         """Which actions there are at these inputs. None if all are, everywhere."""
@@ -191,6 +202,10 @@ class Encoder(nn.Module):
             return None
         return inputs[..., self.spec.groups()["space_id"]] @ self.actions > 0.5
 
-
-def _spread(task: Tensor, leading: Sequence[int]) -> Tensor:
-    return task.reshape(*task.shape, *[1] * (len(leading) - task.dim())).expand(leading).long()
+    def _scaled(self, images: list[Tensor], task: Tensor) -> list[Tensor]:
+        if self.pixel_normaliser:
+            return [self.pixel_normaliser(torch.cat(images, dim=-1), task)]
+        if self.spec.image_scale:
+            return [image / self.spec.image_scale for image in images]
+        scales = of_task(self.image_scales, task)
+        return [(image / scales[..., at, None]).clamp_(max=CLIP) for at, image in enumerate(images)]

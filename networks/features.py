@@ -51,14 +51,14 @@ class BaseFeatures(nn.Module):
             self.register_buffer("scale", torch.ones(observation.vector_width))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        seen, numbers = self.seen(inputs), self.encoder.spec.observation.vector_width
+        seen = self.seen(inputs)
         if self.network:
             features = self.network(seen).sigmoid()
         elif self.spec.kind == "rbf":
             offsets = (self._numbers(inputs)[..., None, :] - self.centres) * self.scale
             features = (-0.5 * offsets.square().sum(-1)).exp()
         else:
-            features = torch.cat([seen[..., :numbers].sigmoid(), seen[..., numbers:]], dim=-1)
+            features = self._bounded(seen)
         if self.spec.threshold is not None:
             features = (features >= self.spec.threshold).float()
         return torch.cat([features, features.new_ones(*features.shape[:-1], int(self._constant))], dim=-1)
@@ -80,6 +80,12 @@ class BaseFeatures(nn.Module):
             gaps = gaps.minimum(distances) if index else distances
         self.centres.copy_(numbers[torch.cat(chosen)])
         self.scale.copy_(1 / (self.spec.radius * gaps.max().clamp(min=0.01) * deviation))
+
+    def _bounded(self, seen: Tensor) -> Tensor:
+        """Standardised inputs go through a sigmoid. The others lie in [0, 1] already."""
+        spec = self.encoder.spec
+        numbers, symbols, pixels = seen.tensor_split([spec.numbers, seen.shape[-1] - spec.observation.pixels], dim=-1)
+        return torch.cat([numbers.sigmoid(), symbols, pixels.sigmoid() if spec.standardises_pixels else pixels], dim=-1)
 
     def _numbers(self, inputs: Tensor) -> Tensor:
         """As they were observed, since the normaliser still moves in the first phase."""

@@ -61,6 +61,12 @@ class ActionValues(MixedPrecision):
         values: Tensor = self._run(self._seen(inputs)).unflatten(-1, (self._choices, -1))
         return values
 
+    @torch.no_grad()
+    def rescale(self, factor: Tensor) -> None:
+        """Multiplies every value that it gives."""
+        self.head.weight.mul_(factor)
+        self.head.bias.mul_(factor)
+
     def _seen(self, inputs: Tensor) -> Tensor:
         seen: Tensor = self.vision(inputs.to(self.precision))
         return seen

@@ -88,7 +88,13 @@ class LearnerPool:
             if not epoch.fleet.runtime.serial and max(worker.load for worker in self.workers) >= epoch.depth:
                 return
             count = ledger.grant_updates(self.tuning.block)
-            moment = Moment(ledger.phase, ledger.progress, shards.rows(), ledger.earnings, ledger.take_returns())
+            moment = Moment(
+                ledger.phase,
+                ledger.progress,
+                shards.rows(),
+                {s: dict.fromkeys(ledger.phase.weights, v) for s, v in ledger.earnings.items()},
+                ledger.take_returns(),
+            )
             self.call("update", moment, shards, count, then=partial(self._updated, count))
             if epoch.fleet.runtime.serial and ledger.pacing.updates_per_step is None:
                 return
@@ -102,6 +108,8 @@ class LearnerPool:
             events.record("updates_skipped", message, role=role, updates=count)
         for problem in progress.report.problems:
             events.record("updates_slowed", f"Note: {problem}.")
+        for warning in progress.report.warnings:
+            events.record("warning", f"Warning: {warning}")
 
     def _updated(self, granted: int, progress: Progress) -> None:
         self._epoch.ledger.settle_updates(granted, progress.updates)

@@ -132,7 +132,12 @@ def make_plan(config: Config) -> Plan:
     run = _decide(config, [task.id for task in named.values()], [task.spec for task in tasks], phases)
     images = config.images.model_copy(update={"frames": run.observation.frames, "convolutions": run.convolutions})
     config = config.model_copy(
-        update={"action_repeat": run.action_repeat, "task_input": run.task_input, "images": images}
+        update={
+            "action_repeat": run.action_repeat,
+            "task_input": run.task_input,
+            "images": images,
+            "normalise": run.normalise,
+        }
     )
     fitted = [replace(task, spec=spec) for task, spec in zip(tasks, run.tasks, strict=True)]
     plan = Plan(config, run, tuple(fitted), tuple(named.values()))
@@ -153,6 +158,10 @@ def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[
     convolutions = images.convolutions
     if convolutions == "auto":
         convolutions = _USUAL_CONVOLUTIONS if min(sides, default=0) >= 36 else ()
+    normalise = config.normalise
+    if normalise.observations == "auto":
+        shared = any(kind.needs_shared_statistics for kind in config.kinds.values())
+        normalise = normalise.model_copy(update={"observations": "per_space" if shared else "per_task"})
     return RunSpec(
         seed=config.seed,
         tasks=tuple(fit(task, tasks, frames if sides else 1) for task in tasks),
@@ -160,7 +169,7 @@ def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[
         action_repeat=repeat,
         task_input=task_input,
         convolutions=convolutions if sides else (),
-        normalise=config.normalise,
+        normalise=normalise,
         image_scale=None if images.scale == "auto" else images.scale,
         scores_levels=config.sampler.kind == "plr",
     )

@@ -9,6 +9,9 @@ from habitus.core.trajectories import observations_at
 from habitus.replay.budget import Recalled
 from habitus.replay.table import Table
 
+EACH = "each/"
+"""Before the name of a column: its value at each of the steps that a transition sums."""
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -28,12 +31,15 @@ class Rows:
 class Transitions:
     """Rows with the outcome of up to `length` steps.
 
-    `reward` is their discounted sum. `discount` weighs the value of the observation under `next_`:
-    it is 0 after a termination, but not after a time limit.
+    `reward` is their discounted sum, and `span` what that would be if each paid 1. `discount` weighs the value of the
+    observation under `next_`: it is 0 after a termination, but not after a time limit.
     """
 
     length: int
     discount: float
+    stepwise: bool = False
+    """Whether it also has each of those steps as a transition of its own, on axis 1 of the columns under `EACH`.
+    Their `weight` is that of the step's reward in the sum."""
 
     def gather(self, table: Table, positions: np.ndarray, slots: np.ndarray) -> Arrays:
         batch = Rows().gather(table, positions, slots)
@@ -42,10 +48,16 @@ class Transitions:
         offsets = np.arange(self.length)
         powers = (self.discount ** np.arange(self.length + 1)).astype(np.float32)
         rewards = table.steps["reward"][(positions[:, None] + offsets) % table.capacity]
-        batch["reward"] = (rewards * (offsets < taken[:, None]) * powers[:-1]).sum(axis=1)
+        weights = (offsets < taken[:, None]) * powers[:-1]
+        batch["reward"], batch["span"] = (rewards * weights).sum(axis=1), weights.sum(axis=1)
         batch["discount"] = powers[taken] * ~(table.header["terminated"][slots] & (taken == left))
         for name in table.final:
             batch[NEXT + name] = _observations(table, name, positions + taken, slots)
+        if self.stepwise:
+            grid = positions[:, None] + np.minimum(offsets, taken[:, None] - 1)
+            each = Transitions(1, self.discount).gather(table, grid.ravel(), slots.repeat(self.length))
+            batch |= {EACH + name: column.reshape(*grid.shape, *column.shape[1:]) for name, column in each.items()}
+            batch[EACH + "weight"] = weights
         return batch
 
 

@@ -54,6 +54,15 @@ class DdpgConfig(OffPolicyKind):
         if self.pretraining.method != "none" and (len(run.spaces) > 1 or run.convolutions):
             raise InputError("pre-training needs tasks of one space, and no convolutions.")
 
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        method = self.pretraining.method
+        return super().inert(run, control) | {
+            "pretraining.phases": method == "none",
+            "pretraining.skill_width": not self.skill_width,
+            "pretraining.skill_hold": not self.skill_width,
+            "pretraining.goals": not method.startswith("ddlus"),
+        }
+
     @property
     def skill_width(self) -> int:
         return self.pretraining.skill_width * (self.pretraining.method in ("aps", "apf"))
@@ -123,7 +132,11 @@ class Ddpg(Control):
         track(self.targets, self.critics, self._config.polyak)
         step.log("critic_loss", critic_loss)
         step.log("actor_loss", actor_loss)
-        step.log("value", target.sum(-1))
+        step.log("value", target.sum(-1) * self._context.reward_units.of(batch.task))
+
+    def rescale_values(self, factor: Tensor) -> None:
+        self.critics.rescale(factor)
+        self.targets.rescale(factor)
 
     def _told(self, batch: Batch, inputs: Tensor) -> Tensor:
         """What the policy and the critics read."""

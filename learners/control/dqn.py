@@ -4,11 +4,12 @@ import copy
 from typing import cast
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from habitus.core.errors import InputError
 from habitus.core.settings import Share
-from habitus.core.specs import RunSpec
+from habitus.core.specs import PhaseSpec, RunSpec
 from habitus.learners.control.off_policy import OffPolicyKind
 from habitus.learners.kinds import ControlKind
 from habitus.learners.optimiser import Optimiser, track
@@ -24,7 +25,7 @@ class DqnConfig(OffPolicyKind):
     epsilon: Share = 0.05
     """The chance of a random action, once it has fallen from 1."""
     epsilon_fade: Share = 0.2
-    """The share of each phase over which it falls."""
+    """The share of each phase over which it falls, from the end of the warm-up."""
     double: bool = True
     """Whether the network itself, and not its target, picks the next action."""
 
@@ -46,6 +47,7 @@ class Dqn(Control):
     def __init__(self, config: DqnConfig, context: Context) -> None:
         super().__init__()
         self._config, self._request, action = config, config.transitions(context.run), context.run.action
+        self._run, self._units = context.run, context.reward_units.of
         spec = GreedySpec(
             inputs=context.encoder.spec, action=action, hidden=config.hidden, layer_norm=config.layer_norm
         )
@@ -57,12 +59,20 @@ class Dqn(Control):
     def greedy(self) -> Greedy:
         return cast(Greedy, self.policy)
 
+    def start_phase(self, phase: PhaseSpec) -> None:
+        self.greedy.epsilon.fill_(1)
+
+    def rescale_values(self, factor: Tensor) -> None:
+        self.greedy.values.rescale(factor)
+        self.target.rescale(factor)
+
     def needs(self, moment: Moment) -> Needs:
         return Needs({"transitions": self._request})
 
     def observe(self, moment: Moment, block: Block) -> Figures:
-        config = self._config
-        epsilon = max(config.epsilon, 1 - moment.progress / config.epsilon_fade if config.epsilon_fade else 0)
+        config, phase = self._config, moment.phase
+        since = max(0, moment.progress - config.pacing(self._run, phase).warmup_steps / phase.steps)
+        epsilon = max(config.epsilon, 1 - since / config.epsilon_fade if config.epsilon_fade else 0)
         self.greedy.epsilon.fill_(epsilon)
         return {"epsilon": epsilon}
 
@@ -79,4 +89,4 @@ class Dqn(Control):
         self.optimiser.minimise(sum(step.policy_terms(batch, Categorical(each.log_softmax(-1))), loss))
         track(self.target, values, self._config.polyak)
         step.log("critic_loss", loss)
-        step.log("value", target)
+        step.log("value", target * self._units(batch.task))

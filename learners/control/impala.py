@@ -28,6 +28,9 @@ class ImpalaConfig(OnPolicyKind):
             raise InputError("impala needs discrete actions, and these tasks' are continuous. Use sac or ppo.")
         super().check(run, control)
 
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        return {"max_lag": self.synchronous}
+
     def pacing(self, run: RunSpec, phase: PhaseSpec) -> Pacing:
         if self.synchronous:
             return Pacing(updates_per_step=1 / self.batch_steps, max_lag=0, round_steps=self.batch_steps)
@@ -59,6 +62,11 @@ class Impala(ActorCritic):
         config = self._config
         return Needs({"steps": config.stream()}, weight_noise(self.policy.spec, config.batch_size, config.unroll))
 
+    @torch.no_grad()
+    def rescale_values(self, factor: Tensor) -> None:
+        for weight in self.policy.value.parameters():
+            weight.mul_(factor)
+
     def update(self, step: Step) -> None:
         config, batch = self._config, unrolls(step.batches["steps"], self._config.unroll)
         features, value, states = self._look(batch, step.noise.get("weights"))
@@ -75,6 +83,6 @@ class Impala(ActorCritic):
         self.optimiser.minimise(sum(terms, actor_loss + config.value_weight * critic_loss))
         step.log("actor_loss", actor_loss)
         step.log("critic_loss", critic_loss)
-        step.log("value", target)
+        step.log("value", target * self._units(batch.task))
         step.log("entropy", entropy)
         step.log("off_policy", (ratio - 1).abs())

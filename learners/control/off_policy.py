@@ -38,6 +38,9 @@ class OffPolicyKind(ControlKind):
                 "Lower it, or set it to auto."
             )
 
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        return {"max_lag": self.updates_per_step is None}
+
     def pacing(self, run: RunSpec, phase: PhaseSpec) -> Pacing:
         ratio = self.updates_per_step
         return Pacing(

@@ -71,6 +71,9 @@ class OnPolicyKind(ControlKind):
                 "Lower batch_size."
             )
 
+    def clip_reward(self, reward: Tensor) -> Tensor:
+        return reward.clamp(-self.reward_clip, self.reward_clip) if self.reward_clip else reward
+
     def extras(self, run: RunSpec) -> dict[str, ArraySpec]:
         memory = {MEMORY: ArraySpec(shape=(2 * self.memory,))} if self.memory else {}
         return {DISTRIBUTION: parameters_column(run.action), VALUE: ArraySpec(), **memory}
@@ -105,8 +108,8 @@ class ActorCritic(Control):
 
     def __init__(self, config: OnPolicyKind, context: Context) -> None:
         super().__init__()
-        self._clip, self._scoring, run = config.reward_clip, context.run.scores_levels, context.run
-        self.policy = context.new_policy()
+        self._clip, self._scoring, run = config.clip_reward, context.run.scores_levels, context.run
+        self.policy, self._units = context.new_policy(), context.reward_units.of
         weights = self.policy.parameters()
         self.optimiser = Optimiser(context.group, (weights, config.learning_rate), max_norm=config.max_gradient_norm)
         levels = max(1, *(task.levels for task in run.tasks))
@@ -117,8 +120,7 @@ class ActorCritic(Control):
         return scores if self._scoring else None
 
     def _rewards(self, step: Step, batch: Batch) -> Tensor:
-        clipped = batch["reward"].clamp(-self._clip, self._clip) if self._clip else batch["reward"]
-        return step.reward(Batch({**batch.columns, "reward": clipped}))
+        return step.reward(Batch({**batch.columns, "reward": self._clip(batch["reward"])}))
 
     def _look(self, batch: Batch, noise: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
         """The features, values and memory of each step."""

@@ -65,6 +65,9 @@ class Ppo(ActorCritic):
             {"steps": config.stream()}, order | weight_noise(self.policy.spec, config.batch_size, config.unroll)
         )
 
+    def rescale_values(self, factor: Tensor) -> None:
+        self.moments *= torch.stack([factor, factor.square()])
+
     def update(self, step: Step) -> None:
         config = self._config
         columns = self._judged(step, unrolls(step.batches["steps"], config.unroll))
@@ -89,7 +92,7 @@ class Ppo(ActorCritic):
         target = value + advantage
         self._score(batch, advantage)
         self._rescale(target)
-        step.log("value", target)
+        step.log("value", target * self._units(batch.task))
         centre, spread = _mean_and_deviation(self._moments(advantage))
         mean, deviation = self._scale()
         kept = ("inputs", "task", "action", "reward", "first", DISTRIBUTION, MEMORY)

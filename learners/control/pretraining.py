@@ -49,6 +49,10 @@ class _Pretrained(Ddpg):
         self._unpaid = moment.phase.index < self._config.pretraining.phases
         return super().needs(moment)
 
+    @property
+    def learns_rewards(self) -> bool:
+        return not self._unpaid
+
     def policies(self) -> dict[str, ActingPolicy]:
         return {"control": self.skilled}
 

@@ -13,12 +13,15 @@ from habitus.core.settings import Auto, Count, Positive
 from habitus.core.specs import RunSpec
 from habitus.learners.batches import Batch
 from habitus.learners.control.off_policy import OffPolicyKind
+from habitus.learners.kinds import ControlKind
 from habitus.learners.optimiser import Optimiser, track
-from habitus.learners.parts import Context, Control, Figures, Moment, Needs, Step, weight_noise
+from habitus.learners.parts import Block, Context, Control, Figures, Moment, Needs, Step, weight_noise
 from habitus.networks.distributions import action_vector
 from habitus.networks.encoder import InputSpec
 from habitus.networks.policies import PolicySpec
 from habitus.networks.values import ActionValues
+
+_HOTTEST = 1e8
 
 
 class SacConfig(OffPolicyKind):
@@ -35,6 +38,9 @@ class SacConfig(OffPolicyKind):
     can have (auto: 0.3)."""
     log_std: tuple[Annotated[float, Field(lt=0, ge=-30)], Positive] = (-5.0, 2.0)
     """The limits of the policy's log standard deviation."""
+
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        return super().inert(run, control) | {"log_std": bool(run.action.choices), "combine_critics": self.critics == 1}
 
     def policy_spec(self, run: RunSpec) -> PolicySpec:
         return PolicySpec(inputs=InputSpec.of(run), action=run.action, hidden=self.hidden, log_std=self.log_std)
@@ -59,6 +65,7 @@ class Sac(Control):
         self._request = config.transitions(run)
         self._task_names = [task.name for task in run.tasks]
         self._tasks: list[int] = []
+        self._units = context.reward_units.of
         self.policy = context.new_policy()
         self.critics = ActionValues(
             context.encoder.spec, run.action, config.hidden, members=config.critics, layer_norm=config.layer_norm
@@ -82,6 +89,12 @@ class Sac(Control):
             {"action": shape, "next_action": shape, **weight_noise(self.policy.spec, config.batch_size)},
         )
 
+    @torch.no_grad()
+    def observe(self, moment: Moment, block: Block) -> Figures:
+        # While the entropy cannot reach its target, the temperature rises, and would overflow in the end.
+        self.log_temperature.clamp_(max=math.log(max(_HOTTEST, self._config.temperature)))
+        return {}
+
     def update(self, step: Step) -> None:
         batch = step.batches["transitions"]
         temperature = self.log_temperature.exp().index_select(0, batch.task)
@@ -89,8 +102,12 @@ class Sac(Control):
         self._update_actor(step, batch, temperature)
         track(self.targets, self.critics, self._config.polyak)
 
+    def rescale_values(self, factor: Tensor) -> None:
+        self.critics.rescale(factor)
+        self.targets.rescale(factor)
+
     def measure(self) -> Figures:
-        temperatures = self.log_temperature.detach().exp()
+        temperatures = self.log_temperature.detach().exp() * self._units(None)
         return {f"temperature/{self._task_names[task]}": temperatures[task] for task in self._tasks}
 
     def _update_critics(self, step: Step, batch: Batch, temperature: Tensor) -> None:
@@ -102,7 +119,7 @@ class Sac(Control):
         loss = functional.mse_loss(values, target.expand_as(values))
         self.critic_optimiser.minimise(loss)
         step.log("critic_loss", loss)
-        step.log("value", target)
+        step.log("value", target * self._units(batch.task))
 
     def _update_actor(self, step: Step, batch: Batch, temperature: Tensor) -> None:
         policy = self.policy.distribution(batch.inputs, step.noise.get("weights"))

@@ -38,7 +38,7 @@ class DistilledKind(Kind):
     """The directory of another run, with whose latest default policy this one starts."""
     return_threshold: Auto | float | None = "auto"
     """In a phase of several tasks, only episodes with at least this return are distilled. auto: 70% of the
-    best possible return where that is known (700 in DeepMind Control), and otherwise none."""
+    best possible return where that is known and positive (700 in DeepMind Control), and otherwise none."""
     distill_after: Auto | Share = "auto"
     """The share of a phase after which its episodes are distilled as they come. auto: 0 with a threshold; without,
     0.5 for several tasks or a control with memory, and otherwise 1 (only at the end)."""
@@ -77,6 +77,18 @@ class DistilledKind(Kind):
                 "the default's gates on pixels cannot be copied into convolutions. Set starts_control to false."
             )
 
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        tried = self.trial and any(control.pacing(run, phase).warmup_steps for phase in run.phases)
+        return {
+            "kl.fade": self.kl.rule != "fading",
+            "kl.unpaid_weight": self.kl.rule != "fading" or not tried,
+            "kl.trusted_gain": self.kl.rule != "fading" or not tried,
+            "kl.target": self.kl.rule != "learned",
+            "trial": self.trial and not tried,
+            "return_threshold": self.return_threshold is not None and all(len(p.weights) == 1 for p in run.phases),
+            "final_states": bool(self.final_states and sequence_length(run, control)),
+        }
+
     def tables(self, run: RunSpec, control: ControlKind) -> list[TableSpec]:
         length = sequence_length(run, control)
         return [
@@ -103,7 +115,8 @@ class DistilledKind(Kind):
             return {}
         if self.return_threshold != "auto":
             return dict.fromkeys(phase.weights, self.return_threshold)
-        return {task: _SOLVED * best for task in phase.weights if (best := run.tasks[task].best_return)}
+        # A share of a best that is not positive says nothing of how near a return is to it.
+        return {task: _SOLVED * best for task in phase.weights if (best := run.tasks[task].best_return or 0) > 0}
 
     def start(self, run: RunSpec, control: ControlKind, phase: PhaseSpec) -> float:
         if self.distill_after != "auto":
@@ -138,7 +151,8 @@ class Distilled(Part):
         assert context.policy_spec
         self._config, self._context = config, context
         self._length = sequence_length(context.run, context.control)
-        self.default = Policy(config.shape(context.policy_spec), context.encoder)
+        self.default = Policy(config.shape(context.policy_spec))
+        """With an encoder of its own, so that a task which it has not learned is shown to it in the units it knows."""
         by_rate = defaultdict(list)
         for name, weight in self.default.named_parameters():
             by_rate[self._rate(name)].append(weight)
@@ -148,6 +162,12 @@ class Distilled(Part):
         self._updates = 0
         self._phases = 0
         """How many phases have been distilled."""
+        self._tasks: set[int] = set()
+        """Those that it has been trained on."""
+
+    @property
+    def adds_rewards(self) -> bool:
+        return self._config.kl.in_return
 
     def start_phase(self, phase: PhaseSpec) -> None:
         self.penalty = self._new_penalty()
@@ -156,6 +176,7 @@ class Distilled(Part):
     def start_from(self, source: Policy) -> None:
         """Another run's default counts as one distilled phase."""
         inherit(source, self.default)
+        self._context.encoder.load_state_dict(self.default.encoder.state_dict())
         self._updates = self._phases = 1
         self._start_control()
 
@@ -169,9 +190,12 @@ class Distilled(Part):
         return Needs(needs.batches, needs.noise, mode=self._guiding)
 
     def observe(self, moment: Moment, block: Block) -> Figures:
-        self.penalty.weigh(moment.progress, moment.earnings if self.acting_policy("trial") else {})
+        self.penalty.weigh(moment.progress, self._trial(moment))
         if "labels" in block:
             self._updates += len(block["labels"].task)
+            self._tasks = {task for own in self._context.run.phases[: moment.phase.index + 1] for task in own.weights}
+        known = torch.tensor([task in self._tasks for task in range(len(self._context.run.tasks))])
+        self.default.encoder.follow(self._context.encoder, known.to(self._context.group.device, non_blocking=True))
         return {}
 
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
@@ -181,7 +205,8 @@ class Distilled(Part):
         if not (self._guiding and self._config.kl.in_return):
             return None
         acted = distribution_over(self._context.run.action, batch[DISTRIBUTION])
-        return -self.penalty.cost(acted, self._advice(step, batch), batch["reward"])
+        cost = self.penalty.cost(acted, self._advice(step, batch), batch["reward"])
+        return -cost * self._context.reward_units.of(batch.task)
 
     def update(self, step: Step) -> None:
         self.optimiser.minimise(self._loss(step))
@@ -199,6 +224,11 @@ class Distilled(Part):
             yield {}
         if boundary.moment.rows[TABLE]:
             yield from boundary.train(self, self._distillation(), config.final_updates)
+        if unlearned := [run.tasks[task].name for task in phase.weights if task not in boundary.counts(TABLE)]:
+            self._context.warn(
+                f"the default policy learns nothing of {', '.join(unlearned)}, since none of its steps were kept to "
+                "distil. See default_policy.return_threshold and final_states."
+            )
         self._phases += self._updates > 0
 
     def measure(self) -> Figures:
@@ -212,17 +242,31 @@ class Distilled(Part):
         return "default" if stage == "trial" and self._config.trial and self._phases else None
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"updates": self._updates, "phases": self._phases}
+        return {"updates": self._updates, "phases": self._phases, "tasks": sorted(self._tasks)}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self._updates, self._phases = state["updates"], state["phases"]
+        self._tasks = set(state.get("tasks", ()))
 
     @torch.no_grad()
     def _advice(self, step: Step, batch: Batch) -> Distribution:
         if (noise := step.noise.get("penalty")) is not None:  # A control may split its batch, or be given more.
             noise = noise.reshape(-1, self.default.spec.noise_width)
             noise = noise.index_select(0, torch.arange(batch["reward"].numel(), device=noise.device) % len(noise))
-        return self.default.distribution(batch.inputs, noise, batch.columns.get("first"))
+        inputs = self.default.encoder.translate(batch.inputs, batch.task, self._context.encoder)
+        return self.default.distribution(inputs, noise, batch.columns.get("first"))
+
+    def _trial(self, moment: Moment) -> tuple[Tensor, Tensor] | None:
+        """What a step paid an untrained policy and the default, in reward units, over the tasks that both played."""
+        before, during = (moment.earnings.get(stage, {}) for stage in ("warm-up", "trial"))
+        if not (self.acting_policy("trial") and before and during):
+            return None
+        tasks, units = before.keys() & during.keys(), self._context.reward_units.units
+        untrained, default = (
+            torch.stack([paid[task] / units[task] for task in sorted(tasks or paid)]).mean()
+            for paid in (before, during)
+        )
+        return untrained, default
 
     def _start_control(self) -> None:
         if self._config.starts_control and self._phases:

@@ -4,8 +4,9 @@ import torch
 from torch import nn
 
 from habitus.core.errors import InputError
-from habitus.learners.state import widen
+from habitus.learners.state import resized
 from habitus.networks.dropout import VariationalLinear
+from habitus.networks.normaliser import Normaliser
 from habitus.networks.policies import Policy, PolicySpec
 
 _OVERWHELMING = 1e12
@@ -32,9 +33,15 @@ def inherit(source: Policy, target: Policy) -> None:
         for key in state.keys() & {f"{name}.weight", f"{name}.log_std", "gates.logits"}:
             state[key] = state[key][..., :-tasks]
     target.get_parameter(f"{name}.weight").zero_()
-    target.load_state_dict({key: widen(state[key], own) for key, own in target.state_dict().items()})
+    # What the source's encoder has for each of its own tasks means nothing here.
+    weights = {key: own for key, own in state.items() if not key.endswith(("by_task", "image_scales"))}
+    target.load_state_dict({key: resized(weights.get(key, own), own) for key, own in target.state_dict().items()})
     # Its inputs have to keep their meaning, so what this run sees must count for nothing.
-    target.encoder.normaliser.moments *= _OVERWHELMING
+    for normaliser in target.encoder.children():
+        assert isinstance(normaliser, Normaliser)
+        normaliser.moments *= _OVERWHELMING
+        if normaliser.tasks:
+            normaliser.by_task.copy_(torch.stack([normaliser.mean, normaliser.scale])[..., None])
 
 
 def _shape(spec: PolicySpec) -> dict[str, object]:
@@ -45,6 +52,8 @@ def _shape(spec: PolicySpec) -> dict[str, object]:
         "its actions": f"{spec.action.width} {'discrete' if spec.action.choices else 'continuous'}",
         "images.frames": inputs.observation.frames,
         "images.convolutions": inputs.convolutions,
+        "images.scale": inputs.image_scale or "auto",
+        "normalised observations": inputs.normalised,
         "control.hidden": list(spec.hidden),
         "control.memory": spec.memory,
         "control.log_std": list(spec.log_std),

@@ -1,7 +1,6 @@
 """How the control is drawn towards a default policy."""
 
 import math
-from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import torch
@@ -9,7 +8,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from habitus.core.settings import Auto, NonNegative, Positive, Settings, Share
-from habitus.core.specs import Stage
 from habitus.learners.group import Group
 from habitus.learners.optimiser import Optimiser
 from habitus.learners.parts import Step
@@ -17,11 +15,13 @@ from habitus.networks.distributions import Distribution
 
 _RARE = 0.1
 """Rewards are rare if an untrained policy earns less than this share of the default's gain over it."""
+_HEAVIEST = 100.0
 
 
 class PenaltyConfig(Settings):
     rule: Literal["fading", "fixed", "learned"] = "fading"
-    """The KL's weight. fading: it falls to 0. fixed: it stays. learned: it holds the mean KL to `target`."""
+    """The KL's weight. fading: it falls to 0. fixed: it stays. learned: it holds the mean KL to `target`, with a
+    weight of at most 100."""
     damped: Auto | bool = "auto"
     """Whether each state's KL enters as log(1 + KL). auto: if the weight fades."""
     direction: Literal["forward", "reverse"] = "forward"
@@ -33,7 +33,8 @@ class PenaltyConfig(Settings):
     unpaid_weight: NonNegative = 1.0
     """Added to a fading weight, for good, on steps that pay 0, if a trial shows that rewards are rare by chance."""
     trusted_gain: Positive = 0.05
-    """After a trial, both are scaled down unless the default earned this much more a step than an untrained policy."""
+    """After a trial, both are scaled down unless a step earned the default this many reward units more than it did
+    an untrained policy."""
     target: Positive = 0.2
     """The mean KL that a learned weight allows."""
     in_return: bool = False
@@ -53,14 +54,18 @@ class Penalty(nn.Module):
         self.register_buffer("faded", torch.ones(()), persistent=False)
         self.register_buffer("unpaid_weight", torch.zeros(()), persistent=False)
 
-    def weigh(self, progress: float, earnings: Mapping[Stage, float]) -> None:
-        """Told before each block how far the phase is, and what its stages paid if the default had a trial."""
-        config, trust, rare = self._config, 1.0, False
-        if "trial" in earnings and "warm-up" in earnings:
-            gain = earnings["trial"] - earnings["warm-up"]
-            trust, rare = min(1, max(0, gain / config.trusted_gain)), abs(earnings["warm-up"]) < _RARE * gain
-        self.faded.fill_(trust * max(0, 1 - progress / config.fade))
-        self.unpaid_weight.fill_(trust * config.unpaid_weight * rare)
+    @torch.no_grad()
+    def weigh(self, progress: float, trial: tuple[Tensor, Tensor] | None = None) -> None:
+        """Told before each block how far the phase is, and what a step of a trial paid: untrained, and the default."""
+        config = self._config
+        self.faded.fill_(max(0, 1 - progress / config.fade))
+        if trial is not None:
+            untrained, default = trial
+            trust = ((default - untrained) / config.trusted_gain).clamp(0, 1)
+            self.faded *= trust
+            self.unpaid_weight.copy_(trust * config.unpaid_weight * (untrained.abs() < _RARE * (default - untrained)))
+        # While the KL cannot reach its target, a learned weight rises, and would overflow in the end.
+        self.log_weight.clamp_(max=math.log(max(_HEAVIEST, config.weight)))
 
     def forward(self, step: Step, control: Distribution, default: Distribution, reward: Tensor) -> Tensor:
         """The term for the control's loss. A learned weight takes one step too."""

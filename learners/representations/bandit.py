@@ -19,7 +19,7 @@ class Bandit:
     def learn(self, earned: float, seed: int) -> None:
         """Credits the arm with the rise in the return, and draws the next."""
         self.rises = [*self.rises, earned - self.last_return][-_WINDOW:]
-        gain = (self.rises[-1] - np.mean(self.rises)) / max(float(np.std(self.rises)), 1e-8)
+        gain = (self.rises[-1] - np.mean(self.rises)) / (float(np.std(self.rises)) or 1)
         weight = _MEMORY * self.weights[self.arm]
         self.weights[self.arm] = float(weight + _RATE * gain / max(np.exp(weight), 1e-4))
         self.last_return, self.rounds = earned, self.rounds + 1

@@ -21,8 +21,8 @@ from habitus.networks.forward_backward import ForwardBackward, ForwardBackwardSp
 from habitus.networks.policies import ActingPolicy
 from habitus.replay.views import Sequences
 
-_MEMORY = 0.95
-"""How much of its statistics is kept from one block to the next."""
+_MEMORY = 0.9992
+"""How much of its statistics is kept from one update to the next."""
 
 
 class ForwardBackwardConfig(Kind):
@@ -89,17 +89,18 @@ class ForwardBackwardPart(Part):
             self._context.group.mean,
         )
         reached, (reward, next_reward) = steps.inputs[:, 1], steps["reward"].T
-        paid = reward[:, None] * self.network.embed(reached)
+        kept = _MEMORY ** len(block["steps"].task)
+        paid = (reward / self._context.reward_units.of(steps.task))[:, None] * self.network.embed(reached)
         for task in moment.phase.weights:
             (goal,) = mean([(paid * (steps.task == task)[:, None]).mean(0)])
-            self.network.goals[task] = _MEMORY * self.network.goals[task] + goal
+            self.network.goals[task] = self.network.goals[task].lerp(goal, 1 - kept)
         if len(self.frequencies):
             stays = steps["mask"][:, 1] & (reached == steps.inputs[:, 2]).all(-1) & (reward > 0) & (next_reward >= 0)
             repeats = (torch.stack([next_reward, reward]) * reward * stays).sum(-1)
             for total, new in zip(
                 (self.frequencies, self.repeats), mean([self._state(reached).sum(0), repeats]), strict=True
             ):
-                total.mul_(_MEMORY).add_(new)
+                total.mul_(kept).add_(new)
         if self._config.decay == "learned":
             self.decay.copy_(torch.where(self.repeats[1] > 0, self.repeats[0] / self.repeats[1], 1).clamp(0, 1))
         return {"decay": self.decay.clone()}

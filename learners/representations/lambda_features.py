@@ -35,8 +35,8 @@ from habitus.networks.policies import ActingPolicy
 from habitus.networks.values import ValueEstimator
 from habitus.replay.views import Sequences
 
-_REWARD_MEMORY = 0.95
-"""How much of the reward fit's statistics is kept from one block to the next."""
+_REWARD_MEMORY = 0.9992
+"""How much of the reward fit's statistics is kept from one update of the control to the next."""
 
 
 class LambdaFeaturesConfig(Kind):
@@ -50,7 +50,7 @@ class LambdaFeaturesConfig(Kind):
     ridge: Positive = 1e-4
     """How far that fit is shrunk, against the mean square of a feature."""
     bonus: NonNegative = 0.0
-    """Adds to the control's reward this much over the L1 norm of successor features, or times that of others."""
+    """Adds to each reward this many reward units over the L1 norm of successor features, or times that of others."""
     corrects: bool = False
     """Whether the control's targets are lowered by what a state will pay less when it comes again."""
     compose: ComposeConfig = ComposeConfig()
@@ -66,6 +66,10 @@ class LambdaFeaturesConfig(Kind):
     """Of its networks."""
     polyak: Annotated[Share, Field(gt=0)] = 0.1
     """How far the target network moves at each update."""
+
+    @property
+    def needs_shared_statistics(self) -> bool:
+        return self.compose.enabled
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         off_policy, observation = isinstance(control, OffPolicyKind), run.observation
@@ -93,10 +97,22 @@ class LambdaFeaturesConfig(Kind):
             "composing keeps one policy for each phase, so each phase must have one task, and task_input be false.": (
                 self.compose.enabled and (run.task_input or any(len(phase.weights) > 1 for phase in run.phases))
             ),
+            "old policies have to see a new task as they saw their own. Set normalise.observations to auto.": (
+                self.compose.enabled and run.normalise.observations == "per_task"
+            ),
         }
         for reason, holds in refusals.items():
             if holds:
                 raise InputError(reason)
+
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        kind = self.features.kind
+        return {
+            "features.count": kind == "raw",
+            "features.radius": kind != "rbf",
+            **dict.fromkeys(["features.hidden", "features.train_for"], kind in ("raw", "rbf")),
+            **dict.fromkeys(["compose.keep", "compose.final_updates", "compose.hand_over"], not self.compose.enabled),
+        }
 
     def check_beside(self, kinds: Mapping[str, Kind]) -> None:
         if self.compose.enabled and kinds["retention"].kind != "none":
@@ -131,10 +147,14 @@ class LambdaFeatures(Part):
     def values(self) -> FeatureValues:
         return self.learner.values
 
+    @property
+    def adds_rewards(self) -> bool:
+        return bool(self._config.bonus or self._config.corrects)
+
     def start_phase(self, phase: PhaseSpec) -> None:
         if self.library:
             self.library.acting = False
-        if self._context.control.reset:  # The features were those of a policy that is gone.
+        if not self._context.policy_lasts:  # The features were those of a policy that is gone.
             reward_weights, self.learner, self._bandit = self.values.reward_weights, self._new_learner(), Bandit()
             self.values.reward_weights = reward_weights
 
@@ -150,13 +170,14 @@ class LambdaFeatures(Part):
 
     @torch.no_grad()
     def observe(self, moment: Moment, block: Block) -> Figures:
-        steps = block["steps"]
-        if not self._begun and self._config.features.kind == "rbf":
-            self.base.spread_over(steps.inputs.flatten(0, 2))
-            for buffer in self.base.centres, self.base.scale:
-                buffer.copy_(self._context.group.of_first(buffer))
-        self._begun = True
-        figures = self._fit_rewards(moment, steps)
+        figures: Figures = {}
+        if steps := block.get("steps"):
+            if not self._begun and self._config.features.kind == "rbf":
+                self.base.spread_over(steps.inputs.flatten(0, 2))
+                for buffer in self.base.centres, self.base.scale:
+                    buffer.copy_(self._context.group.of_first(buffer))
+            self._begun = True
+            figures = self._fit_rewards(moment, steps)
         if self._config.decay == "bandit":
             if moment.returns:
                 self._bandit.learn(fmean(moment.returns), self._context.run.seed)
@@ -174,8 +195,9 @@ class LambdaFeatures(Part):
         if config.bonus:
             # The constant feature alone makes the true norm at least 1.
             norm = values.lambda_features(inputs, self._choice(inputs)).abs().sum(-1).clamp(min=1)
-            terms.append(config.bonus * (1 / norm if config.decay == 1 else norm))
-            step.log("bonus", terms[-1])
+            bonus = config.bonus * (1 / norm if config.decay == 1 else norm)
+            terms.append(bonus * self._context.reward_units.of(batch.task.flatten()))
+            step.log("bonus", bonus)
         if config.corrects:
             ahead = values.lambda_features(next_inputs, self._choice(next_inputs), self.learner.target)
             again = (values.reward_weights.index_select(0, batch.task.flatten()) * self.base(inputs) * ahead).sum(-1)
@@ -187,7 +209,8 @@ class LambdaFeatures(Part):
         batch = step.batches["steps"]
         inputs, taken = batch.inputs, action_vector(self._context.run.action, batch["action"][:, 0])
         if self.base_learner and self._training_base:
-            step.log("feature_loss", self.base_learner.fit(inputs[:, 0], taken, batch["reward"][:, 0], inputs[:, 1]))
+            reward = batch["reward"][:, 0] / self._context.reward_units.of(batch.task)
+            step.log("feature_loss", self.base_learner.fit(inputs[:, 0], taken, reward, inputs[:, 1]))
         last = self._choice(inputs[:, -1], step.noise["action"])
         step.log("loss", self.learner.fit(inputs, taken, last, batch["mask"], batch["terminated"]))
 
@@ -224,13 +247,14 @@ class LambdaFeatures(Part):
 
     def _fit_rewards(self, moment: Moment, steps: Batch) -> Figures:
         features = self.base(steps.inputs[:, :, int(self.values.spec.on_arrival)]).flatten(0, 1)
+        kept = _REWARD_MEMORY ** (len(steps.task) * self._config.every)
         figures: Figures = {}
         for task in moment.phase.weights:
             # Other tasks' rows are zeroed, since to select rows would be to wait for a GPU.
             mask = steps.task.flatten() == task
             own, reward = features * mask[:, None], steps["reward"][:, :, 0].flatten() * mask
             (moments,) = self._context.group.mean([reward_moments(own, reward)])
-            self.moments[task] = _REWARD_MEMORY * self.moments[task] + moments
+            self.moments[task] = kept * self.moments[task] + moments
             self.values.reward_weights[task] = fit_rewards(self.moments[task], self._config.ridge)
             error = (own @ self.values.reward_weights[task] - reward).square().sum()
             spread = ((reward - reward.sum() / mask.sum()) * mask).square().sum()

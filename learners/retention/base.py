@@ -13,10 +13,12 @@ from habitus.learners.control.on_policy import REPLAYED
 from habitus.learners.kinds import ControlKind, Kind
 from habitus.learners.parts import Boundary, Context, Figures, Part
 from habitus.networks.policies import VALUE
+from habitus.replay.views import EACH
 
 
 class RetentionKind(Kind):
     wants_task_input: ClassVar[bool] = True
+    keeps_policy: ClassVar[bool] = True
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         if not control.can_retain(run):
@@ -47,6 +49,8 @@ def check_lasting(control: ControlKind) -> None:
 
 def mixed(new: Batch, old: Batch, append: bool) -> Batch:
     """`old` after the rows of `new`, or in place of its last. Where `new` lacks a column, its rows repeat old ones."""
+    if EACH + "weight" in new.columns:
+        old = old.stepwise(new[EACH + "weight"].shape[1])
     kept = len(new.task) if append else max(0, len(new.task) - len(old.task))
     order = torch.arange(kept + len(old.task), device=new.task.device)
     columns = {

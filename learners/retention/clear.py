@@ -42,6 +42,9 @@ class ClearConfig(RetentionKind):
         if self.bytes < (least := _piece_bytes(self._table(run, control))):
             raise InputError(f"bytes is {self.bytes:,}, and one piece of experience takes {least:,}.")
 
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        return {"policy_cloning": not control.policy_spec(run), "value_cloning": not isinstance(control, ImpalaConfig)}
+
     def reshape(self, run: RunSpec, policy: PolicySpec) -> PolicySpec:
         if policy.variational and policy.valued:
             raise InputError(

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from habitus.core.seeds import derive_seed
 from habitus.core.settings import Count, Positive, Share
-from habitus.core.specs import EXPERIENCE
+from habitus.core.specs import EXPERIENCE, RunSpec
 from habitus.learners.batches import Batch, Request
+from habitus.learners.kinds import ControlKind
 from habitus.learners.optimiser import zeros_like
 from habitus.learners.parts import Boundary, Context, Figures, Moment, Needs, Step
 from habitus.learners.retention.base import Retainer, RetentionKind
@@ -32,6 +33,9 @@ class EwcConfig(RetentionKind):
     """If so, how much of the earlier Fisher information each phase keeps."""
     fisher_batches: Count = 200
     """How many the information is estimated from. Its relative error is about the root of 2 over this."""
+
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        return {"decay": not self.online}
 
     def build(self, context: Context) -> "Ewc":
         return Ewc(self, context)

@@ -50,6 +50,9 @@ class HippoConfig(CloningKind):
             check_replayable(control)
             check_lasting(control)
 
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        return {"weight": self.use == "transitions"}
+
     def memory_columns(self, run: RunSpec) -> dict[str, ArraySpec]:
         signals = super().memory_columns(run)
         if self.use == "transitions":

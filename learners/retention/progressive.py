@@ -18,6 +18,7 @@ class ProgressiveConfig(RetentionKind):
     """Progressive networks: each phase has a new policy, which reads the frozen ones of earlier phases."""
 
     wants_task_input: ClassVar[bool] = False
+    keeps_policy: ClassVar[bool] = False
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         if not (policy := control.policy_spec(run)):

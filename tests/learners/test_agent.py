@@ -2,14 +2,16 @@ import multiprocessing
 
 import pytest
 import torch
-from agents import DEVICES, learn, new_agent, tensors
+from agents import DEVICES, KINDS, learn, new_agent, tensors
 from half_learner import learn_on_half
 from made_up import run_spec
 from torch import nn
 
+from habitus import InputError
 from habitus.core import codec
 from habitus.learners.group import Group
 from habitus.learners.optimiser import Optimiser
+from habitus.learners.retention.ewc import EwcConfig
 from habitus.learners.state import export_state, import_state
 
 
@@ -96,7 +98,7 @@ def test_a_long_gradient_is_cut_as_torch_cuts_it(device):
 
 
 def test_a_loss_that_is_not_finite_reaches_no_weight():
-    agent = new_agent(Group())
+    agent = new_agent(Group(), rewards="none")
     learn(agent, seed=1, reward=1e35)
     assert agent.take_skipped() == {"control": 10, "default_policy": 0, "representation": 0}
     assert all(value.isfinite().all() for value in tensors(agent).values())
@@ -105,10 +107,50 @@ def test_a_loss_that_is_not_finite_reaches_no_weight():
 def test_a_state_loads_into_a_run_with_more_tasks():
     agent = new_agent(Group())
     learn(agent, seed=1)
-    wider = transfer(agent, new_agent(Group(), tasks=3))
+    wider = new_agent(Group(), tasks=3)
+    wider.load(export_state(agent))
     inputs = {"observation/vector": torch.randn(4, 2)}, torch.tensor([0, 1, 1, 0]), torch.zeros(4, 0)
     torch.testing.assert_close(wider.control.policy(*inputs).action, agent.control.policy(*inputs).action)
     assert wider.control.log_temperature.exp().tolist()[2] == pytest.approx(0.1)
+
+
+def test_a_state_loads_into_a_run_that_has_lost_a_task():
+    agent, narrower = new_agent(Group(), tasks=3), new_agent(Group())
+    learn(agent, seed=1)
+    narrower.load(export_state(agent))
+    inputs = {"observation/vector": torch.randn(4, 2)}, torch.tensor([0, 1, 1, 0]), torch.zeros(4, 0)
+    torch.testing.assert_close(narrower.control.policy(*inputs).action, agent.control.policy(*inputs).action)
+
+
+@pytest.mark.parametrize("hidden", [[4, 4], [16, 16], [8]])
+def test_a_state_of_other_layers_is_refused(hidden):
+    other = new_agent(Group(), kinds=KINDS | {"control": KINDS["control"].model_copy(update={"hidden": hidden})})
+    with pytest.raises(InputError, match="the checkpoint"):
+        new_agent(Group(), tasks=3).load(export_state(other))
+
+
+@pytest.mark.parametrize("block", [1, 3, 12])
+def test_the_size_of_a_block_does_not_change_how_often_a_part_is_updated(block):
+    agent = new_agent(Group())
+    for _ in range(12 // block):
+        learn(agent, seed=1, updates=block)
+    assert agent.parts["representation"].learner.optimiser.steps == 12 / KINDS["representation"].every
+
+
+def test_a_temperature_whose_target_is_out_of_reach_stays_finite():
+    control = KINDS["control"].model_copy(update={"entropy_target": 1.0, "learning_rate": 0.5})
+    agent = new_agent(Group(), kinds={"control": control})
+    for _ in range(60):
+        learn(agent, seed=1, updates=2)
+    assert agent.take_skipped() == {"control": 0}
+
+
+@pytest.mark.parametrize("retains", [False, True])
+def test_lambda_features_last_as_long_as_the_policy_that_they_describe(retains):
+    agent = new_agent(Group(), kinds=KINDS | {"retention": EwcConfig(kind="ewc")} if retains else KINDS)
+    learn(agent, seed=1)
+    agent.start_phase(run_spec().phases[1])
+    assert agent.parts["representation"].values.network.head.weight.any() == retains
 
 
 def test_a_new_phase_resets_the_control_and_keeps_the_default_and_the_normaliser():

@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 import torch
 from agents import last_agent, tensors
-from runs import curves, grid, reach, small, summary, toy, train
+from runs import curves, grid, reach, rows, small, summary, toy, train
 
 from habitus import InputError, tabular
 from habitus.core.spaces import SYMBOLS, VECTOR
@@ -21,6 +22,31 @@ def test_dqn_learns_the_exact_action_values_of_a_corridor(out, double):
     exact = tabular.action_values(mdp, tabular.value_iteration(mdp, 0.5).values, 0.5)
     assert learned[0, ..., 0].numpy() == pytest.approx(exact[:3], abs=0.02)
     assert curves(out)["control/epsilon"][-1][1] == 0.5
+
+
+def test_dqn_explores_afresh_in_each_phase_although_its_network_lasts(out):
+    control = {**SMALL, "kind": "dqn", "reset": False, "epsilon": 0, "epsilon_fade": 0.4}
+    train(small((toy("Match"), 1000), (toy("Match", "again"), 1000), control=control), out)
+    played = [(int(row["step"]), float(row["return"])) for row in rows(out, "episodes.csv")]
+    for start in (0, 1000):
+        assert np.mean([earned for step, earned in played if start < step <= start + 200]) < 2.5  # Chance is 5 / 3.
+        assert np.mean([earned for step, earned in played if start + 800 < step <= start + 1000]) > 4.8
+        epsilon = [(step - start, value) for step, value in curves(out)["control/epsilon"] if step > start]
+        assert np.interp(400, *zip(*epsilon[:20], strict=True)) == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.parametrize("sections", [{}, {"retention": "clear", "task_input": False}], ids=str)
+def test_a_reward_term_counts_at_each_of_the_steps_that_a_transition_sums(out, sections):
+    """There is one action, so returns of several steps need no correction. The second of four cells pays the tip."""
+    corridor = grid("...G", rewards={"G": 1}, terminal="G", moves=">")
+    control = {**SMALL, "kind": "dqn", "n_step": 3, "reset": False}
+    tip = {"kind": "gauges:Tip", "state": 1, "amount": 2}
+    train(small((corridor, 1200), control=control, default_policy=tip, **sections), out)
+    agent = last_agent(out)
+    values = agent.control.greedy.values.of_each_choice(
+        agent.encoder({SYMBOLS: torch.arange(3)[:, None]}, torch.zeros(3))
+    )
+    assert (values.flatten() * agent.reward_units.units).tolist() == pytest.approx([1.25, 2.5, 1], abs=0.05)
 
 
 def test_ddpg_solves_a_task_and_a_default_policy_carries_it_on(out):

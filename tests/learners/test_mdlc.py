@@ -16,7 +16,7 @@ FORWARD, REVERSE = 0.36806, 0.51083
 
 
 def penalise(penalty, progress=0.0, earnings=(), reward=0.0):
-    penalty.weigh(progress, dict(zip(("warm-up", "trial"), earnings, strict=False)))
+    penalty.weigh(progress, torch.tensor(earnings).unbind() or None)
     return penalty(SimpleNamespace(log=lambda *_: None), CONTROL, DEFAULT, torch.tensor([reward])).item()
 
 
@@ -41,6 +41,12 @@ def test_the_penalty_has_its_hand_worked_value(settings, progress, expected):
 def test_a_learned_weight_rises_only_while_the_kl_is_above_its_target(target, rises):
     penalty = Penalty(PenaltyConfig(rule="learned", target=target), Group(), 0.1)
     assert (penalise(penalty) < penalise(penalty)) == rises
+
+
+def test_a_learned_weight_whose_target_is_out_of_reach_stops_at_its_limit():
+    penalty = Penalty(PenaltyConfig(rule="learned", target=0.01), Group(), 1.0)
+    assert [penalise(penalty) for _ in range(200)][-1] == pytest.approx(100 * FORWARD, rel=1e-3)
+    assert penalty.optimiser.skipped == 0
 
 
 @pytest.mark.parametrize(

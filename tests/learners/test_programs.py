@@ -20,9 +20,10 @@ CONTROL = {"control": KINDS["control"]}
 
 def assert_learns_as_written(agent, kinds=KINDS):
     written = new_agent(Group(device=agent.device.type), kinds=kinds)
-    for seed, reward in enumerate([1e-3, 1e35, 1e-3]):  # The control skips the second block.
-        ours, theirs = learn(agent, seed, reward=reward), learn(written, seed, reward=reward)
-        assert agent.take_skipped() == written.take_skipped()
+    for seed, discount in enumerate([1, 1e35, 1]):  # The control skips the second block.
+        ours, theirs = learn(agent, seed, discount=discount), learn(written, seed, discount=discount)
+        assert (skipped := agent.take_skipped()) == written.take_skipped()
+        assert bool(skipped["control"]) == (seed == 1)
     assert ours == pytest.approx(theirs, rel=1e-3, abs=1e-5)
     torch.testing.assert_close(tensors(agent), tensors(written), rtol=1e-3, atol=1e-5)
 

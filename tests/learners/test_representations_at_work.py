@@ -68,6 +68,7 @@ def test_gaussians_cover_the_states_and_a_threshold_makes_them_0_or_1():
     assert set(before.unique().tolist()) == {0, 1}
     assert 1 <= before[:, :-1].sum(-1).min() <= before[:, :-1].sum(-1).max() <= 2
     agent.encoder.normaliser.absorb(agent.encoder.normaliser.measure(3 * points + 1))
+    agent.observation_statistics.refresh()
     torch.testing.assert_close(base(agent.encoder({VECTOR: points}, torch.zeros(121))), before)
 
 

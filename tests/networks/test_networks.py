@@ -8,7 +8,8 @@ from torch import distributions
 from habitus.core.spaces import SYMBOLS, VECTOR, Leaf, ObservationSpec
 from habitus.networks.distributions import Categorical, SquashedGaussian
 from habitus.networks.dropout import VariationalLinear, dropout_kl
-from habitus.networks.encoder import Encoder, InputSpec, Normaliser
+from habitus.networks.encoder import Encoder, InputSpec
+from habitus.networks.normaliser import Normaliser
 from habitus.networks.policies import ActingPolicy, Policy, PolicySpec
 from habitus.networks.snapshots import freeze, thaw
 
@@ -100,3 +101,23 @@ def test_a_snapshot_acts_alike_and_carries_its_normaliser():
     policy.encoder.normaliser.absorb(Normaliser.measure(10 + torch.randn(50, 2)))
     inputs = {VECTOR: 10 + torch.randn(5, 2)}, torch.tensor([0, 1, 0, 1, 1]), torch.zeros(5, 0)
     assert torch.equal(thaw(freeze(policy), ActingPolicy)(*inputs).action, policy(*inputs).action)
+
+
+@pytest.mark.parametrize(("mean", "log_std"), [(0, 0), (0.5, -3), (-2, -1), (1, 1), (0, 2), (8, 0.5)])
+def test_the_squashed_entropy_is_that_of_the_action(mean, log_std):
+    def surprise(z):
+        raw = mean + np.exp(log_std) * z
+        return stats.norm.pdf(z) * (log_std - stats.norm.logpdf(z) - 2 * (np.logaddexp(raw, -raw) - np.log(2)))
+
+    expected, _ = integrate.quad(surprise, -9, 9, points=[np.clip(-mean / np.exp(log_std), -8, 8)])
+    assert SquashedGaussian(torch.tensor([mean, log_std]).double()).entropy() == pytest.approx(expected, abs=2e-5)
+    assert expected < np.log(2)
+
+
+def test_the_squashed_density_of_a_given_action_agrees_with_torch():
+    parameters, action = (
+        torch.randn(20, 6, dtype=torch.float64) / 2,
+        torch.rand(20, 3, dtype=torch.float64) * 1.98 - 0.99,
+    )
+    squashed = distributions.TransformedDistribution(normal(parameters), [distributions.TanhTransform()])
+    torch.testing.assert_close(SquashedGaussian(parameters).log_prob(action), squashed.log_prob(action))

@@ -6,13 +6,13 @@ import torch
 from made_up import run_spec, table_spec, trajectories
 
 from habitus.core import codec
+from habitus.core.specs import Normalisation
 from habitus.learners.agent import Agent
 from habitus.learners.control.sac import SacConfig
 from habitus.learners.defaults.mdlc import MdlcConfig
 from habitus.learners.group import Group
 from habitus.learners.parts import Moment
 from habitus.learners.representations.lambda_features import LambdaFeaturesConfig
-from habitus.learners.state import import_state
 from habitus.learners.tuning import Tuning
 from habitus.replay.fifo import FifoTable
 
@@ -26,8 +26,9 @@ KINDS = {
 }
 
 
-def new_agent(group, tasks=2, kinds=KINDS, **tuning):
-    agent = Agent(run_spec(tasks), kinds, group, Tuning(**tuning))
+def new_agent(group, tasks=2, kinds=KINDS, rewards="per_task", **tuning):
+    run = run_spec(tasks).model_copy(update={"normalise": Normalisation(rewards=rewards)})
+    agent = Agent(run, kinds, group, Tuning(**tuning))
     if "default_policy" in kinds:
         agent.parts["default_policy"].set_extra_state({"updates": 10_000, "phases": 0})
     return agent
@@ -38,20 +39,21 @@ def learn(agent, seed, updates=10, **options):
     return {name: float(value) for name, value in figures.items()}
 
 
-def block_for(agent, seed, updates, rows=slice(None), reward=1e-3):
+def block_for(agent, seed, updates, rows=slice(None), reward=1e-3, discount=1):
     """The arguments of a block of updates, on batches that depend on `seed` alone; on `rows` of each."""
-    rng = np.random.default_rng(seed)
+    rng, tasks = np.random.default_rng(seed), len(agent.reward_units.units)
     table = FifoTable(table_spec(100), 100, rng)
-    table.insert(trajectories(*[(name, 6, name % 3 == 0, name % 2) for name in range(10)]))
+    table.insert(trajectories(*[(name, 6, name % 3 == 0, name % min(2, tasks)) for name in range(10)]))
     table.steps["reward"] *= reward
     table.steps["action"][:] = rng.uniform(-1, 1, (100, 1))
     table.steps["distribution"] = rng.normal(size=(100, 2)).astype(np.float32)
-    moment = Moment(run_spec().phases[0], 0.8, {"experience": 60, "distillation": 60})
-    needs = {role: part.needs(moment) for role, part in agent.parts.items()}
+    moment = Moment(run_spec(tasks).phases[0], 0.8, {"experience": 60, "distillation": 60})
+    needs = agent.needs(moment)
     block = {role: {} for role in needs}
     for role, wanted in needs.items():
         for name, request in wanted.batches.items():
             columns = request.view.gather(table, *table.locate(request.count(updates) * BATCH, None))
+            columns |= {"discount": columns["discount"] * discount} if "discount" in columns else {}
             block[role][name] = {
                 key: torch.from_numpy(array).unflatten(0, (-1, BATCH))[:, rows].to(agent.device)
                 for key, array in columns.items()
@@ -77,5 +79,5 @@ def last_agent(out):
     from habitus.orchestration.config_files import read_stored_config
 
     agent = agent_of(read_stored_config(out / "config.yaml").model_dump(mode="json"))
-    import_state(agent, codec.decode(CheckpointStore(out / "checkpoints").load(print)[0].learner))
+    agent.load(codec.decode(CheckpointStore(out / "checkpoints").load(print)[0].learner))
     return agent

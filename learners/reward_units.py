@@ -1,0 +1,55 @@
+"""Reward normalisation: each task's rewards are divided by their typical size, so that no setting depends on it."""
+
+import torch
+from torch import Tensor, nn
+
+from habitus.core.specs import PhaseSpec, RunSpec
+from habitus.learners.group import Group
+
+
+class RewardUnits(nn.Module):
+    """A task's unit is the root mean square of those rewards of a step that are not 0, in all batches so far.
+
+    To leave out the zeros keeps a rare reward at about 1. Until a task has paid, its unit is 1.
+    """
+
+    moments: Tensor
+    """[count | sum of squares, tasks]."""
+    units: Tensor
+
+    def __init__(self, run: RunSpec, group: Group) -> None:
+        super().__init__()
+        self._run, self._group = run, group
+        self._normalises = run.normalise.rewards == "per_task"
+        declared = [(self._normalises and task.reward_unit) or 1.0 for task in run.tasks]
+        self.register_buffer("moments", torch.zeros(2, len(declared), dtype=torch.float64), self._normalises)
+        self.register_buffer("units", torch.tensor(declared), self._normalises)
+
+    def of(self, task: Tensor | None) -> Tensor:
+        """The unit of each of these tasks, or with None, of all."""
+        return self.units if task is None else self.units.index_select(0, task.flatten()).view(task.shape)
+
+    def measured(self, phase: PhaseSpec) -> list[int]:
+        """Those of the phase's tasks whose unit is measured."""
+        return [task for task in phase.weights if self._normalises and self._run.tasks[task].reward_unit is None]
+
+    def start_phase(self, phase: PhaseSpec) -> None:
+        """A task that drifts may have other units by now."""
+        for task in (task for task in phase.weights if self._run.tasks[task].drifts):
+            self.moments[:, task] = 0
+
+    def measure(self, phase: PhaseSpec, reward: Tensor, task: Tensor) -> Tensor:
+        """Takes in rewards of a step, whose leading axes are those of `task`.
+
+        Returns what values in the old units are to be multiplied by, as a geometric mean over the phase's tasks.
+        """
+        measured = self.measured(phase)
+        counted = torch.tensor([index in measured for index in range(len(self.units))])
+        reward = reward.reshape(task.numel(), -1).double()
+        sums = torch.stack([(reward != 0).sum(1), reward.square().sum(1)])
+        new = torch.zeros_like(self.moments).index_add_(1, task.flatten(), sums)
+        known, before = self.moments[0] > 0, self.units.clone()
+        self.moments += self._group.mean([new])[0] * counted.to(new.device, non_blocking=True)
+        count, squares = self.moments
+        self.units.copy_((squares / count).sqrt().clamp(min=torch.finfo().tiny).where(count > 0, before))
+        return ((before.log() - self.units.log()) * known).sum().div(len(phase.weights)).exp()

@@ -1,0 +1,134 @@
+"""Every kind that calls itself repeatable makes the same run from its recorded updates as from its code."""
+
+import pytest
+import torch
+from agents import last_agent, tensors
+from gauges import side
+from runs import curves, events, grid, reach, small, train
+
+from habitus.core import registry
+from habitus.learners import programs
+from habitus.learners.compile_worker import traced
+from habitus.learners.group import Group
+from habitus.learners.optimiser import Optimiser
+from habitus.learners.recorder import define, record
+from habitus.orchestration.config import ROLES
+
+CONTINUOUS = [reach("west", -0.5, 0), reach("east", 0.5, 0)]
+DISCRETE = [grid("GS.", "west", step_reward=-0.1), grid(".SG", "east", step_reward=-0.1)]
+TINY = {"hidden": [4], "batch_size": 8}
+DISTILLED = {"final_states": 20, "final_updates": 6, "batch_size": 8}
+LASTING = {"reset": False}
+CASES = {
+    "sac, mdlc, lambda_features, rehearsal": (
+        CONTINUOUS,
+        {},
+        {**DISTILLED, "kl": {"rule": "learned"}, "sample_weights": True, "distill_after": 0.5},
+        {**TINY, "bonus": 0.1, "features": {"kind": "laplacian", "count": 3, "hidden": [4]}},
+        {"batch_size": 8},
+    ),
+    "sac, vdo, forward_backward, ewc": (
+        DISCRETE,
+        {},
+        {},
+        {**TINY, "decay": "learned", "width": 2},
+        {"fisher_batches": 2},
+    ),
+    "sac, distral, lambda_features, hippo": (
+        CONTINUOUS,
+        {"n_step": 1},
+        {"batch_size": 8},
+        {**TINY, "decay": "bandit", "corrects": True},
+        {"batch_size": 8, "coefficients": 2},
+    ),
+    "sac, tvpo, lambda_features, none": (
+        CONTINUOUS,
+        {},
+        DISTILLED,
+        {**TINY, "features": {"kind": "rbf", "count": 4}, "compose": {"enabled": True, "final_updates": 2}},
+        {},
+    ),
+    "ddpg, rpo, none, progressive": (CONTINUOUS, {}, DISTILLED, {}, {}),
+    "ddpg, manual_ia, lambda_features, hippo": (
+        CONTINUOUS,
+        LASTING,
+        DISTILLED,
+        {**TINY, "bonus": 0.1},
+        {"use": "transitions", "coefficients": 2},
+    ),
+    "dqn, none, lambda_features, clear": (DISCRETE, LASTING, {}, {**TINY, "bonus": 0.1}, {"bytes": 10_000}),
+    "dqn, none, none, rehearsal": (DISCRETE, LASTING, {}, {}, {"batch_size": 8}),
+}
+
+
+@pytest.fixture
+def replayed(monkeypatch):
+    """Stands in for the compiler, which would take a minute for each update, and counts the calls of recordings."""
+    calls = []
+
+    class Replay:
+        done = True
+
+        def __init__(self, source, inputs):
+            self.update = torch.no_grad()(define(source))
+
+        def result(self):
+            return lambda inputs: calls.append(1) or self.update(*inputs)
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr(programs, "Compilation", Replay)
+    return calls
+
+
+def test_the_cases_have_every_kind_that_can_be_recorded():
+    named = {name for case in CASES for name in case.split(", ")}
+    assert {name for role in ROLES for name in registry.names(role)} - named == {"impala", "ppo"}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_recorded_updates_make_the_run_that_eager_ones_do(tmp_path, replayed, case):
+    tasks, control, *others = CASES[case]
+    sections = zip(ROLES, case.split(", "), [TINY | control, *others], strict=True)
+    config = small(*((task, 120) for task in tasks), **{role: {"kind": kind, **own} for role, kind, own in sections})
+    eager, recorded = (train(config, tmp_path / own, f"learners.compile={own}").path for own in ("false", "true"))
+    assert len(replayed) >= 48
+    assert not events(recorded, "updates_slowed")
+    torch.testing.assert_close(tensors(last_agent(recorded)), tensors(last_agent(eager)), rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("promises", [False, True])
+def test_a_schedule_that_a_users_part_keeps_in_python_goes_on(out, replayed, promises):
+    retention = {"kind": "gauges:Scheduled", "promises": promises}
+    train(small((side(), 400), retention=retention, learners={"compile": True}), out)
+    weights = [value for _, value in curves(out)["retention/weight"]]
+    assert weights[0] < 0.5 < 0.85 < weights[-1]
+    assert bool(replayed) == bool(events(out, "updates_slowed")) == promises
+
+
+def test_compiled_code_that_fails_gives_way_to_the_eager_update(out, replayed, monkeypatch):
+    def broken(inputs):
+        raise RuntimeError("an illegal instruction")
+
+    monkeypatch.setattr(programs.Compilation, "result", lambda self: broken)
+    run = train(small((side(), 800), learners={"compile": True}), out)
+    assert run.summary["final_return"]["side"] > 9
+    assert "an illegal instruction" in events(out, "updates_slowed")[0]["message"]
+
+
+def test_the_compilers_adam_cuts_a_long_gradient():
+    weights = [torch.nn.Parameter(torch.ones(3)) for _ in range(2)]
+    eager, compiled = (Optimiser(Group(), ([weight], 0.1), max_norm=2) for weight in weights)
+    scale = torch.ones(())
+
+    def update(optimiser, weight):
+        optimiser.minimise(loss := scale * weight.square().sum())
+        return loss.detach()
+
+    recording = record(lambda: update(compiled, weights[1]), [scale])
+    graph = traced(recording.source, recording.inputs([scale]))
+    for size in (0.1, 100, 1):
+        scale.fill_(size)
+        update(eager, weights[0]), graph(*recording.inputs([scale]))
+    torch.testing.assert_close(*weights)
