@@ -1,7 +1,9 @@
 """The actor role: turns grants of steps into trajectories on a shard."""
 
 import itertools
+import math
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,17 +13,19 @@ from torch import Tensor
 
 from habitus.actors.acting import policy_inputs
 from habitus.actors.recording import Piece, join
+from habitus.actors.turns import Turns
 from habitus.core.errors import PeerLostError
 from habitus.core.messages import Behaviour, EpisodeResult, Future, Grant, Peer, Receipt, Sizes
 from habitus.core.seeds import derive_seed
 from habitus.core.spaces import Arrays
-from habitus.core.specs import LEVEL, Feed, PhaseSpec
+from habitus.core.specs import LEVEL, Feed, PhaseSpec, Stage
 from habitus.core.stopwatch import Seconds, Stopwatch
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import thaw
 from habitus.networks.threads import threads
 from habitus.tasks.drift import Values, drift_values, effort
 from habitus.tasks.episodes import Episode, Simulator
+from habitus.tasks.generators import Streams
 from habitus.tasks.samplers import Draws
 from habitus.tasks.task import Task
 
@@ -41,6 +45,10 @@ class Order:
     """The agent's so far, on each task that drifts."""
     seconds: float = float("inf")
     """After this long, the actor delivers what it has and gives back the rest of the grant."""
+    turns: Mapping[int, int] = field(default_factory=dict)
+    """By task, the steps after which an episode waits, so that others can have their share."""
+    compared: Stage | None = None
+    """The stage of these steps, if its earnings will be compared with another's. It then starts from new episodes."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +59,13 @@ class Delivery:
     seconds: Seconds
 
 
-@dataclass
+@dataclass(eq=False)
 class _Rollout:
     episode: Episode
     state: Tensor
     first_step: int
+    turn_began: int = 0
+    """The episode's length when it last began or went on."""
     held: Arrays | None = None
     """The row of an action that a grant ended in the middle of. The next grant goes on repeating it."""
     repeats_left: int = 0
@@ -77,11 +87,17 @@ class Actor:
         self._policy: ActingPolicy | None = None
         self._version: int | None = None
         self._phase: int | None = None
+        self._compared: Stage | None = None
         self._rollouts: list[_Rollout] = []
+        self._waiting: defaultdict[int, list[_Rollout]] = defaultdict(list)
+        """By task, the episodes whose turn is over."""
+        self._turns = Turns()
+        self._earned: dict[int, tuple[int, float]] = {}
+        self._streams = Streams(seed)  # For an environment that draws too rarely for the start-up check to see.
         self._stopwatch = Stopwatch()
 
     def collect(self, order: Order) -> Delivery:
-        with threads(1), self._stopwatch.timing("acting"):
+        with threads(1), self._streams, self._stopwatch.timing("acting"):
             receipt, payloads = self._roll_out(order)
         try:
             with self._stopwatch.timing("inserting"):
@@ -92,10 +108,15 @@ class Actor:
 
     def close(self) -> None:
         """Drops the episodes in progress, and closes every environment."""
-        for rollout in self._rollouts:
+        self._drop_episodes()
+        with Streams(0):
+            self._simulator.close()
+
+    def _drop_episodes(self) -> None:
+        for rollout in itertools.chain(self._rollouts, *self._waiting.values()):
             self._simulator.release(rollout.episode)
         self._rollouts = []
-        self._simulator.close()
+        self._waiting.clear()
 
     def _roll_out(self, order: Order) -> tuple[Receipt, dict[str, bytes]]:
         began = time.monotonic()
@@ -103,13 +124,12 @@ class Actor:
         grant = order.grant
         outbox: list[list[Piece]] = [[] for _ in order.feeds]
         results: list[EpisodeResult] = []
-        step, transitions, reward = grant.start, 0, 0.0
+        step, transitions = grant.start, 0
         while step < grant.stop and (step == grant.start or time.monotonic() - began < order.seconds):
             while len(self._rollouts) < order.envs:
-                self._rollouts.append(_Rollout(self._begin(order, step), policy.initial_state(), step))
+                self._rollouts.append(self._next_rollout(policy, order, step))
             active = self._rollouts[: min(order.envs, -(-(grant.stop - step) // self._repeat))]
-            taken, earned = self._step(policy, active, order, step)
-            step, reward = step + taken, reward + earned
+            step += self._step(policy, active, order, step)
             transitions += sum(rollout.held is None for rollout in active)
             for rollout in active:
                 episode = rollout.episode
@@ -117,11 +137,17 @@ class Actor:
                     results += [episode.result()] * episode.over
                     _post(rollout, order.feeds, outbox)
             self._rollouts = [rollout for rollout in self._rollouts if not rollout.episode.over]
+            for rollout in self._end_turns(order.turns) if order.turns else ():
+                _post(rollout, order.feeds, outbox)
         for rollout in self._rollouts:
             _post(rollout, order.feeds, outbox)
 
         failures, behaviour, self._behaviour = self._simulator.take_failures(), self._behaviour, {}
-        receipt = Receipt(grant, step - grant.start, transitions, tuple(results), failures, reward, behaviour)
+        earned, self._earned = self._earned, {}
+        reward, overlong = sum(own for _, own in earned.values()), frozenset(self._turns.overlong)
+        receipt = Receipt(
+            grant, step - grant.start, transitions, tuple(results), failures, reward, behaviour, earned, overlong
+        )
         return receipt, {
             feed.table.name: join(pieces, feed.table).encode()
             for feed, pieces in zip(order.feeds, outbox, strict=True)
@@ -130,8 +156,14 @@ class Actor:
 
     def _prepare(self, order: Order) -> ActingPolicy:
         if self._phase != order.phase.index:
-            self._phase = order.phase.index
+            self._phase, self._turns = order.phase.index, Turns()
             self.close()
+        if order.compared not in (None, self._compared):
+            self._drop_episodes()
+        self._compared = order.compared
+        for rollout in [rollout for rollout in self._rollouts if rollout.episode.displaced]:
+            self._rollouts.remove(rollout)
+            self._simulator.release(rollout.episode)
         if self._policy is None or self._version != order.version:
             self._policy, self._version = (
                 thaw(order.policy.result(), ActingPolicy, self._policy),
@@ -139,19 +171,42 @@ class Actor:
             )
         return self._policy
 
-    def _begin(self, order: Order, step: int) -> Episode:
-        task, level = order.draws.draw(self._rng)
-        with self._stopwatch.timing("simulating"):
-            seed = level if self._tasks[task].spec.levels else None
-            episode = self._simulator.begin(task, seed, self._drift(order, task, step))
-        episode.level = level
-        return episode
+    def _next_rollout(self, policy: ActingPolicy, order: Order, step: int) -> _Rollout:
+        """An episode that has waited for its task's turn, or else a new one."""
+        while True:
+            playing = [rollout.episode.task for rollout in self._rollouts]
+            task, level = self._turns.choose(order.draws, playing, order.turns, self._rng)
+            while self._waiting[task]:
+                if not (rollout := self._waiting[task].pop(0)).episode.displaced:
+                    return rollout
+                self._simulator.release(rollout.episode)
+            with self._stopwatch.timing("simulating"):
+                seed = level if self._tasks[task].spec.levels else None
+                episode = self._simulator.begin(task, seed, self._drift(order, task, step))
+            if not episode.failed:
+                episode.level = level
+                return _Rollout(episode, policy.initial_state(), step)
+
+    def _end_turns(self, turns: Mapping[int, int]) -> list[_Rollout]:
+        """Sets aside the episodes that have had their turn, and returns them."""
+        ended = [
+            rollout
+            for rollout in self._rollouts
+            if rollout.held is None
+            and rollout.episode.length - rollout.turn_began >= turns.get(rollout.episode.task, math.inf)
+        ]
+        for rollout in ended:
+            rollout.turn_began = rollout.episode.length
+            self._rollouts.remove(rollout)
+            self._waiting[rollout.episode.task].append(rollout)
+            self._turns.overlong.add(rollout.episode.task)
+        return ended
 
     def _drift(self, order: Order, task: int, step: int) -> Values:
         return drift_values(self._tasks[task].drift, step, order.behaviour.get(task, Behaviour()))
 
-    def _step(self, policy: ActingPolicy, active: list[_Rollout], order: Order, step: int) -> tuple[int, float]:
-        """Takes one action in each episode, from the global `step` on. Returns the steps that took, and their pay."""
+    def _step(self, policy: ActingPolicy, active: list[_Rollout], order: Order, step: int) -> int:
+        """Takes one action in each episode, from the global `step` on. Returns the steps that took."""
         episodes = [rollout.episode for rollout in active]
         with torch.inference_mode():
             states = torch.stack([rollout.state for rollout in active])
@@ -169,7 +224,7 @@ class Actor:
                 rollout.repeats_left, rollout.state = self._repeat, state
             rows.append(rollout.held)
             if self._tasks[rollout.episode.task].drift:
-                rollout.episode.hold(self._drift(order, rollout.episode.task, step))
+                rollout.episode.drift = self._drift(order, rollout.episode.task, step)
             repeats.append(min(rollout.repeats_left, order.grant.stop - step))
             step += repeats[-1]
 
@@ -180,14 +235,19 @@ class Actor:
             row["reward"] += reward
             task, taken = rollout.episode.task, rollout.episode.length - before
             rollout.repeats_left -= taken
+            steps, earned = self._earned.get(task, (0, 0.0))
+            self._earned[task] = steps + taken, earned + reward
+            if order.turns:
+                self._turns.count(task, taken)
             if self._tasks[task].drift:
-                done = Behaviour(taken * effort(self._tasks[task].spec, row["action"]), min(max(reward, 0), taken))
+                paid = 0 if rollout.episode.failed else min(max(rollout.episode.reported, 0), taken)
+                done = Behaviour(taken * effort(self._tasks[task].spec, row["action"]), paid)
                 self._behaviour[task] = done.plus(self._behaviour.get(task, Behaviour()))
             if rollout.episode.over or rollout.episode.terminated or not rollout.repeats_left:
                 rollout.unsent = rollout.unsent or Piece(task, order.phase.index, order.version)
                 rollout.unsent.rows.append(row)
                 rollout.held = None
-        return sum(episode.length for episode in episodes) - sum(lengths), sum(rewards)
+        return sum(episode.length for episode in episodes) - sum(lengths)
 
 
 def _post(rollout: _Rollout, feeds: Sequence[Feed], outbox: list[list[Piece]]) -> None:

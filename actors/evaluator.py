@@ -1,6 +1,7 @@
 """The evaluator role: plays a policy on episodes that are the same every time."""
 
 import itertools
+import math
 import time
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,10 +17,13 @@ from habitus.networks.snapshots import thaw
 from habitus.networks.threads import threads
 from habitus.networks.values import ValueEstimator
 from habitus.tasks.drift import Values
-from habitus.tasks.episodes import Simulator
+from habitus.tasks.episodes import Episode, Simulator
+from habitus.tasks.generators import Streams
 from habitus.tasks.task import Task
 
 _MOST_AT_ONCE = 16
+_TRIES = 3
+"""How often an episode is played before it counts as failed."""
 
 
 @dataclass(frozen=True)
@@ -40,17 +44,21 @@ class Trial:
 @dataclass
 class Scores:
     episodes: dict[int, EpisodeResult] = field(default_factory=dict)
-    """By the episode's number. One that failed is left out."""
+    """By the episode's number. One that failed at every try is left out."""
     values: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
     """By estimator, each episode's predicted and real discounted return from its first state."""
     failures: tuple[str, ...] = ()
+    """A message for each try that failed."""
+    cut_off: int = 0
+    """How many episodes were ended by the trial's `max_length`."""
 
 
 class Evaluator:
     def __init__(self, tasks: Sequence[Task], action_repeat: int, seed: int) -> None:
         spares = itertools.count()
-        self._simulator = Simulator(tasks, lambda: derive_seed(seed, "spare", next(spares)), 3 * _MOST_AT_ONCE)
+        self._simulator = Simulator(tasks, lambda: derive_seed(seed, "spare", next(spares)), patience=math.inf)
         self._tasks, self._repeat, self._seed = tasks, action_repeat, seed
+        self._streams = Streams(seed)  # For an environment that draws too rarely for the start-up check to see.
         self._playing: Generator[None, None, Scores] | None = None
 
     def play(self, trial: Trial | None, seconds: float = float("inf")) -> Scores | None:
@@ -60,7 +68,7 @@ class Evaluator:
         assert self._playing is not None
         deadline = time.monotonic() + seconds
         try:
-            with threads(1), torch.inference_mode():
+            with threads(1), self._streams:
                 while time.monotonic() < deadline:
                     next(self._playing)
         except StopIteration as done:
@@ -69,7 +77,8 @@ class Evaluator:
         return None
 
     def close(self) -> None:
-        self._simulator.close()
+        with self._streams:
+            self._simulator.close()
 
     def _start(self, trial: Trial, episode: int) -> int:
         seed, levels = derive_seed(self._seed, "evaluation", trial.task, episode), self._tasks[trial.task].spec.levels
@@ -82,29 +91,55 @@ class Evaluator:
         estimators = {name: thaw(snapshot, ValueEstimator) for name, snapshot in trial.estimators.items()}
         scores = Scores(values={name: [] for name in estimators})
         generator = torch.Generator().manual_seed(self._seed) if trial.explore else None
-        for first in range(0, trial.episodes, _MOST_AT_ONCE):
-            numbers = range(first, min(first + _MOST_AT_ONCE, trial.episodes))
-            episodes = [self._simulator.begin(trial.task, self._start(trial, n), trial.drift) for n in numbers]
-            state = torch.stack([policy.initial_state() for _ in episodes])
-            rewards: list[list[float]] = [[] for _ in episodes]
-            predicted = None
-            # Episodes that are over stay in the batch: its size affects rounding, and so a chaotic return.
-            while not all(episode.over for episode in episodes):
-                inputs = policy_inputs(episodes)
-                actions, _, state = policy(*inputs, state, generator)
-                if predicted is None:
-                    predicted = {name: value(*inputs, actions).tolist() for name, value in estimators.items()}
-                for episode, action, earned in zip(episodes, actions.numpy(), rewards, strict=True):
-                    if not episode.over:
-                        earned += self._simulator.step([episode], [action], [self._repeat])
-                    if not episode.over and episode.length >= trial.max_length:
-                        self._simulator.release(episode)
-                yield
-            for index, episode in enumerate(episodes):
-                if predicted is not None and not episode.failed:
-                    scores.episodes[numbers[index]] = episode.result()
-                    for name, estimator in estimators.items():
-                        real = np.dot(rewards[index], estimator.discount ** np.arange(len(rewards[index])))
-                        scores.values[name].append((predicted[name][index], float(real)))
+        size = 1 if self._tasks[trial.task].habits.alone else _MOST_AT_ONCE
+        for first in range(0, trial.episodes, size):
+            batch: dict[int, Episode] = {}
+            noise = generator and generator.get_state()
+            for _ in range(_TRIES):
+                numbers = [n for n in range(first, min(first + size, trial.episodes)) if n not in scores.episodes]
+                if not numbers:
+                    break
+                if generator is not None and noise is not None:
+                    generator.set_state(noise)
+                self._streams.reseed(self._start(trial, first))
+                if self._tasks[trial.task].habits.remembers:
+                    self._simulator.renew(trial.task)
+                batch |= {n: self._simulator.begin(trial.task, self._start(trial, n), trial.drift) for n in numbers}
+                yield from self._play_batch(trial, batch, policy, estimators, generator, scores)
+        scores.episodes = dict(sorted(scores.episodes.items()))
         scores.failures = self._simulator.take_failures()
         return scores
+
+    def _play_batch(
+        self,
+        trial: Trial,
+        batch: Mapping[int, Episode],
+        policy: ActingPolicy,
+        estimators: Mapping[str, ValueEstimator],
+        generator: torch.Generator | None,
+        scores: Scores,
+    ) -> Generator[None, None, None]:
+        """Plays the episodes that are not over, which are by number, and enters those that do not fail."""
+        episodes = list(batch.values())
+        state = torch.stack([policy.initial_state() for _ in episodes])
+        rewards: list[list[float]] = [[] for _ in episodes]
+        predicted: dict[str, list[float]] = {}
+        # Episodes that are over stay in the batch: its size affects rounding, and so a chaotic return.
+        while not all(episode.over for episode in episodes):
+            with torch.inference_mode():  # Not around the steps, since an environment may use gradients.
+                inputs = policy_inputs(episodes)
+                actions, _, state = policy(*inputs, state, generator)
+                predicted = predicted or {name: value(*inputs, actions).tolist() for name, value in estimators.items()}
+            for episode, action, earned in zip(episodes, actions.numpy(), rewards, strict=True):
+                if not episode.over:
+                    earned += self._simulator.step([episode], [action], [self._repeat])
+                if not episode.over and episode.length >= trial.max_length:
+                    self._simulator.release(episode)
+                    scores.cut_off += 1
+            yield
+        for index, (number, episode) in enumerate(batch.items()):
+            if rewards[index] and not episode.failed:
+                scores.episodes[number] = episode.result()
+                for name, estimator in estimators.items():
+                    real = np.dot(rewards[index], estimator.discount ** np.arange(len(rewards[index])))
+                    scores.values[name].append((predicted[name][index], float(real)))

@@ -1,7 +1,6 @@
 """Looks into a trained control and its default policy, which both see all that either does."""
 
 import contextlib
-import copy
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from habitus.networks.snapshots import tensors
 from habitus.networks.threads import threads
 from habitus.tasks.drift import Values
 from habitus.tasks.episodes import Simulator
+from habitus.tasks.generators import Streams
 from habitus.tasks.task import Task
 
 _MOST_AT_ONCE = 128
@@ -99,8 +99,10 @@ class Probe:
             raise InputError(f"this run has no {policy} policy to probe. {suggest(policy, self._policies)}")
         generator = torch.Generator().manual_seed(seed) if explore else None
         seeds = (derive_seed(seed, "probe", number) for number in itertools.count())
-        with contextlib.closing(Simulator([self._arena.task], lambda: next(seeds), patience=1)) as simulator:
-            sizes = [min(_MOST_AT_ONCE, episodes - done) for done in range(0, episodes, _MOST_AT_ONCE)]
+        simulator = Simulator([self._arena.task], lambda: next(seeds), patience=1, records=True)
+        most = 1 if self._arena.task.habits.alone else _MOST_AT_ONCE
+        with Streams(seed), contextlib.closing(simulator):
+            sizes = [min(most, episodes - done) for done in range(0, episodes, most)]
             return [trace for size in sizes for trace in self._play(simulator, size, policy, generator)]
 
     def _play(self, simulator: Simulator, count: int, policy: str, generator: torch.Generator | None) -> list[Trace]:
@@ -111,9 +113,9 @@ class Probe:
             readings.append(pair.see([episode.observation for episode in episodes]))
             for episode, action, own in zip(episodes, pair.wishes[policy].act(generator).numpy(), steps, strict=True):
                 if not episode.over:
-                    shown = copy.deepcopy(episode.shown)  # An environment may use its buffers again.
-                    (reward,) = simulator.step([episode], [action], [arena.action_repeat])
-                    own.append((shown, self._spec.action.unpack(action), reward, dict(episode.info)))
+                    shown = episode.shown
+                    simulator.step([episode], [action], [arena.action_repeat])
+                    own.append((shown, self._spec.action.unpack(action), episode.reported, episode.info))
                 if not episode.over and episode.length >= arena.max_length:
                     simulator.release(episode)
         columns = {name: np.stack([getattr(own, name) for own in readings], axis=1) for name in vars(readings[0])}

@@ -1,15 +1,15 @@
 # The ten tasks of Continual World (Wołczyk et al., 2021), twice, but in version 3 of Meta-World. It needs EnvPool.
 phases:
-  - &hammer {steps: 1_000_000, tasks: metaworld/hammer}
-  - &push-wall {steps: 1_000_000, tasks: metaworld/push-wall}
-  - &faucet-close {steps: 1_000_000, tasks: metaworld/faucet-close}
-  - &push-back {steps: 1_000_000, tasks: metaworld/push-back}
-  - &stick-pull {steps: 1_000_000, tasks: metaworld/stick-pull}
-  - &handle-press-side {steps: 1_000_000, tasks: metaworld/handle-press-side}
-  - &push {steps: 1_000_000, tasks: metaworld/push}
-  - &shelf-place {steps: 1_000_000, tasks: metaworld/shelf-place}
-  - &window-close {steps: 1_000_000, tasks: metaworld/window-close}
-  - &peg-unplug-side {steps: 1_000_000, tasks: metaworld/peg-unplug-side}
+  - &hammer {steps: 1_000_000, tasks: {id: metaworld/hammer, time_limit: 200}}
+  - &push-wall {steps: 1_000_000, tasks: {id: metaworld/push-wall, time_limit: 200}}
+  - &faucet-close {steps: 1_000_000, tasks: {id: metaworld/faucet-close, time_limit: 200}}
+  - &push-back {steps: 1_000_000, tasks: {id: metaworld/push-back, time_limit: 200}}
+  - &stick-pull {steps: 1_000_000, tasks: {id: metaworld/stick-pull, time_limit: 200}}
+  - &handle-press-side {steps: 1_000_000, tasks: {id: metaworld/handle-press-side, time_limit: 200}}
+  - &push {steps: 1_000_000, tasks: {id: metaworld/push, time_limit: 200}}
+  - &shelf-place {steps: 1_000_000, tasks: {id: metaworld/shelf-place, time_limit: 200}}
+  - &window-close {steps: 1_000_000, tasks: {id: metaworld/window-close, time_limit: 200}}
+  - &peg-unplug-side {steps: 1_000_000, tasks: {id: metaworld/peg-unplug-side, time_limit: 200}}
   - *hammer
   - *push-wall
   - *faucet-close

@@ -67,3 +67,7 @@ class Receipt:
     """Over all its steps."""
     behaviour: Mapping[int, Behaviour] = field(default_factory=dict)
     """On each task that drifts."""
+    earned: Mapping[int, tuple[int, float]] = field(default_factory=dict)
+    """The steps, and their reward, by task. Like `reward`, it is what the agent learns from."""
+    overlong: frozenset[int] = frozenset()
+    """The tasks of this phase on which an episode has outlasted its turn."""

@@ -24,6 +24,16 @@ def stack(rows: Sequence[Arrays]) -> Arrays:
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
+def as_array(value: Any) -> np.ndarray:
+    """Of a number, an array, a tensor on any device and with any gradient, or lists of these. It may share memory."""
+    if type(value) is np.ndarray:
+        return value
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        return np.asarray(value.double() if value.is_floating_point() else value)  # NumPy has no bfloat16.
+    return np.array([*map(as_array, value)]) if isinstance(value, list | tuple) else np.asarray(value)
+
+
 class ArraySpec(Settings):
     """The shape and dtype of one row of a column."""
 
@@ -60,9 +70,15 @@ class Leaf(Settings):
     def pick(self, observation: Any) -> np.ndarray:
         for key in self.path:
             observation = observation[key]
-        array = np.asarray(observation)
+        if observation is None:
+            raise ValueError(f"{self.name} is None")
+        array = as_array(observation)
         if array.size != math.prod(self.shape):
             raise ValueError(f"{self.name} has shape {array.shape}, but its space has {self.shape}")
+        if self.kind == "image" and array.dtype != np.uint8 and not ((array >= 0) & (array < 256)).all():
+            raise ValueError(f"{self.name} has values outside 0 to 255")
+        if self.kind == "symbols" and array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise ValueError("the observation is not finite")
         return array
 
 

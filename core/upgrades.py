@@ -8,6 +8,7 @@ ADDED_KEYS: dict[str, Any] = {
     "normalise.observations": "per_space",
     "normalise.rewards": "none",
     "images.scale": 255.0,
+    "phases.*.tasks.*.wrappers.*.part_of_task": True,
 }
 """Each key that has been added since format 1 was released. `*` stands for every item of a list."""
 

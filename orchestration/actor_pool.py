@@ -11,8 +11,10 @@ from habitus.core.messages import Future, Grant, Receipt
 from habitus.core.seeds import derive_seed
 from habitus.core.specs import Feed, Stage
 from habitus.core.stopwatch import busy
+from habitus.orchestration.checks import check_runtime
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.fleet import LossLimit, Worker
+from habitus.orchestration.notes import listed
 from habitus.orchestration.runtime import Needs, slice_seconds
 from habitus.orchestration.scaling import Rate
 from habitus.orchestration.shard_pool import Shard, ShardPool
@@ -48,6 +50,7 @@ class _Assignment:
 
 class ActorPool:
     def __init__(self, epoch: Epoch, shards: ShardPool) -> None:
+        check_runtime(epoch.plan, in_process=epoch.fleet.runtime.serial)
         self._epoch, self._shards = epoch, shards
         self._config = epoch.plan.config.actors
         self._members: list[_Member] = []
@@ -91,6 +94,8 @@ class ActorPool:
         if ledger.pacing.round_steps:  # A round is one batch, however many actors share it.
             useful, unroll = min(useful, config.control.batch_size), config.control.sample_length
         envs = max(1, min(self._config.envs, useful // len(placed)))
+        if any(epoch.plan.tasks[task].habits.alone for task in phase.weights):
+            envs, useful = 1, 1 if epoch.fleet.runtime.serial else useful
         active = [member for member in placed if member.worker.ready][:useful]
         size = envs * unroll * epoch.plan.run.action_repeat
         lag = ledger.pacing.max_lag
@@ -99,10 +104,14 @@ class ActorPool:
         if phase.index not in self._feeds:
             self._feeds = {phase.index: epoch.plan.feeds(phase)}
         seconds = slice_seconds(epoch.fleet.runtime, self._config.timeout_seconds)
+        turns = epoch.plan.turns(phase, envs * max(1, len(active)))
         for load in range(epoch.depth):
             for member in sorted((m for m in active if m.worker.load == load), key=lambda m: m.last_turn):
                 stage = ledger.stage
-                if not (shard := self._shards.emptiest()) or not (grant := ledger.grant_steps(size, lag)):
+                # The halves of the warm-up are alike in all but who acts: the same steps, in as many new episodes.
+                compared = stage if stage != "later" and weights("trial").policy != "control" else None
+                most = int(min(size, ledger.left_in_stage)) if compared else size
+                if not (shard := self._shards.emptiest()) or not (grant := ledger.grant_steps(most, lag)):
                     return
                 acting = weights(stage)
                 shard.granted += grant.stop - grant.start
@@ -110,7 +119,7 @@ class ActorPool:
                 self._assignments[grant] = _Assignment(member, shard, acting.updates, stage)
                 feeds = self._feeds[phase.index]
                 # A trial is short, and goes further into fewer episodes.
-                count = -(-envs // 2) if stage == "trial" and acting.policy != "control" else envs
+                count = -(-envs // 2) if compared else envs
                 order = Order(
                     grant,
                     phase,
@@ -122,6 +131,8 @@ class ActorPool:
                     epoch.curriculum.sampler.draws(),
                     epoch.curriculum.behaviour,
                     seconds,
+                    turns,
+                    compared,
                 )
                 epoch.fleet.call(member.worker, "collect", order, then=self._delivered)
 
@@ -131,15 +142,33 @@ class ActorPool:
         assignment = self._assignments.pop(receipt.grant, None)
         if assignment is None or not ledger.settle(receipt.grant, receipt.steps):
             return
-        ledger.earn(assignment.stage, receipt.steps, receipt.reward, (result.total for result in receipt.episodes))
-        epoch.curriculum.count(receipt)
+        returns = (result.total for result in receipt.episodes)
+        ledger.earn(assignment.stage, receipt.steps, receipt.reward, returns, receipt.earned)
         epoch.events.step, epoch.events.under_way = ledger.steps, True
+        self._tell_of_shares(receipt)
+        epoch.curriculum.count(receipt)
         epoch.logs.transitions += receipt.transitions
         epoch.logs.gather({"system/policy_lag": ledger.updates - assignment.updates})
         for result in receipt.episodes:
             epoch.logs.episode(ledger.steps, ledger.phase.index, result)
         for message, count in Counter(receipt.failures).items():
             epoch.events.record("episode_dropped", f"Dropped an episode of {message}", episodes=count)
+
+    def _tell_of_shares(self, receipt: Receipt) -> None:
+        epoch, ledger, tasks = self._epoch, self._epoch.ledger, self._epoch.plan.run.tasks
+        if receipt.overlong and not epoch.curriculum.sampler.overlong:
+            epoch.events.record(
+                "note",
+                f"Note: episodes of {listed([tasks[task].name for task in sorted(receipt.overlong)])} are too long for "
+                f"a task to be drawn for each, so the tasks of phase {ledger.phase.index} take turns, and their "
+                "chances become shares of its steps. A short time_limit keeps a draw for each episode.",
+            )
+        if ledger.steps == ledger.phase.stop and ledger.unplayed:
+            epoch.events.record(
+                "note",
+                f"Note: phase {ledger.phase.index} had no step of {listed([tasks[t].name for t in ledger.unplayed])}. "
+                "Give the phase more steps, or its tasks a shorter time_limit.",
+            )
 
     def _start(self) -> None:
         epoch, plan = self._epoch, self._epoch.plan

@@ -1,15 +1,24 @@
 """Refuses settings that are each valid, but make no sense together."""
 
 from collections import Counter
+from itertools import pairwise
 from typing import TYPE_CHECKING
+
+import psutil
 
 from habitus.core.errors import InputError
 from habitus.core.specs import TaskSpec
 from habitus.learners.control.on_policy import OnPolicyKind
 from habitus.networks.encoder import InputSpec
+from habitus.orchestration.config import Config
+from habitus.tasks.samplers import SamplerConfig
 
 if TYPE_CHECKING:
     from habitus.orchestration.plan import Plan
+
+_SAMPLER_KEYS = {"exploration": "ucb", "memory": "ucb", "temperature": "plr", "staleness": "plr"}
+_LARGE_NODE_BYTES = 64e9
+"""What a learner is taken to have at the least, while it is not known whether it will run on a cluster."""
 
 
 def check_compatible(task: TaskSpec, first: TaskSpec) -> None:
@@ -20,6 +29,68 @@ def check_compatible(task: TaskSpec, first: TaskSpec) -> None:
         raise InputError(
             f"{task.name} has {task.space}, but {first.name} has {first.space}. "
             "The tasks of a run must have images of the same shapes, and actions of one type."
+        )
+
+
+def objections(plan: "Plan", written: Config) -> list[str]:
+    """The reasons not to start a run that could be started: it would drop a setting, or give a wrong result."""
+    reasons = [f"{task.spec.name}: {reason}" for task in plan.tasks for reason in task.objections]
+    images, sampler, normalise = written.images, written.sampler, written.normalise.observations
+    # Every stored config has these keys. The first release divided by 255, and had a normaliser for each space.
+    inert = {"frames": 1, "convolutions": (), "scale": 255 if normalise == "per_space" else "auto"}
+    reasons += [
+        f"images.{key} is set, but no observation is an image. Only a Box of uint8 with two or more axes is one. "
+        "Wrap the task so that its pictures are uint8, or remove the setting."
+        for key, value in inert.items()
+        if not plan.run.observation.images and getattr(images, key) not in ("auto", value)
+    ]
+    reasons += [
+        f"sampler.{key} is a setting of {kind}, and the sampler is {sampler.kind}. Remove it, or set sampler.kind."
+        for key, kind in _SAMPLER_KEYS.items()
+        if sampler.kind != kind and getattr(sampler, key) != SamplerConfig.model_fields[key].default
+    ]
+    reasons += [
+        f"{task.spec.name}: habitus's normaliser stands in for NormalizeObservation, but normalise.observations is "
+        "none. Remove one of the two."
+        for task in plan.tasks
+        if task.needs_normaliser and normalise == "none"
+    ]
+    return reasons
+
+
+def check_runtime(plan: "Plan", in_process: bool) -> None:
+    for task in (task for task in plan.tasks if task.habits.alone == "machine" and not in_process):
+        raise InputError(
+            f"{task.spec.name}: a second copy does not start while one is live, even in another process, and on Ray "
+            "the actor and the evaluator each need one. Run with --in-process, or give each copy its own lock or port."
+        )
+
+
+def check_learner_memory(plan: "Plan", available: float) -> None:
+    """Refuses networks and batches of which a low estimate already passes `available` bytes."""
+    inputs, learners = InputSpec.of(plan.run), plan.config.learners.count
+    sizes: dict[str, float] = {}
+    for role, kind in plan.config.kinds.items():
+        numbers = {key: value for key, value in kind if type(value) is int}
+        hidden, memory = getattr(kind, "hidden", ()), numbers.get("memory", 0)
+        hidden = hidden if isinstance(hidden, tuple) and all(type(own) is int for own in hidden) else ()
+        rows = numbers.get("batch_size", 0) * numbers.get("unroll", 1) / learners
+        # Four bytes for each of a weight, its gradient and Adam's two moments.
+        weights = 16 * sum(a * b for a, b in pairwise((inputs.network_width, *hidden, plan.run.action.width)))
+        factors = {
+            "hidden": sum(hidden),
+            "batch_size": numbers.get("batch_size", 0),
+            **{key: numbers.get(key, 0) for key in ("unroll", "n_step", "memory", "critics")},
+        }
+        batch = rows * (4 * (inputs.width + sum(hidden)) + 8 * factors["n_step"])
+        size = (weights * bool(hidden) + 128 * memory**2) * max(1, factors["critics"]) + batch
+        sizes[f"{role}.{max(factors, key=lambda key: factors[key])}"] = size
+    maps = [pair for own in inputs.feature_maps for pair in zip(pairwise(own), inputs.convolutions, strict=True)]
+    sizes["images.convolutions"] = sum(16 * a[0] * b[0] * layer[1] ** 2 for (a, b), layer in maps)
+    if (total := sum(sizes.values())) > available:
+        raise InputError(
+            f"a learner's networks and batches would take at least {total / 1e9:,.0f} GB, which is more than its "
+            f"memory. Lower {max(sizes, key=lambda key: sizes[key])}."
         )
 
 
@@ -47,6 +118,7 @@ def check_plan(plan: "Plan") -> None:
             f"control.batch_size is {config.control.batch_size}, which {config.learners.count} learners cannot "
             "share equally. Make it a multiple of learners.count."
         )
+    check_learner_memory(plan, max(psutil.virtual_memory().total, _LARGE_NODE_BYTES))
     _check_replay(plan)
 
 
@@ -62,7 +134,7 @@ def _check_replay(plan: "Plan") -> None:
     if (most := config.replay.max_bytes) != "auto" and plan.replay_bytes > most:
         raise InputError(
             f"replay would take {plan.replay_bytes / 1e9:,.1f} GB, and replay.max_bytes allows {most / 1e9:g}. "
-            "Lower replay.capacity."
+            f"{plan.replay_remedy}"
         )
     if config.replay.capacity != "auto" and config.replay.capacity < config.replay.shards:
         raise InputError("replay.capacity is below replay.shards. It counts transitions over all shards.")

@@ -27,6 +27,7 @@ class Curriculum:
     def count(self, receipt: Receipt) -> None:
         for episode in receipt.episodes:
             self.sampler.played(episode)
+        self.sampler.overlong |= receipt.overlong
         added = {task: own.plus(self.behaviour.get(task, Behaviour())) for task, own in receipt.behaviour.items()}
         self.behaviour = self.behaviour | added  # Orders that are under way keep the old one.
 

@@ -1,6 +1,5 @@
 """The coordinator's side of the evaluator: when to evaluate, and what came of it."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
@@ -10,7 +9,9 @@ from habitus.actors.evaluator import Evaluator, Scores
 from habitus.learners.reports import Broadcast
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.fleet import LossLimit, Worker
-from habitus.orchestration.runtime import Needs, slice_seconds
+from habitus.orchestration.runtime import Needs
+
+_SLICE_SECONDS = 2.0
 
 
 @dataclass
@@ -34,8 +35,9 @@ class Evaluations:
         self._config = epoch.plan.config.evaluation
         self._jobs = [_Job(**job) for job in state.get("jobs", ())]
         self._last_step: int = state.get("last_step", -1)
-        self.returns: dict[str, float] = dict(state.get("returns", {}))
-        """The control's latest mean return, by task name."""
+        self.returns: dict[str, float | None] = dict(state.get("returns", {}))
+        """The control's latest mean return, by task name. None if an episode of that evaluation failed."""
+        self._cut_off: set[str] = set()
         self._evaluated: dict[str, bytes] = {}
         self._limit = LossLimit("the evaluator")
         self.worker: Worker | None = None
@@ -100,7 +102,10 @@ class Evaluations:
         if self._jobs and self.worker and self.worker.ready and not self.worker.load:
             job, plan = self._jobs[0], self._epoch.plan
             trial = replace(plan.trial(plan.exams[job.exam], job.policy, job.drift), estimators=job.estimators)
-            seconds = slice_seconds(self._epoch.fleet.runtime, self.worker.timeout)
+            # In one thread, the first call only starts the trial. The actors' calls then come before all of its
+            # steps, and not between those that the clock happens to part.
+            only_start = afresh and self._epoch.fleet.runtime.serial
+            seconds = 0 if only_start else min(_SLICE_SECONDS, self.worker.timeout / 4)
             self._epoch.fleet.call(self.worker, "play", trial if afresh else None, seconds, then=self._played)
 
     def _played(self, scores: Scores | None) -> None:
@@ -116,16 +121,16 @@ class Evaluations:
     def _record(self, job: _Job, scores: Scores) -> None:
         logs, exam = self._epoch.logs, self._epoch.plan.exams[job.exam]
         task = exam.name
-        for message, count in Counter(scores.failures).items():
-            self._epoch.events.record("episode_dropped", f"Dropped an evaluation episode of {message}", episodes=count)
-        if not scores.episodes:
-            return
-        for number, result in scores.episodes.items():
-            logs.evaluation(job.step, job.phase, task, job.name, number, result)
-        mean = fmean(result.total for result in scores.episodes.values())
-        logs.scalar(f"evaluation/{job.name}/{task}", job.step, mean)
+        self._tell(job, task, scores)
+        for number in range(self._config.episodes):
+            logs.evaluation(job.step, job.phase, task, job.name, number, scores.episodes.get(number))
+        whole = len(scores.episodes) == self._config.episodes
+        mean = fmean(result.total for result in scores.episodes.values()) if whole else None
         if job.name == "control":
             self.returns[task] = mean
+        if mean is None:
+            return
+        logs.scalar(f"evaluation/{job.name}/{task}", job.step, mean)
         # An estimator knows the rewards of only those tasks that have been trained on.
         if any(exam.task in phase.weights for phase in self._epoch.plan.run.phases[: job.phase + 1]):
             for name, pairs in scores.values.items():
@@ -133,6 +138,25 @@ class Evaluations:
                     ("predicted_value", "discounted_return"), zip(*pairs, strict=True), strict=True
                 ):
                     logs.scalar(f"{name}/value/{task}/{label}", job.step, fmean(values))
+
+    def _tell(self, job: _Job, task: str, scores: Scores) -> None:
+        events, config = self._epoch.events, self._config
+        if failed := config.episodes - len(scores.episodes):
+            message = (
+                f"Warning: the {job.name} policy's evaluation on {task} at step {job.step:,} has no value, since "
+                f"{failed} of its {config.episodes} episodes failed at every try, on {scores.failures[-1]}"
+            )
+            events.record("episode_dropped", message, episodes=failed)
+        elif scores.failures:
+            message = f"Played an evaluation episode again, after it failed on {scores.failures[-1]}"
+            events.record("episode_retried", message, tries=len(scores.failures))
+        if scores.cut_off and task not in self._cut_off:
+            self._cut_off.add(task)
+            events.record(
+                "note",
+                f"Note: evaluation.max_length cuts off episodes of {task}, so their returns are those of the first "
+                f"{config.max_length:,} steps. Give the task a time_limit, or raise evaluation.max_length.",
+            )
 
     def _lost(self, worker: Worker, reason: str) -> None:
         self._epoch.events.record("evaluator_lost", f"Lost the evaluator ({reason}); it starts again.", reason=reason)

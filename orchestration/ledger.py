@@ -4,7 +4,7 @@ A pure state machine: it knows no process and no clock.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -39,6 +39,7 @@ class Ledger:
         self._origin = self.steps + self.pacing.warmup_steps
         self._base = self.updates + self.pending_updates
         self._earned: dict[Stage, tuple[int, float]] = {}
+        self._task_earned: dict[tuple[Stage, int], tuple[int, float]] = {}
 
     @property
     def stage(self) -> Stage:
@@ -47,14 +48,48 @@ class Ledger:
         return "later" if left <= 0 else "trial" if left <= self.pacing.warmup_steps / 2 else "warm-up"
 
     @property
+    def left_in_stage(self) -> float:
+        """How many more steps can be granted in that stage."""
+        left = self._origin - self.steps - self._granted
+        return {"warm-up": left - self.pacing.warmup_steps // 2, "trial": left, "later": math.inf}[self.stage]
+
+    @property
     def earnings(self) -> dict[Stage, float]:
         """The mean reward of a step, in each stage that has had one."""
         return {stage: reward / steps for stage, (steps, reward) in self._earned.items() if steps}
 
-    def earn(self, stage: Stage, steps: int, reward: float, returns: Iterable[float] = ()) -> None:
+    @property
+    def task_earnings(self) -> dict[Stage, dict[int, float]]:
+        """Likewise by task. Steps from before a checkpoint that did not keep them by task are left out."""
+        means: dict[Stage, dict[int, float]] = {}
+        for (stage, task), (steps, reward) in self._task_earned.items():
+            if steps:
+                means.setdefault(stage, {})[task] = reward / steps
+        return means
+
+    @property
+    def unplayed(self) -> list[int]:
+        """The tasks that had no step, once all the steps of the phase are stored and are known by task."""
+        if sum(steps for steps, _ in self._task_earned.values()) < self.phase.steps:
+            return []
+        played = {task for _, task in self._task_earned}
+        return [task for task in self.phase.weights if task not in played]
+
+    def earn(
+        self,
+        stage: Stage,
+        steps: int,
+        reward: float,
+        returns: Iterable[float] = (),
+        tasks: Mapping[int, tuple[int, float]] | None = None,
+    ) -> None:
+        """`tasks` has the same steps and reward by task."""
         self._returns += returns
         before = self._earned.get(stage, (0, 0.0))
         self._earned[stage] = (before[0] + steps, before[1] + reward)
+        for task, own in (tasks or {}).items():
+            before = self._task_earned.get((stage, task), (0, 0.0))
+            self._task_earned[stage, task] = (before[0] + own[0], before[1] + own[1])
 
     def take_returns(self) -> tuple[float, ...]:
         """Of the episodes that have ended since the last call."""
@@ -126,12 +161,14 @@ class Ledger:
             "origin": self._origin,
             "base": min(self._base, self.updates),
             "earned": dict(self._earned),
+            "task_earned": [(*key, *totals) for key, totals in self._task_earned.items()],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.updates, self._free = state["steps"], state["updates"], list(state["free"])
         self._origin, self._base = state["origin"], state["base"]
         self._earned = dict(state["earned"])
+        self._task_earned = {(stage, task): (steps, own) for stage, task, steps, own in state.get("task_earned", ())}
 
     def _due(self, steps: int) -> int:
         assert self._ratio is not None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property
 
 from habitus.actors.evaluator import Trial
@@ -10,14 +11,17 @@ from habitus.core.spaces import ObservationSpec, widest
 from habitus.core.specs import EXPERIENCE, Feed, PhaseSpec, RunSpec, TableSpec, TaskSpec
 from habitus.learners.control.on_policy import OnPolicyKind
 from habitus.networks.encoder import InputSpec
-from habitus.orchestration.checks import check_compatible, check_plan
+from habitus.orchestration.checks import check_compatible, check_plan, objections
 from habitus.orchestration.config import Config
+from habitus.orchestration.notes import plan_notes
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.drift import Values
 from habitus.tasks.task import Backend, Task, find_task, user_modules
 
 _EPISODES_AN_ENV = 4
 _HEADER_BYTES = 40
+_USUAL_TURNS = 32, 10_000
+"""The least and the most steps of a turn, unless the phase is too short even for the least."""
 _USUAL_FRAMES = {"atari": 4, "dmc": 3}
 _USUAL_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 """Those of Mnih et al. (2015)."""
@@ -97,15 +101,32 @@ class Plan:
         limits = [self.run.tasks[task].time_limit or 1 for task in phase.weights]
         return max(1, phase.steps // (_EPISODES_AN_ENV * max(limits)))
 
+    def turns(self, phase: PhaseSpec, envs: int) -> dict[int, int]:
+        """For each task that could use up another's share of the phase in one episode, the steps of its turn."""
+        share, (least, most) = phase.steps // len(phase.weights), _USUAL_TURNS
+        turn = max(1, min(share // 2, most, max(least, share // (_EPISODES_AN_ENV * envs))))
+        limits = {task: self.run.tasks[task].time_limit for task in phase.weights if len(phase.weights) > 1}
+        return {task: turn for task, limit in limits.items() if limit is None or limit > share}
+
     @property
     def replay_bytes(self) -> int:
         """An estimate of the most that the shards will hold together."""
-        total = 0.0
-        for table in self.tables:
-            piece = table.piece if table.removal == "reservoir" else self.config.actors.unroll
-            row = table.row_bytes + 4 + (table.final_bytes + _HEADER_BYTES) / piece
-            total += table.capacity if table.removal == "budget" else min(table.capacity, self.run.steps) * row
-        return int(total)
+        return int(sum(map(self._bytes_of, self.tables)))
+
+    @property
+    def replay_remedy(self) -> str:
+        """A sentence that names the setting behind the largest table."""
+        largest = max(self.tables, key=self._bytes_of)
+        for role, kind in self.config.kinds.items():
+            for table in (own for own in kind.tables(self.run, self.config.control) if own.name == largest.name):
+                keys = [key for key, value in kind if value == table.capacity] or ["bytes"] * hasattr(kind, "bytes")
+                return f"Lower {role}.{keys[0]}." if keys else f"Lower the size of {role}'s table {table.name}."
+        return "Lower replay.capacity."
+
+    def _bytes_of(self, table: TableSpec) -> float:
+        piece = table.piece if table.removal == "reservoir" else self.config.actors.unroll
+        row = table.row_bytes + 4 + (table.final_bytes + _HEADER_BYTES) / piece
+        return table.capacity if table.removal == "budget" else min(table.capacity, self.run.steps) * row
 
     @property
     def modules(self) -> list[str]:
@@ -114,24 +135,30 @@ class Plan:
         return sorted({*kinds, *(module for task in self.task_configs for module in user_modules(task))})
 
 
-def make_plan(config: Config) -> Plan:
+def make_plan(config: Config, stored: bool = False) -> Plan:
+    """A run that is `stored` has to open as it is, so the reasons not to start such a run are only notes."""
     named: dict[str, TaskConfig] = {}
     tasks: list[Task] = []
     phases: list[PhaseSpec] = []
     for index, phase in enumerate(config.phases):
         weights: dict[int, float] = {}
+        total = sum(Fraction(entry.weight) for entry in phase.tasks)  # As a float, it could overflow.
         for entry in phase.tasks:
             try:
                 task = _index(entry, named, tasks, config.actors.backend)
             except InputError as error:
                 raise InputError(f"phases.{index}.tasks: {error}") from error
-            weights[task] = weights.get(task, 0) + entry.weight / sum(other.weight for other in phase.tasks)
+            weights[task] = weights.get(task, 0) + float(Fraction(entry.weight) / total)
+            if not weights[task]:
+                raise InputError(
+                    f"phases.{index}.tasks: beside the other weights, that of {entry.name} is 0. Raise it."
+                )
         start = phases[-1].stop if phases else 0
         phases.append(PhaseSpec(index=index, start=start, stop=start + phase.steps, weights=weights))
 
     run = _decide(config, [task.id for task in named.values()], [task.spec for task in tasks], phases)
     images = config.images.model_copy(update={"frames": run.observation.frames, "convolutions": run.convolutions})
-    config = config.model_copy(
+    decided = config.model_copy(
         update={
             "action_repeat": run.action_repeat,
             "task_input": run.task_input,
@@ -139,10 +166,19 @@ def make_plan(config: Config) -> Plan:
             "normalise": run.normalise,
         }
     )
-    fitted = [replace(task, spec=spec) for task, spec in zip(tasks, run.tasks, strict=True)]
-    plan = Plan(config, run, tuple(fitted), tuple(named.values()))
+    # Where two tasks of one id disturb each other, only the later one's check has seen it.
+    ids = [entry.id for entry in named.values()]
+    alone = {own: task.habits.alone for own, task in zip(ids, tasks, strict=True) if task.habits.alone}
+    fitted = [
+        replace(task, spec=spec, habits=replace(task.habits, alone=task.habits.alone or alone.get(own)))
+        for own, task, spec in zip(ids, tasks, run.tasks, strict=True)
+    ]
+    plan = Plan(decided, run, tuple(fitted), tuple(named.values()))
+    reasons = objections(plan, config)
+    if reasons and not stored:
+        raise InputError(reasons[0])
     check_plan(plan)
-    return plan
+    return replace(plan, notes=(*reasons, *plan_notes(plan)))
 
 
 def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[PhaseSpec]) -> RunSpec:
@@ -186,8 +222,9 @@ def _index(entry: TaskConfig, named: dict[str, TaskConfig], tasks: list[Task], b
     """The task's index in the run. A new task is appended."""
     entry = entry.model_copy(update={"weight": 1.0})
     if entry.name not in named:
+        siblings = [task for task, other in zip(tasks, named.values(), strict=True) if other.id == entry.id]
         named[entry.name] = entry
-        tasks.append(find_task(entry, backend))
+        tasks.append(find_task(entry, backend, siblings))
         check_compatible(tasks[-1].spec, tasks[0].spec)
     elif named[entry.name] != entry:
         raise InputError(f"two different tasks are called {entry.name}. Give each a name of its own.")

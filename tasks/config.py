@@ -4,15 +4,24 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from habitus.core.settings import Count, Label, Positive, Settings
+from habitus.core.settings import Auto, Count, Label, Positive, Settings
 from habitus.tasks.drift import DriftConfig
 
 
 def _listed(value: Any) -> Any:
     """A config that is written in Python may have tuples, which are stored as lists."""
     if isinstance(value, dict):
+        for key in (key for key in value if not isinstance(key, str)):
+            raise ValueError(f"the key {key!r:.60} is not text, so a run cannot store it. Put it in quotes.")
         return {key: _listed(item) for key, item in value.items()}
-    return [*map(_listed, value)] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return [*map(_listed, value)]
+    if not isinstance(value, str | int | float | None):
+        raise ValueError(
+            f"{value!r:.60} is of type {type(value).__name__}, which a run cannot store. Give text, numbers, booleans, "
+            "null, lists and mappings: put a date in quotes, and a function or an object in a module of your own."
+        )
+    return value
 
 
 _Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_listed)]
@@ -22,6 +31,10 @@ class WrapperConfig(Settings):
     id: str
     """A Gymnasium wrapper, as `module:Class`."""
     kwargs: _Arguments = {}
+    part_of_task: Auto | bool = "auto"
+    """true: it runs as it is, and reported returns include what it does to rewards. false: it only conditions the
+    task for learning, and returns are measured beneath it. auto: false for `NormalizeReward`, `ClipReward` and
+    whatever is outside them or `RecordEpisodeStatistics`. Unless this is true, `NormalizeObservation` is turned off."""
 
     @model_validator(mode="before")
     @classmethod
@@ -66,6 +79,8 @@ class TaskConfig(Settings):
     def _from_id(cls, value: Any) -> Any:
         if isinstance(value, str):
             value = {"id": value}
+        if isinstance(value, dict) and "options" in value:
+            raise ValueError("habitus passes no options to reset. Pass them in a wrapper, or as kwargs of the task.")
         return {"name": value["id"], **value} if isinstance(value, dict) and "id" in value else value
 
     @field_validator("action_bounds")

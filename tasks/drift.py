@@ -16,6 +16,7 @@ from habitus.core.settings import Count, Natural, Positive, Settings
 from habitus.core.spaces import VECTOR, Arrays
 from habitus.core.specs import TaskSpec
 from habitus.tasks.dmc import ControlSuiteEnv
+from habitus.tasks.outcomes import read_step
 
 Values = Mapping[str, float]
 """By what drifts."""
@@ -149,12 +150,17 @@ class Drifting(gymnasium.Wrapper):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
-        return self.env.reset(seed=seed, options=options)
+        returned = self.env.reset(seed=seed, options=options)
+        for name in self._values.keys() - _KINDS.keys():  # A reset may have put the attribute back.
+            self.env.set_wrapper_attr(name.removeprefix(_ATTRIBUTE), self._values[name])
+        return returned
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        paid = float(reward) * self._values.get("reward_scale", 1) + self._values.get("reward_shift", 0)
-        return observation, paid, terminated, truncated, info
+        observation, reward, terminated, truncated, info = read_step(self.env.step(action))
+        return observation, self.shifted(reward), terminated, truncated, info
+
+    def shifted(self, reward: float) -> float:
+        return reward * self._values.get("reward_scale", 1) + self._values.get("reward_shift", 0)
 
     def restrict(self, action: np.ndarray) -> np.ndarray:
         spec, values = self._task.action, self._values

@@ -1,24 +1,24 @@
-"""Plays episodes on a pool of environments, and contains their failures."""
+"""Plays episodes on a stock of environments, and contains their failures."""
 
-import contextlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from habitus.core.errors import RunError
 from habitus.core.messages import EpisodeResult
 from habitus.core.spaces import Arrays
+from habitus.tasks.copies import Copy
 from habitus.tasks.drift import Drifting, Values
+from habitus.tasks.faults import Attempt, explain
+from habitus.tasks.outcomes import read_success, snapshot
 from habitus.tasks.pools import Slot, step_slots
+from habitus.tasks.stock import Env, Stock
 from habitus.tasks.suites import LIFE_LOST
 from habitus.tasks.task import Task
-
-Env = gymnasium.Env | Slot
 
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
 
@@ -28,9 +28,14 @@ class Episode:
     """An episode in progress. Nothing resets by itself, so no step can span two episodes."""
 
     task: int
-    env: Env
+    env: Env | None
+    """None if it could not be built."""
     observation: Arrays
+    drift: Values = field(default_factory=dict)
+    """The values at which its next step is taken."""
     total: float = 0.0
+    reported: float = 0.0
+    """What the last action added to `total`. Wrappers may have the agent learn from another reward."""
     length: int = 0
     terminated: bool = False
     """Whether nothing follows the last step, for the learner. After a lost life, the episode itself goes on."""
@@ -39,12 +44,17 @@ class Episode:
     success: bool | None = None
     level: int = 0
     shown: Any = None
-    """The observation as the environment gave it."""
+    """The observation as the environment gave it. Only a simulator that `records` keeps this and `info`."""
     info: Mapping[str, Any] = field(default_factory=dict)
 
-    def hold(self, drift: Values) -> None:
-        if isinstance(self.env, Drifting):
-            self.env.hold(drift)
+    @property
+    def displaced(self) -> bool:
+        """Whether its environment was closed to make room for another that has to be alone."""
+        return isinstance(self.env, Copy) and self.env.closed
+
+    @property
+    def drifting(self) -> Drifting | None:
+        return self.env.drifting if isinstance(self.env, Copy) else None
 
     def result(self) -> EpisodeResult:
         return EpisodeResult(self.task, self.total, self.length, self.success, self.level)
@@ -53,107 +63,135 @@ class Episode:
 class Simulator:
     """Starts and steps episodes of a run's tasks.
 
-    An exception or a non-finite value ends that episode as `failed`, and its environment is discarded.
+    Any exception or non-finite value ends that episode as `failed`, and its environment is discarded.
     When `patience` episodes of a task fail in a row, the task is broken and the run ends.
     """
 
-    def __init__(self, tasks: Sequence[Task], next_seed: Callable[[], int], patience: int, pool_size: int = 0) -> None:
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        next_seed: Callable[[], int],
+        patience: float,
+        pool_size: int = 0,
+        records: bool = False,
+    ) -> None:
         """With a `pool_size`, tasks that have a pool are stepped in pools of that size."""
         self._tasks = tasks
         self._next_seed = next_seed
-        self._patience, self._pool_size = patience, pool_size
-        self._idle: defaultdict[int, list[Env]] = defaultdict(list)
+        self._patience, self._pool_size, self._records = patience, pool_size, records
+        self._stock = Stock()
         self._streaks: Counter[int] = Counter()
         self._failures: list[str] = []
 
     def begin(self, task: int, seed: int | None = None, drift: Values | None = None) -> Episode:
-        """Without a `seed`, a new environment gets one of its own, and a used one goes on with its stream."""
-        idle, pool = self._idle[task], self._tasks[task].pool
-        while True:
-            env = idle.pop() if idle else None
-            try:
-                if env is None and pool and self._pool_size:
-                    env, *idle[:] = pool.make([self._next_seed() for _ in range(self._pool_size)])
-                elif env is None:
-                    seed = self._next_seed() if seed is None else seed
-                    env = self._tasks[task].start()
-                episode = Episode(task, env, {})
-                episode.hold(drift or {})
-                self._observe(episode, env.reset(seed=seed)[0])
-                return episode
-            except Exception as error:
-                self._fail(task, env, error)
-                seed = None
+        """Without a `seed`, a new environment gets one of its own, and a used one goes on with its stream.
+
+        The episode may have failed already, and its observation is then blank.
+        """
+        episode, pool = Episode(task, self._stock.take(task), {}, drift or {}), self._tasks[task].pool
+        with Attempt() as attempt:
+            if episode.env is None and pool and self._pool_size:
+                episode.env, *others = pool.make([self._next_seed() for _ in range(self._pool_size)])
+                for other in others:
+                    self._stock.put(task, other)
+            elif episode.env is None:
+                seed = self._next_seed() if seed is None else seed
+                episode.env = self._stock.add(self._tasks[task].start(seed))
+            if drifting := episode.drifting:
+                drifting.hold(episode.drift)
+            self._observe(episode, episode.env.reset(seed=seed)[0])
+        if attempt.error is not None:
+            columns = self._tasks[task].spec.observation.columns
+            episode.observation = {name: np.zeros(own.shape, own.dtype) for name, own in columns.items()}
+            self._drop(episode, attempt.error, "reset")
+        return episode
 
     def step(self, episodes: Sequence[Episode], actions: Iterable[np.ndarray], repeats: Iterable[int]) -> list[float]:
-        """In each episode, takes its action up to `repeats` times. Returns the sums of the rewards."""
-        moves = []
-        for episode, action, repeat in zip(episodes, actions, repeats, strict=False):
-            taken = episode.env.restrict(action) if isinstance(episode.env, Drifting) else action
-            moves.append(_Move(episode, self._tasks[episode.task].spec.action.unpack(taken), repeat))
+        """In each episode, takes its action up to `repeats` times. Returns the sums of the rewards to learn from."""
+        moves = [_Move(*given) for given in zip(episodes, actions, repeats, strict=False)]
         together: defaultdict[int, list[_Move]] = defaultdict(list)
         for move in moves:
             together[id(env.pool if isinstance(env := move.episode.env, Slot) else env)].append(move)
         for group in together.values():
-            try:
+            with Attempt() as attempt:
+                for move in group:
+                    self._prepare(move)
                 while going := [move for move in group if move.left and not move.episode.over]:
                     _advance(going)
-            except Exception as error:
-                for move in group:
-                    self._drop(move.episode, error)
-        return [0.0 if move.episode.failed else self._conclude(move) for move in moves]
+            # Copies may share a buffer, so each one's observation is read before the next one steps.
+            for move in group:
+                if attempt.error is None:
+                    self._conclude(move)
+                else:
+                    self._drop(move.episode, attempt.error, "step")
+        return [0.0 if move.episode.failed else move.reward for move in moves]
 
     def release(self, episode: Episode) -> None:
         """Takes back the environment of an episode that will not be stepped again."""
+        assert episode.env is not None
         episode.over = True
-        self._idle[episode.task].append(episode.env)
+        self._stock.put(episode.task, episode.env)
+
+    def renew(self, task: int) -> None:
+        """Closes the task's idle environments, so that its next episodes are played on new ones."""
+        while (env := self._stock.take(task)) is not None:
+            self._stock.discard(env)
 
     def take_failures(self) -> tuple[str, ...]:
         failures, self._failures = tuple(self._failures), []
         return failures
 
     def close(self) -> None:
-        """Closes the environments that are not in use."""
-        while self._idle:
-            for env in self._idle.popitem()[1]:
-                env.close()
+        """Closes every environment, and passes over their errors."""
+        self._stock.close()
 
-    def _conclude(self, move: "_Move") -> float:
+    def _prepare(self, move: "_Move") -> None:
+        if drifting := move.episode.drifting:
+            drifting.hold(move.episode.drift)
+            move.action = drifting.restrict(move.action)
+        move.action = self._tasks[move.episode.task].spec.action.unpack(move.action)
+
+    def _conclude(self, move: "_Move") -> None:
         episode = move.episode
-        try:
-            if not math.fabs(move.reward) <= _LARGEST_REWARD:
-                raise ValueError(f"the reward is {move.reward}")
-            self._observe(episode, move.observation)
-        except Exception as error:
-            self._drop(episode, error)
-            return 0.0
-        episode.total += move.reward
+        with Attempt() as attempt:
+            for reward in (move.reward, move.reported):
+                if not math.fabs(reward) <= _LARGEST_REWARD:
+                    raise ValueError(f"the reward is {reward}")
+            # No value is learned for what follows the end, so an environment need not show it.
+            if not (move.observation is None and episode.over and episode.terminated):
+                self._observe(episode, move.observation)
+            if self._records:
+                episode.info = snapshot(move.info)
+        if attempt.error is not None:
+            self._drop(episode, attempt.error, "step")
+            return
+        episode.reported = move.reported
+        episode.total += move.reported
         if episode.over:
             self._streaks[episode.task] = 0
             self.release(episode)
-        return move.reward
 
     def _observe(self, episode: Episode, observation: Any) -> None:
         row = self._tasks[episode.task].spec.observation.pack(observation, episode.observation)
-        if isinstance(episode.env, Drifting):
-            if episode.length and episode.env.escaped(row):
+        if drifting := episode.drifting:
+            if episode.length and drifting.escaped(row):
                 episode.over = episode.terminated = True
-            episode.env.distort(row)
-        episode.observation, episode.shown = row, observation
+            drifting.distort(row)
+        episode.observation = row
+        if self._records:
+            episode.shown = snapshot(observation)
 
-    def _drop(self, episode: Episode, error: Exception) -> None:
+    def _drop(self, episode: Episode, error: BaseException, method: str) -> None:
+        task, fault = episode.task, explain(error, episode.env, method)
         episode.over = episode.failed = True
-        self._fail(episode.task, episode.env, error)
-
-    def _fail(self, task: int, env: Env | None, error: Exception) -> None:
-        if env is not None:
-            with contextlib.suppress(Exception):  # It is broken already; the first error is the one to tell.
-                env.close()
-        message = f"{self._tasks[task].spec.name}: {type(error).__name__}: {error}"
-        self._failures.append(message)
+        if episode.env is not None:
+            self._stock.discard(episode.env)
+        name = self._tasks[task].spec.name
+        self._failures.append(f"{name}: {fault}")
         self._streaks[task] += 1
-        if self._streaks[task] >= self._patience:
-            raise RunError(f"{self._streaks[task]} episodes in a row failed on {message}") from error
+        if (count := self._streaks[task]) >= self._patience:
+            what = f"{count} episodes in a row failed" if count > 1 else "an episode failed"
+            raise RunError(f"{what}{f' at {fault.place},' * bool(fault.place)} on {name}: {fault.what}") from error
 
 
 @dataclass(slots=True)
@@ -164,7 +202,9 @@ class _Move:
     action: Any
     left: int
     reward: float = 0.0
+    reported: float = 0.0
     observation: Any = None
+    info: Any = None
 
 
 def _advance(moves: Sequence[_Move]) -> None:
@@ -173,12 +213,14 @@ def _advance(moves: Sequence[_Move]) -> None:
         move.episode.length += 1
         move.left -= 1
     envs: list[Any] = [move.episode.env for move in moves]
-    actions = [move.action for move in moves]
-    outcomes = step_slots(envs, actions) if isinstance(envs[0], Slot) else [envs[0].step(*actions)]
+    actions, pooled = [move.action for move in moves], isinstance(envs[0], Slot)
+    outcomes = step_slots(envs, actions) if pooled else [envs[0].step(*actions)]
     for move, (observation, reward, terminated, truncated, info) in zip(moves, outcomes, strict=True):
         episode = move.episode
-        move.observation, move.reward, episode.info = observation, move.reward + float(reward), info
-        if (success := info.get("success", info.get("is_success"))) is not None:
-            episode.success = bool(episode.success or success)
-        episode.over, episode.terminated = bool(terminated or truncated), bool(terminated or info.get(LIFE_LOST))
+        move.observation, move.info = observation, info
+        move.reward += reward
+        move.reported += reward if pooled else envs[0].reported
+        if info and (success := read_success(info)) is not None:
+            episode.success = episode.success or success
+        episode.over, episode.terminated = terminated or truncated, terminated or info.get(LIFE_LOST) is True
         move.left *= not episode.terminated

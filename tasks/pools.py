@@ -12,9 +12,7 @@ from habitus.core.errors import InputError
 from habitus.core.specs import TaskSpec
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.describe import describe_observations
-
-Outcome = tuple[Any, Any, Any, Any, dict[str, Any]]
-"""What a Gymnasium environment's `step` returns."""
+from habitus.tasks.outcomes import Outcome
 
 TRUSTED = tuple(f"dmc/{name}-" for name in ("ball_in_cup", "cartpole", "cheetah", "quadruped", "reacher", "walker"))
 """The domains in which what is learned on EnvPool's copy has been seen to work on the original.

@@ -61,6 +61,8 @@ class Sampler:
         self._prior = _shares(np.array([weights[task] / (tasks[task].levels or 1) for task, _ in arms]))
         names = ("played_at", "count", "quick", "slow", "lowest", "highest", "score")
         self.state = {name: np.zeros(len(arms)) for name in names}
+        self.overlong: set[int] = set()
+        """Tasks whose episodes may never end, and so never be heard of."""
 
     def played(self, episode: EpisodeResult) -> None:
         state, arm = self.state, self._arms[episode.task, episode.level]
@@ -83,19 +85,25 @@ class Sampler:
     def draws(self) -> Draws:
         chances, seen = self._prior, self.state["played_at"] > 0
         if self._config.kind == "ucb":
-            chances = self._optimistic() if seen.all() else _shares(self._prior * ~seen)
+            silent = ~seen & np.isin(self._tasks, list(self.overlong))  # These keep their usual chances.
+            if (untried := ~seen & ~silent).any():
+                chances = _shares(self._prior * untried)
+            elif seen.any():
+                chances = self._optimistic(seen)
+            if silent.any() and not silent.all():
+                chances = self._prior * silent + self._prior[~silent].sum() * chances
         elif self._config.kind == "plr" and seen.any():
             chances = self._prior * ~seen + self._prior[seen].sum() * self._prioritised(seen)
         return Draws(self._tasks, self._levels, chances)
 
-    def _optimistic(self) -> np.ndarray:
+    def _optimistic(self, seen: np.ndarray) -> np.ndarray:
         state, ranges = self.state, np.zeros(len(self._arms))
         for own in (self._tasks == task for task in np.unique(self._tasks)):
             ranges[own] = state["highest"][own].max() - state["lowest"][own].min()
         progress = np.abs(state["quick"] - state["slow"]) / np.where(ranges > 0, ranges, 1)
         bonus = np.sqrt(np.log1p(state["count"].sum()) / np.maximum(state["count"], 1e-9))
-        bounds = progress + self._config.exploration * bonus
-        return _shares(bounds >= np.sort(bounds)[-int(np.ceil(_LEADERS * len(bounds)))])
+        bounds = np.where(seen, progress + self._config.exploration * bonus, -np.inf)
+        return _shares(bounds >= np.sort(bounds)[-int(np.ceil(_LEADERS * seen.sum()))])
 
     def _prioritised(self, seen: np.ndarray) -> np.ndarray:
         config, chances = self._config, np.zeros(len(seen))

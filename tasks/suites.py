@@ -8,8 +8,11 @@ import numpy as np
 from habitus.core.errors import InputError, suggest
 from habitus.tasks.pools import load_envpool
 
-LIFE_LOST = "life_lost"
-"""The key of a step's info that ends the episode for the learner, while the game and its return go on."""
+LIFE_LOST = "habitus/life_lost"
+"""The key of a step's info that ends the episode for the learner, while the game and its return go on.
+
+It bears habitus's name, so that no other environment uses it by chance.
+"""
 
 
 class _Pooled(gymnasium.Env):
@@ -107,6 +110,10 @@ class MetaWorld(_Pooled):
 
     prefix, suffix = "MetaWorld/", "-v3"
     usual = {"partially_observable": False}
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._pool = None  # In a pool that is used again, the goals of hammer and shelf-place move further each time.
+        return super().reset(seed=seed)
 
     def render(self) -> Any:
         raise InputError("EnvPool may end the whole process when it draws Meta-World")

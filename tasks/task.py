@@ -1,27 +1,33 @@
 """From a task's config to something that any process can make environments with."""
 
+import contextlib
+import copy
 import importlib
-import pkgutil
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import gymnasium
 
 from habitus.core.errors import InputError, suggest
 from habitus.core.specs import TaskSpec
 from habitus.tasks.config import TaskConfig
+from habitus.tasks.copies import Copy, Factory
 from habitus.tasks.describe import describe_actions, describe_observations
 from habitus.tasks.dmc import ControlSuiteEnv, task_names
 from habitus.tasks.drift import DriftConfig, Drifting
+from habitus.tasks.faults import Attempt
+from habitus.tasks.generators import Streams
+from habitus.tasks.habits import Checkup, Habits, refusal
 from habitus.tasks.pools import TRUSTED, PoolSpec, find_pool
 from habitus.tasks.suites import SUITES
+from habitus.tasks.wrappers import layers, replaces_normaliser, review, wrap
 
 Backend = Literal["auto", "native", "envpool"]
-Factory = Callable[[], gymnasium.Env]
 
-_REMEDIES = {"OpenGL": " Set MUJOCO_GL=egl or MUJOCO_GL=osmesa.", "Qt": " Install Qt 5, which Debian calls libqt5gui5."}
+_MOST_COMPARED = 8
+"""Of the tasks that share an id, only this many have their copies compared. The rest are taken to be like them."""
 
 
 @dataclass(frozen=True)
@@ -33,38 +39,105 @@ class Task:
     drift: tuple[DriftConfig, ...] = ()
     pool_id: str | None = None
     """EnvPool's name for what actors step, if they step one of its environments."""
+    habits: Habits = field(default_factory=Habits)
+    needs_normaliser: bool = False
+    """Whether habitus's normaliser stands in for a wrapper's."""
+    notes: tuple[str, ...] = ()
+    """What the user has to know of it. Each is a sentence that follows the task's name and a colon."""
+    objections: tuple[str, ...] = ()
+    """Likewise, the reasons not to start a run on it."""
 
-    def start(self) -> gymnasium.Env:
-        """An environment to play in."""
-        return Drifting(self.make(), self.spec, [own.of for own in self.drift]) if self.drift else self.make()
+    def start(self, seed: int) -> Copy:
+        """An environment to play in. `seed` fixes what it draws from the global generators while it is built."""
+        streams = Streams(seed, self.habits.generators) if self.habits.generators else None
+        return Copy(self._drifting if self.drift else self.make, streams, bool(self.habits.alone))
 
-
-def find_task(config: TaskConfig, backend: Backend = "native") -> Task:
-    """Makes and resets one environment, so that a bad task fails here and not in an actor."""
-    try:
-        make = partial(_wrapped, _factory(config), config)
-        with make() as env:
-            spec = _describe(env, config)
-            spec.observation.pack(env.reset(seed=0)[0])
-            Drifting(env, spec, [own.of for own in config.drift])
-        pool = _pool(config, spec, backend)
-        return Task(spec, make, pool, config.drift, pool.id if pool else getattr(env.unwrapped, "pool_id", None))
-    except InputError as error:
-        raise InputError(f"{config.name}: {error}") from error
-    except Exception as error:
-        raise InputError(
-            f"{config.name}: it does not start ({type(error).__name__}: {error}).{remedy(error)}"
-        ) from error
+    def _drifting(self) -> gymnasium.Env:
+        return Drifting(self.make(), self.spec, [own.of for own in self.drift])
 
 
-def remedy(error: Exception) -> str:
-    return next((remedy for word, remedy in _REMEDIES.items() if word in str(error)), "")
+def find_task(config: TaskConfig, backend: Backend = "native", siblings: Sequence[Task] = ()) -> Task:
+    """Makes, resets and steps the environment, so that a bad task fails here and not in an actor.
+
+    `siblings` are the run's earlier tasks of the same id, whose copies may share something with this one's.
+    """
+    with Streams(0), Attempt() as attempt:
+        task = _checked(config, siblings)
+        pool = _pool(config, task.spec, backend)
+        return replace(task, pool=pool, pool_id=pool.id) if pool else task
+    raise InputError(f"{config.name}: {refusal('it does not start', attempt.error)}") from attempt.error
 
 
 def user_modules(config: TaskConfig) -> list[str]:
     """The modules that the task's config imports by name."""
     paths = [config.id.partition("/")[2], *(wrapper.id for wrapper in config.wrappers)]
     return [path.partition(":")[0] for path in paths if ":" in path]
+
+
+def _checked(config: TaskConfig, siblings: Sequence[Task]) -> Task:
+    make = partial(_wrapped, _factory(config), config)
+    with contextlib.closing(Checkup(make)) as checkup:
+        env = checkup.copy.env
+        spec = _describe(env, config)
+        Drifting(env, spec, [own.of for own in config.drift])
+        notes, objections = review(env)
+        objections += _overridden(env, config)
+        task = Task(spec, make, None, config.drift, getattr(env.unwrapped, "pool_id", None))
+        checkup.step_once(spec)
+        if _is_foreign(env, config) and len(siblings) < _MOST_COMPARED:
+            checkup.compare_copies(spec, [own.make for own in siblings[-1:]], partial(_keeper_of_state, config))
+    habits = checkup.habits
+    if len(siblings) >= _MOST_COMPARED:
+        generators = habits.generators.union(*(own.habits.generators for own in siblings))
+        habits = replace(habits, generators=generators, remembers=habits.remembers or siblings[-1].habits.remembers)
+    return replace(
+        task,
+        habits=habits,
+        needs_normaliser=replaces_normaliser(env),
+        notes=(*notes, *checkup.notes),
+        objections=(*objections, *checkup.objections),
+    )
+
+
+def _is_foreign(env: gymnasium.Env, config: TaskConfig) -> bool:
+    """Whether its habits are unknown. The suites' own environments repeat themselves, and share nothing."""
+    modules = [type(own).__module__ for own in (env.unwrapped, *layers(env))]
+    levelled = config.levels and config.id.lower().startswith("gym/")
+    return bool(config.wrappers or levelled) or not all(own.startswith(("gymnasium.", "habitus.")) for own in modules)
+
+
+def _keeper_of_state(config: TaskConfig) -> str:
+    """The innermost wrapper with which a used copy differs from a new one, or else the environment."""
+    names = ["the environment", *(f"the wrapper {wrapper.id}" for wrapper in config.wrappers)]
+    for count, name in enumerate(names[:-1]):
+        inner = config.model_copy(update={"wrappers": config.wrappers[:count]})
+        # Without its outer wrappers, it may have spaces that habitus cannot read.
+        with Attempt(), contextlib.closing(Checkup(partial(_wrapped, _factory(inner), inner))) as checkup:
+            if checkup.keeps_state(_describe(checkup.copy.env, inner)):
+                return name
+    return names[-1]
+
+
+def _overridden(env: gymnasium.Env, config: TaskConfig) -> list[str]:
+    """The settings of the task that would have no effect."""
+    suite, kwargs, limit = config.id.partition("/")[0].lower(), config.kwargs, config.time_limit
+    own_key = "time_limit" if suite == "dmc" else "max_episode_steps"
+    timers = [own.spec for own in layers(env) if limit and isinstance(own, gymnasium.wrappers.TimeLimit)]
+    shortest = min((own.max_episode_steps for own in timers if own and own.max_episode_steps), default=None)
+    problems = {
+        f"time_limit replaces kwargs.{own_key}. Give only one of them.": limit and own_key in kwargs,
+        "Procgen ignores kwargs.max_episode_steps. Give it as time_limit.": suite == "procgen" and own_key in kwargs,
+        "each episode is seeded anew, so kwargs.random has no effect. Set the run's seed, or give the task levels.": (
+            suite == "dmc" and "random" in kwargs
+        ),
+        f"a TimeLimit wrapper ends its episodes at {shortest} steps, before time_limit. Remove one of them.": (
+            limit and shortest and shortest < limit
+        ),
+        "a passive drift follows the run's steps, so its behaviour has no effect. Set driver to active or hybrid.": any(
+            own.driver == "passive" and own.behaviour != "effort" for own in config.drift
+        ),
+    }
+    return [problem for problem, found in problems.items() if found]
 
 
 def _is_envpools_own(config: TaskConfig) -> bool:
@@ -76,6 +149,8 @@ def _factory(config: TaskConfig) -> Factory:
     if suite.lower() == "dmc":
         return partial(_control_suite, name, config)
     if suite.lower() == "gym":
+        if "max_episode_steps" in config.kwargs:
+            raise InputError("Gymnasium keeps kwargs.max_episode_steps for itself. Give it as the task's time_limit.")
         module, _, name = name.rpartition(":")
         if module:
             importlib.import_module(module)
@@ -104,7 +179,7 @@ def _pool(config: TaskConfig, spec: TaskSpec, backend: Backend) -> PoolSpec | No
 
 
 def _control_suite(name: str, config: TaskConfig) -> gymnasium.Env:
-    env = ControlSuiteEnv(name, **cast(dict[str, Any], config.kwargs))
+    env = ControlSuiteEnv(name, **_kwargs(config))
     if config.time_limit is None:
         return env
     env.lift_time_limit()
@@ -113,21 +188,28 @@ def _control_suite(name: str, config: TaskConfig) -> gymnasium.Env:
 
 def _pooled(suite: Callable[..., gymnasium.Env], name: str, config: TaskConfig) -> gymnasium.Env:
     if config.time_limit is None:
-        return suite(name, **config.kwargs)
+        return suite(name, **_kwargs(config))
     # EnvPool's own limit may be lower than this one, and Procgen does not heed it.
-    env = suite(name, **config.kwargs | {"max_episode_steps": config.time_limit})
+    env = suite(name, **_kwargs(config) | {"max_episode_steps": config.time_limit})
     return gymnasium.wrappers.TimeLimit(env, config.time_limit)
 
 
 def _gymnasium(spec: gymnasium.envs.registration.EnvSpec, config: TaskConfig) -> gymnasium.Env:
-    return gymnasium.make(spec, config.time_limit, disable_env_checker=True, **config.kwargs)
+    return gymnasium.make(spec, config.time_limit, disable_env_checker=True, **_kwargs(config))
 
 
 def _wrapped(factory: Factory, config: TaskConfig) -> gymnasium.Env:
     env = factory()
-    for wrapper in config.wrappers:
-        env = pkgutil.resolve_name(wrapper.id)(env, **wrapper.kwargs)
-    return env
+    with contextlib.ExitStack() as unless_wrapped:
+        unless_wrapped.callback(Copy(lambda: env).close)
+        wrapped = wrap(env, config.wrappers)
+        unless_wrapped.pop_all()
+    return wrapped
+
+
+def _kwargs(config: TaskConfig) -> dict[str, Any]:
+    """A copy, which the environment may keep or change."""
+    return copy.deepcopy(config.kwargs)
 
 
 def _describe(env: gymnasium.Env, config: TaskConfig) -> TaskSpec:

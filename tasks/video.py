@@ -11,8 +11,13 @@ import gymnasium
 import numpy as np
 
 from habitus.core.errors import InputError
+from habitus.core.spaces import as_array
 from habitus.tasks.config import TaskConfig
-from habitus.tasks.task import Task, find_task, remedy
+from habitus.tasks.faults import Attempt, explain
+from habitus.tasks.generators import Streams
+from habitus.tasks.habits import remedy
+from habitus.tasks.outcomes import snapshot
+from habitus.tasks.task import Task, find_task
 
 _FORMATS: dict[str, tuple[Literal["h264", "gif"], str]] = {"mp4": ("h264", "yuv420p"), "gif": ("gif", "rgb8")}
 """The codec and its pixel format."""
@@ -33,17 +38,17 @@ class Video:
 
     def filmed(self, task: Task, config: TaskConfig) -> Task:
         """The task, with all its steps added to this video."""
-        try:
+        with Attempt() as attempt:
             drawn = find_task(config.model_copy(update={"kwargs": {**config.kwargs, "render_mode": "rgb_array"}}))
-            with drawn.make() as env:
+            with Streams(0), drawn.start(0) as env:
                 env.reset(seed=0)
-                if np.asarray(env.render()).ndim != 3:
+                if as_array(env.render()).ndim != 3:
                     raise ValueError("its render() gives no picture")
-        except Exception as error:
+        if attempt.error is not None:
+            fault = explain(attempt.error)
             raise InputError(
-                f"{config.name} cannot be filmed with render_mode=rgb_array ({type(error).__name__}: {error})."
-                f"{remedy(error)}"
-            ) from error
+                f"{config.name} cannot be filmed with render_mode=rgb_array ({fault}).{remedy(fault)}"
+            ) from attempt.error
         return replace(task, make=lambda: _Filmed(drawn.make(), self))
 
     def add(self, picture: np.ndarray, seconds: float) -> None:
@@ -66,6 +71,6 @@ class _Filmed(gymnasium.Wrapper):
         self._video = video
 
     def step(self, action: Any) -> Any:
-        outcome = self.env.step(action)
-        self._video.add(np.asarray(self.env.render()), 1 / (self.metadata.get("render_fps") or _USUAL_RATE))
+        outcome = snapshot(self.env.step(action))  # Drawing may use the observation's buffer.
+        self._video.add(as_array(self.env.render()), 1 / (self.metadata.get("render_fps") or _USUAL_RATE))
         return outcome

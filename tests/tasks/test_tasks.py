@@ -64,7 +64,11 @@ def test_actions_are_mapped_to_each_dimensions_own_bounds():
 
 
 def test_wrappers_are_applied():
-    wrapper = {"id": "gymnasium.wrappers:ClipReward", "kwargs": {"min_reward": 0, "max_reward": 0.25}}
+    wrapper = {
+        "id": "gymnasium.wrappers:ClipReward",
+        "kwargs": {"min_reward": 0, "max_reward": 0.25},
+        "part_of_task": True,
+    }
     assert play(find({**toy("Counter"), "wrappers": [wrapper]}), np.zeros(1)).total == 0.75
 
 

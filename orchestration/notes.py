@@ -1,0 +1,66 @@
+"""What the user has to know of a plan that can run: where it will not do all that its config seems to say."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from habitus.core.specs import PhaseSpec
+from habitus.orchestration.ledger import Ledger
+from habitus.tasks.config import TaskConfig
+from habitus.tasks.task import Task
+
+if TYPE_CHECKING:
+    from habitus.orchestration.plan import Plan
+
+_MOST_NAMED = 4
+_LEAST_PICTURE_SIDE = 16
+
+
+def plan_notes(plan: "Plan") -> list[str]:
+    """Tasks of which the same is to be said share a sentence."""
+    about: defaultdict[str, list[str]] = defaultdict(list)
+    for task, config in zip(plan.tasks, plan.task_configs, strict=True):
+        for note in (*task.notes, *_task_notes(plan, task, config)):
+            about[note].append(config.name)
+    return [*(f"{listed(names)}: {note}" for note, names in about.items()), *_run_notes(plan)]
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _task_notes(plan: "Plan", task: Task, config: TaskConfig) -> Iterator[str]:
+    if task.habits.alone:
+        yield (
+            f"only one copy can be live in a {task.habits.alone}, so an actor steps one at a time. With --in-process "
+            "there is one such actor, and an evaluation cuts off its episode."
+        )
+    if task.spec.levels and not task.spec.time_limit:
+        yield "a level is drawn only when an episode ends. If its episodes may never end, give it a time_limit."
+    for drift in config.drift:
+        if len(drift.at) > 1 and sorted(drift.at)[1] > plan.run.steps:
+            yield f"its {drift.of} first changes at {sorted(drift.at)[1]:,}, after the run's {plan.run.steps:,} steps."
+    for leaf in task.spec.observation.vectors:
+        if len(leaf.shape) == 3 and sorted(leaf.shape)[1] >= _LEAST_PICTURE_SIDE:
+            yield f"{leaf.name} is read as {leaf.width:,} separate numbers, since only a uint8 Box is an image."
+
+
+def _run_notes(plan: "Plan") -> Iterator[str]:
+    phases, sampler = plan.run.phases, plan.config.sampler.kind
+    if idle := [str(phase.index) for phase in phases if not _has_updates(plan, phase)]:
+        yield (
+            f"Phase {listed(idle)} will make no update, and so learn nothing. Give it more steps, or raise "
+            "control.updates_per_step."
+        )
+    if sampler in ("uniform", "ucb") and any(len({task.weight for task in p.tasks}) > 1 for p in plan.config.phases):
+        yield f"The {sampler} sampler chooses tasks by its own rule, and not by their weights."
+    arms = [sum(plan.run.tasks[task].levels or 1 for task in phase.weights) for phase in phases]
+    if sampler in ("ucb", "plr") and max(arms) == 1:
+        yield f"The {sampler} sampler has nothing to choose, since no phase has several tasks or levels."
+
+
+def _has_updates(plan: "Plan", phase: PhaseSpec) -> bool:
+    ledger = Ledger(phase, plan.config.control.pacing(plan.run, phase), epoch=0)
+    ledger.steps = phase.stop
+    return ledger.pacing.updates_per_step is None or bool(ledger.owed_updates)

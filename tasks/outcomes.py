@@ -1,0 +1,71 @@
+"""Reads what an environment returns, whether it comes as numbers, lists, arrays or tensors."""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from habitus.core.spaces import as_array
+from habitus.tasks.faults import Attempt
+
+Outcome = tuple[Any, float, bool, bool, Any]
+"""The observation, reward, terminated, truncated and info of one step."""
+
+
+def read_reset(returned: Any) -> tuple[Any, Any]:
+    if not (isinstance(returned, tuple | list) and len(returned) == 2 and isinstance(returned[1], Mapping | None)):
+        raise ValueError("reset should return an observation and an info dict")
+    return returned[0], returned[1] or {}
+
+
+def read_step(returned: Any) -> Outcome:
+    if not (isinstance(returned, tuple | list) and len(returned) == 5):
+        raise ValueError("step should return an observation, a reward, terminated, truncated and an info dict")
+    observation, reward, terminated, truncated, info = returned
+    if type(info) is not dict and not isinstance(info, Mapping):
+        raise ValueError(f"step's info is {info!r:.40}, but should be a dict")
+    return observation, read_reward(reward), _flag(terminated, "terminated"), _flag(truncated, "truncated"), info
+
+
+def read_reward(reward: Any) -> float:
+    if (number := _number(reward)) is None:
+        raise ValueError(f"the reward is {reward!r:.40}, but should be one number")
+    return number
+
+
+def read_success(info: Mapping[str, Any]) -> bool | None:
+    """None unless one of the two usual keys holds one number. An environment may use them for something else."""
+    for key in ("success", "is_success"):
+        if key in info and (number := _number(info[key])) is not None:
+            return number >= 1
+    return None
+
+
+def snapshot(value: Any) -> Any:
+    """A copy that the environment cannot change. What cannot be copied, such as a handle, is kept as it is."""
+    if isinstance(value, Mapping):
+        return {key: snapshot(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(snapshot, value))
+    with Attempt():
+        return copy.deepcopy(value.detach() if hasattr(value, "detach") else value)
+    return value
+
+
+def _flag(value: Any, name: str) -> bool:
+    if value is False or value is None:
+        return False
+    if (number := _number(value)) is None or math.isnan(number):
+        raise ValueError(f"{name} is {value!r:.40}, but should be true or false")
+    return bool(number)
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, (float, int, np.floating, np.integer, np.bool_)):
+        return float(value)
+    with Attempt():
+        item = as_array(value).item()
+        return None if isinstance(item, str | bytes) else float(item)
+    return None
