@@ -62,15 +62,20 @@ class Evaluator:
         self._playing: Generator[None, None, Scores] | None = None
 
     def play(self, trial: Trial | None, seconds: float = float("inf")) -> Scores | None:
-        """Starts `trial`, or with None goes on with the last. None if it is not over in `seconds`."""
+        """Starts `trial`, or with None goes on with the last. None if it is not over in `seconds`.
+
+        Unless those are 0, it takes a step at the least. How a trial is sliced does not change its scores.
+        """
         if trial is not None:
             self._playing = self._play(trial)
         assert self._playing is not None
         deadline = time.monotonic() + seconds
         try:
             with threads(1), self._streams:
-                while time.monotonic() < deadline:
+                while seconds:
                     next(self._playing)
+                    if time.monotonic() > deadline:
+                        break
         except StopIteration as done:
             scores: Scores = done.value
             return scores

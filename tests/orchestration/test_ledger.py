@@ -110,3 +110,16 @@ def test_a_trial_ends_the_warm_up_and_what_each_stage_earned_survives_a_restart(
         ledger.grant_steps(5, lag=0)
     restarted.load_state_dict(codec.decode(codec.encode(ledger.state_dict())))
     assert restarted.earnings == {"warm-up": 0.5, "trial": 2.5, "later": 6.5}
+
+
+def test_earnings_are_kept_by_task_too_and_a_checkpoint_without_them_loads():
+    phase, pacing = PhaseSpec(index=0, start=0, stop=50, weights={0: 0.5, 3: 0.5}), Pacing(warmup_steps=20)
+    ledger, restarted = Ledger(phase, pacing, epoch=0), Ledger(phase, pacing, epoch=1)
+    ledger.earn("trial", 5, 104, tasks={0: (4, 4), 3: (1, 100)})
+    ledger.earn("trial", 3, 0, tasks={3: (3, 0)})
+    state = codec.decode(codec.encode(ledger.state_dict()))
+    restarted.load_state_dict(state)
+    assert (restarted.earnings, restarted.task_earnings) == ({"trial": 13}, {"trial": {0: 1, 3: 25}})
+    del state["task_earned"]
+    restarted.load_state_dict(state)
+    assert (restarted.earnings, restarted.task_earnings) == ({"trial": 13}, {})

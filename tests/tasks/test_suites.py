@@ -56,3 +56,16 @@ def test_a_preset_has_one_space_and_can_be_shortened_at_once(preset, tasks, fram
     run = make_plan(read_config(preset, ["phases.*.steps=1000"])).run
     assert (len(run.tasks), len(run.spaces), run.observation.frames) == (tasks, 1, frames)
     assert run.steps == 1000 * len(run.phases)
+
+
+@pytest.mark.parametrize("task", ["hammer", "shelf-place"])
+def test_a_metaworld_goal_stays_on_the_table_over_unseeded_resets(task):
+    games, goals = simulator(f"metaworld/{task}"), []
+    for _ in range(4):
+        games.release(episode := games.begin(0))
+        goals.append(episode.observation["observation/vector"][-3:])
+    assert np.ptp(goals, axis=0).max() < 0.25
+
+
+def test_continual_world_has_episodes_of_200_steps():
+    assert {task.time_limit for phase in read_config("continual-world").phases for task in phase.tasks} == {200}
