@@ -145,7 +145,7 @@ def make_plan(config: Config, stored: bool = False) -> Plan:
         total = sum(Fraction(entry.weight) for entry in phase.tasks)  # As a float, it could overflow.
         for entry in phase.tasks:
             try:
-                task = _index(entry, named, tasks, config.actors.backend)
+                task = _index(entry, named, tasks, config.actors.backend, stored)
             except InputError as error:
                 raise InputError(f"phases.{index}.tasks: {error}") from error
             weights[task] = weights.get(task, 0) + float(Fraction(entry.weight) / total)
@@ -218,13 +218,13 @@ def fit(task: TaskSpec, tasks: Sequence[TaskSpec], frames: int) -> TaskSpec:
     return task.model_copy(update={"observation": ObservationSpec(leaves=own.leaves, frames=frames, padding=padding)})
 
 
-def _index(entry: TaskConfig, named: dict[str, TaskConfig], tasks: list[Task], backend: Backend) -> int:
+def _index(entry: TaskConfig, named: dict[str, TaskConfig], tasks: list[Task], backend: Backend, stored: bool) -> int:
     """The task's index in the run. A new task is appended."""
     entry = entry.model_copy(update={"weight": 1.0})
     if entry.name not in named:
         siblings = [task for task, other in zip(tasks, named.values(), strict=True) if other.id == entry.id]
         named[entry.name] = entry
-        tasks.append(find_task(entry, backend, siblings))
+        tasks.append(find_task(entry, backend, siblings, stored))
         check_compatible(tasks[-1].spec, tasks[0].spec)
     elif named[entry.name] != entry:
         raise InputError(f"two different tasks are called {entry.name}. Give each a name of its own.")

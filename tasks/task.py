@@ -56,13 +56,16 @@ class Task:
         return Drifting(self.make(), self.spec, [own.of for own in self.drift])
 
 
-def find_task(config: TaskConfig, backend: Backend = "native", siblings: Sequence[Task] = ()) -> Task:
+def find_task(
+    config: TaskConfig, backend: Backend = "native", siblings: Sequence[Task] = (), stored: bool = False
+) -> Task:
     """Makes, resets and steps the environment, so that a bad task fails here and not in an actor.
 
-    `siblings` are the run's earlier tasks of the same id, whose copies may share something with this one's.
+    `siblings` are the run's earlier tasks of the same id, whose copies may share something with this one's. In a
+    run that is `stored`, a task that cannot step does not keep the others from being used.
     """
     with Streams(0), Attempt() as attempt:
-        task = _checked(config, siblings)
+        task = _checked(config, siblings, stored)
         pool = _pool(config, task.spec, backend)
         return replace(task, pool=pool, pool_id=pool.id) if pool else task
     raise InputError(f"{config.name}: {refusal('it does not start', attempt.error)}") from attempt.error
@@ -74,7 +77,7 @@ def user_modules(config: TaskConfig) -> list[str]:
     return [path.partition(":")[0] for path in paths if ":" in path]
 
 
-def _checked(config: TaskConfig, siblings: Sequence[Task]) -> Task:
+def _checked(config: TaskConfig, siblings: Sequence[Task], stored: bool) -> Task:
     make = partial(_wrapped, _factory(config), config)
     with contextlib.closing(Checkup(make)) as checkup:
         env = checkup.copy.env
@@ -83,7 +86,12 @@ def _checked(config: TaskConfig, siblings: Sequence[Task]) -> Task:
         notes, objections = review(env)
         objections += _overridden(env, config)
         task = Task(spec, make, None, config.drift, getattr(env.unwrapped, "pool_id", None))
-        checkup.step_once(spec)
+        try:
+            checkup.step_once(spec)
+        except InputError as error:
+            if not stored:
+                raise
+            return replace(task, objections=(str(error),))
         if _is_foreign(env, config) and len(siblings) < _MOST_COMPARED:
             checkup.compare_copies(spec, [own.make for own in siblings[-1:]], partial(_keeper_of_state, config))
     habits = checkup.habits

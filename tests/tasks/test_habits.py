@@ -219,6 +219,7 @@ def test_an_error_in_close_or_render_is_told_and_costs_no_result(out, tmp_path, 
 def test_a_step_that_returns_no_info_is_refused_at_the_start():
     with pytest.raises(InputError, match=r"info is None, but should be a dict, at .*quirks.py, line \d+"):
         find(quirk("Telling", info=None))
+    assert "does not step" in make_plan(read_config(small((quirk("Telling", info=None), 100))), stored=True).notes[0]
 
 
 @pytest.mark.parametrize("by", ["info", "method"])
