@@ -1,6 +1,7 @@
 """Refuses settings that are each valid, but make no sense together."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -32,30 +33,24 @@ def check_compatible(task: TaskSpec, first: TaskSpec) -> None:
         )
 
 
-def objections(plan: "Plan", written: Config) -> list[str]:
-    """The reasons not to start a run that could be started: it would drop a setting, or give a wrong result."""
-    reasons = [f"{task.spec.name}: {reason}" for task in plan.tasks for reason in task.objections]
+def objections(plan: "Plan", written: Config) -> Iterator[tuple[int | None, str]]:
+    """Why a run that could be started would drop a setting or give a wrong result, each with its task if it has one."""
     images, sampler, normalise = written.images, written.sampler, written.normalise.observations
+    for index, task in enumerate(plan.tasks):
+        yield from ((index, f"{task.spec.name}: {reason}") for reason in task.objections)
+        if task.needs_normaliser and normalise == "none":
+            reason = "habitus's normaliser stands in for NormalizeObservation, but normalise.observations is none"
+            yield index, f"{task.spec.name}: {reason}. Remove one of the two."
     # Every stored config has these keys. The first release divided by 255, and had a normaliser for each space.
     inert = {"frames": 1, "convolutions": (), "scale": 255 if normalise == "per_space" else "auto"}
-    reasons += [
-        f"images.{key} is set, but no observation is an image. Only a Box of uint8 with two or more axes is one. "
-        "Wrap the task so that its pictures are uint8, or remove the setting."
-        for key, value in inert.items()
-        if not plan.run.observation.images and getattr(images, key) not in ("auto", value)
-    ]
-    reasons += [
-        f"sampler.{key} is a setting of {kind}, and the sampler is {sampler.kind}. Remove it, or set sampler.kind."
-        for key, kind in _SAMPLER_KEYS.items()
-        if sampler.kind != kind and getattr(sampler, key) != SamplerConfig.model_fields[key].default
-    ]
-    reasons += [
-        f"{task.spec.name}: habitus's normaliser stands in for NormalizeObservation, but normalise.observations is "
-        "none. Remove one of the two."
-        for task in plan.tasks
-        if task.needs_normaliser and normalise == "none"
-    ]
-    return reasons
+    for key, value in inert.items():
+        if not plan.run.observation.images and getattr(images, key) not in ("auto", value):
+            reason = f"images.{key} is set, but no observation is an image: only a uint8 Box of two or more axes is"
+            yield None, f"{reason}. Wrap the task so that its pictures are uint8, or remove the setting."
+    for key, kind in _SAMPLER_KEYS.items():
+        if sampler.kind != kind and getattr(sampler, key) != SamplerConfig.model_fields[key].default:
+            reason = f"sampler.{key} is a setting of {kind}, and the sampler is {sampler.kind}"
+            yield None, f"{reason}. Remove it, or set sampler.kind."
 
 
 def check_runtime(plan: "Plan", in_process: bool) -> None:

@@ -9,6 +9,7 @@ from habitus.actors.evaluator import Evaluator, Scores
 from habitus.learners.reports import Broadcast
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.fleet import LossLimit, Worker
+from habitus.orchestration.notes import listed
 from habitus.orchestration.runtime import Needs
 
 _SLICE_SECONDS = 2.0
@@ -37,7 +38,8 @@ class Evaluations:
         self._last_step: int = state.get("last_step", -1)
         self.returns: dict[str, float | None] = dict(state.get("returns", {}))
         """The control's latest mean return, by task name. None if an episode of that evaluation failed."""
-        self._cut_off: set[str] = set()
+        self._cut_off: dict[str, bool] = {}
+        """The tasks on which an episode reached `max_length`, each with whether that has been said."""
         self._evaluated: dict[str, bytes] = {}
         self._limit = LossLimit("the evaluator")
         self.worker: Worker | None = None
@@ -150,12 +152,15 @@ class Evaluations:
         elif scores.failures:
             message = f"Played an evaluation episode again, after it failed on {scores.failures[-1]}"
             events.record("episode_retried", message, tries=len(scores.failures))
-        if scores.cut_off and task not in self._cut_off:
-            self._cut_off.add(task)
+        if scores.cut_off:
+            self._cut_off.setdefault(task, False)
+        if job.exam + 1 == job.exams and (untold := [name for name, told in self._cut_off.items() if not told]):
+            self._cut_off = dict.fromkeys(self._cut_off, True)
             events.record(
                 "note",
-                f"Note: evaluation.max_length cuts off episodes of {task}, so their returns are those of the first "
-                f"{config.max_length:,} steps. Give the task a time_limit, or raise evaluation.max_length.",
+                f"Note: evaluation.max_length cuts off episodes of {listed(untold)}, whose returns are those of the "
+                f"first {config.max_length:,} steps. Give the task a time_limit, or raise evaluation.max_length.",
+                tasks=untold,
             )
 
     def _lost(self, worker: Worker, reason: str) -> None:

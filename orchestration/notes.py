@@ -32,9 +32,10 @@ def listed(names: Sequence[str]) -> str:
 
 def _task_notes(plan: "Plan", task: Task, config: TaskConfig) -> Iterator[str]:
     if task.habits.alone:
+        place = "in a process" if task.habits.alone == "process" else "on a machine"
         yield (
-            f"only one copy can be live in a {task.habits.alone}, so an actor steps one at a time. With --in-process "
-            "there is one such actor, and an evaluation cuts off its episode."
+            f"only one copy can be live {place}, so an actor steps one at a time. With --in-process there is one "
+            "such actor, and an evaluation cuts off its episode."
         )
     if task.spec.levels and not task.spec.time_limit:
         yield "a level is drawn only when an episode ends. If its episodes may never end, give it a time_limit."

@@ -135,8 +135,8 @@ class Plan:
         return sorted({*kinds, *(module for task in self.task_configs for module in user_modules(task))})
 
 
-def make_plan(config: Config, stored: bool = False) -> Plan:
-    """A run that is `stored` has to open as it is, so the reasons not to start such a run are only notes."""
+def make_plan(config: Config, begun: int = 0) -> Plan:
+    """A stored run has `begun` some phases. It has to open as it is, so objections to those are only notes."""
     named: dict[str, TaskConfig] = {}
     tasks: list[Task] = []
     phases: list[PhaseSpec] = []
@@ -145,7 +145,7 @@ def make_plan(config: Config, stored: bool = False) -> Plan:
         total = sum(Fraction(entry.weight) for entry in phase.tasks)  # As a float, it could overflow.
         for entry in phase.tasks:
             try:
-                task = _index(entry, named, tasks, config.actors.backend, stored)
+                task = _index(entry, named, tasks, config.actors.backend, stored=index < begun)
             except InputError as error:
                 raise InputError(f"phases.{index}.tasks: {error}") from error
             weights[task] = weights.get(task, 0) + float(Fraction(entry.weight) / total)
@@ -174,11 +174,13 @@ def make_plan(config: Config, stored: bool = False) -> Plan:
         for own, task, spec in zip(ids, tasks, run.tasks, strict=True)
     ]
     plan = Plan(decided, run, tuple(fitted), tuple(named.values()))
-    reasons = objections(plan, config)
-    if reasons and not stored:
-        raise InputError(reasons[0])
+    stored, notes = {task for phase in phases[:begun] for task in phase.weights}, []
+    for about, reason in objections(plan, config):
+        if not begun or (about is not None and about not in stored):
+            raise InputError(reason)
+        notes.append(reason)
     check_plan(plan)
-    return replace(plan, notes=(*reasons, *plan_notes(plan)))
+    return replace(plan, notes=(*notes, *plan_notes(plan)))
 
 
 def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[PhaseSpec]) -> RunSpec:

@@ -177,7 +177,7 @@ def test_tasks_that_never_end_each_get_their_share_of_steps(out, monkeypatch, sa
     steps.subtract(steps + steps)  # The start-up check takes as many again.
     train(config, out)
     assert all(200 < steps[n] < 400 for n in range(10)), steps
-    assert (said(out).count("take turns"), said(out).count("cuts off episodes of t1,")) == (1, 1)
+    assert (said(out).count("take turns"), said(out).count("cuts off episodes")) == (1, 1)
     assert "time_limit" in said(out)
 
 
@@ -219,7 +219,10 @@ def test_an_error_in_close_or_render_is_told_and_costs_no_result(out, tmp_path, 
 def test_a_step_that_returns_no_info_is_refused_at_the_start():
     with pytest.raises(InputError, match=r"info is None, but should be a dict, at .*quirks.py, line \d+"):
         find(quirk("Telling", info=None))
-    assert "does not step" in make_plan(read_config(small((quirk("Telling", info=None), 100))), stored=True).notes[0]
+    appended = read_config(small((quirk("Lamp"), 100), (quirk("Telling", info=None), 100)))
+    with pytest.raises(InputError, match="does not step"):
+        make_plan(appended, begun=1)
+    assert "does not step" in make_plan(appended, begun=2).notes[0]
 
 
 @pytest.mark.parametrize("by", ["info", "method"])
@@ -227,7 +230,7 @@ def test_a_mask_that_has_to_be_obeyed_is_refused_but_a_stored_run_still_opens(by
     config = read_config(small((quirk("Fenced", by=by), 100)))
     with pytest.raises(InputError, match=r"action mask.*illegal move"):
         make_plan(config)
-    assert "action mask" in make_plan(config, stored=True).notes[0]
+    assert "action mask" in make_plan(config, begun=1).notes[0]
 
 
 def test_a_mask_that_may_be_ignored_is_noted():
