@@ -99,7 +99,7 @@ class Evaluator:
         size = 1 if self._tasks[trial.task].habits.alone else _MOST_AT_ONCE
         for first in range(0, trial.episodes, size):
             batch: dict[int, Episode] = {}
-            noise = generator and generator.get_state()
+            noise = None if generator is None else generator.get_state()
             for _ in range(_TRIES):
                 numbers = [n for n in range(first, min(first + size, trial.episodes)) if n not in scores.episodes]
                 if not numbers:

@@ -1,6 +1,5 @@
 """Tries an environment before a run starts, to refuse one that cannot step and to find out how it must be kept."""
 
-import contextlib
 import os
 import subprocess
 import sys
@@ -100,7 +99,8 @@ class Checkup:
         if not reusable and self._trace(spec) != new:
             self._remembers = False
             self.notes.append(
-                "the same seed and actions do not give it the same episode, so no result on it can be repeated. "
+                "the same seed and actions do not give it the same episode, so no result on it can be repeated, and "
+                "habitus cannot tell whether its copies disturb each other. "
                 "Draw from self.np_random, after super().reset(seed=seed)."
             )
             if spec.levels:
@@ -183,9 +183,11 @@ class Checkup:
             for other in others if number == self._length - 1 else ():
                 other.close()
 
-        with contextlib.ExitStack() as stack:
-            stack.callback(lambda: [other.close() for other in others])
+        try:
             trace = self._trace(spec, between=disturb)
+        finally:
+            for other in others:
+                other.close()
         if failed:
             self._renew()
             self.copy.reset(seed=0)
@@ -238,7 +240,8 @@ def _action(spec: TaskSpec, number: int, among: np.ndarray | None = None) -> Any
     rng, action = np.random.default_rng(number), spec.action
     if not action.choices:
         return action.unpack(rng.uniform(-1, 1, action.width).astype(np.float32))
-    return action.unpack(rng.choice(np.flatnonzero(among) if among is not None and among.any() else action.choices))
+    choices = np.flatnonzero(among) if among is not None and among.any() else np.arange(action.choices)
+    return action.unpack(np.asarray(rng.choice(choices)))
 
 
 def _bytes(spec: TaskSpec, observation: Any) -> list[bytes]:
