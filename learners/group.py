@@ -8,13 +8,19 @@ import psutil
 import torch
 from torch import Tensor, distributed
 
-from habitus.core.errors import PeerLostError
+from habitus.core.errors import PeerLostError, RunError
+from habitus.learners import gpu
 
 
 class Group:
     def __init__(self, rank: int = 0, size: int = 1, device: str = "cpu") -> None:
         self.rank, self.size, self.device = rank, size, torch.device(device)
         self._store: distributed.TCPStore | None = None
+        if self.device.type == "cuda":
+            try:
+                gpu.try_gpu()
+            except RunError as error:
+                raise RunError(f"{error} {gpu.REMEDY}") from None
 
     def listen(self, address: str) -> tuple[str, int]:
         """Opens the meeting point, on rank 0. Left to itself, the store would listen on every interface."""
@@ -28,9 +34,11 @@ class Group:
     def join(self, address: str, meeting_point: tuple[str, int], timeout: float) -> None:
         """Waits for every rank. `address` is this node's own."""
         # Gloo would take the address that the host's name resolves to, which other nodes may not reach.
+        # NCCL would take any interface but loopback, even on a private instance. Its `=` means this name exactly.
         for interface, entries in psutil.net_if_addrs().items():
             if any(entry.address == address for entry in entries):
                 os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+                os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
         patience = timedelta(seconds=timeout)
         distributed.init_process_group(
             "nccl" if self.device.type == "cuda" else "gloo",

@@ -14,6 +14,8 @@ _PING_SECONDS = 1.0
 _BUILD_SECONDS = 300.0
 """Many processes that import torch at once, from a network disk, are slow but not hung."""
 _POLL_SECONDS = 0.1
+_CLOSE_SECONDS = 10.0
+"""How long a role that is stopped has to finish its calls and close its environments."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,12 @@ class _Call:
     then: Callable[[Any], None] | None
 
 
+@dataclass(frozen=True)
+class _Closing:
+    peer: Peer
+    deadline: float
+
+
 @dataclass(eq=False)
 class Worker:
     name: str
@@ -30,6 +38,8 @@ class Worker:
     needs: Needs
     timeout: float
     on_lost: Callable[["Worker", str], None]
+    closes: bool
+    """Whether its role is to be closed before its process is ended."""
     identity: Identity | None = None
     """None until there is room for it."""
     ready: bool = False
@@ -54,6 +64,7 @@ class Fleet:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.workers: list[Worker] = []
+        self._closing: dict[Future, _Closing] = {}
 
     def start(
         self,
@@ -63,9 +74,11 @@ class Fleet:
         role: Sequence[Any],
         on_lost: Callable[[Worker, str], None],
         on_ready: Callable[[Worker], None] | None = None,
+        graceful: bool = True,
     ) -> Worker:
-        """Starts a process, and in it `role[0](*role[1:])`."""
-        worker = Worker(name, self.runtime.start(needs), needs, timeout, on_lost)
+        """Starts a process, and in it `role[0](*role[1:])`. Unless `graceful`, its end waits for no `close`."""
+        closes = graceful and hasattr(role[0], "close") and not self.runtime.serial
+        worker = Worker(name, self.runtime.start(needs), needs, timeout, on_lost, closes)
         self.workers.append(worker)
 
         def placed(identity: Identity) -> None:
@@ -90,6 +103,7 @@ class Fleet:
 
     def poll(self, only: Iterable[Worker] | None = None) -> None:
         """Waits a moment for answers, and acts on them and on any loss."""
+        self._end_closed(0)
         workers = [worker for worker in (self.workers if only is None else only) if worker.alive]
         for worker in workers:
             if not (worker.calls or self.runtime.serial) and time.monotonic() - worker.since > _PING_SECONDS:
@@ -106,10 +120,16 @@ class Fleet:
                 self.lose(worker, f"silent for {patience:g} s in {worker.calls[0].method}")
 
     def stop(self, worker: Worker, lost: bool = False) -> None:
-        if worker.alive:
-            worker.alive = worker.ready = False
-            worker.calls.clear()
-            self.workers.remove(worker)
+        """Never waits. The process of a role that has environments ends later, once it has closed them."""
+        if not worker.alive:
+            return
+        closes = worker.closes and worker.ready and not lost
+        worker.alive = worker.ready = False
+        worker.calls.clear()
+        self.workers.remove(worker)
+        if closes:
+            self._closing[worker.peer.call("close")] = _Closing(worker.peer, time.monotonic() + _CLOSE_SECONDS)
+        else:
             self.runtime.kill(worker.peer, worker.identity.node if lost and worker.identity else None)
 
     def lose(self, worker: Worker, reason: str) -> None:
@@ -120,6 +140,12 @@ class Fleet:
     def close(self) -> None:
         for worker in list(self.workers):
             self.stop(worker)
+        try:
+            while self._closing:
+                self._end_closed(_POLL_SECONDS)
+        finally:  # After an interrupt: on the caller's own connection, nothing else would end them.
+            while self._closing:
+                self.runtime.kill(self._closing.popitem()[1].peer)
 
     def activity(self, longer_than: float) -> list[str]:
         """What each worker has been doing for that long."""
@@ -130,6 +156,12 @@ class Fleet:
                 doing = f"been in {worker.calls[0].method}" if worker.identity else "waited for room"
                 sentences.append(f"{worker.name} has {doing} for {seconds:.0f} s")
         return sentences
+
+    def _end_closed(self, seconds: float) -> None:
+        done = self.runtime.wait(list(self._closing), seconds) if self._closing else []
+        for future, closing in list(self._closing.items()):
+            if future in done or time.monotonic() > closing.deadline:
+                self.runtime.kill(self._closing.pop(future).peer)
 
     def _answer(self, worker: Worker) -> None:
         if not worker.alive:

@@ -39,6 +39,7 @@ class LearnerPool:
                 config.timeout_seconds,
                 (Learner, plan.run, plan.config.kinds, Seat(rank, count, self.device, epoch.number), self.tuning),
                 on_lost=self._lost,
+                graceful=False,  # It may be waiting for a learner that is lost, and has nothing that would outlive it.
             )
             for rank in range(count)
         ]

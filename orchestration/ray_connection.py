@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import json
 import logging
 import os
 import secrets
@@ -11,9 +12,9 @@ import socket
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -21,6 +22,7 @@ import psutil
 import ray
 import torch
 from ray._private import ray_constants
+from ray._private.runtime_env.constants import RAY_JOB_CONFIG_JSON_ENV_VAR
 
 from habitus.core.environ import variables
 from habitus.core.errors import InputError, RunError
@@ -36,8 +38,13 @@ _QUICK_START = {
     "RAY_prestart_worker_first_driver": "0",
     "RAY_worker_maximum_startup_concurrency": "16",
 }
-# A socket's path may have about 100 bytes, of which Ray takes 68.
-_LONGEST_TEMPORARY_ROOT = 22
+# On a busy machine Ray would take a node, or a worker, that is slow to start for one that has failed.
+_PATIENCE = {"RAY_agent_register_timeout_ms": "300000", "RAY_worker_register_timeout_seconds": "300"}
+_STARTS = 4
+# A socket's path may have 103 bytes, of which Ray takes 68, and the private folder with Ray's within it 16.
+_LONGEST_TEMPORARY_ROOT = 19
+
+T = TypeVar("T")
 
 
 @contextlib.contextmanager
@@ -57,22 +64,47 @@ def connect(address: str | None, modules: Sequence[str], resources: Sequence[str
         stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         if address is None:
             home = stack.enter_context(private_head())
-            earlier = set(psutil.Process().children(recursive=True))
-            stack.callback(ray.shutdown)  # For a start that fails half way.
-            _start(home, resources)
-            stack.enter_context(janitor.watching(home, [*set(psutil.Process().children(recursive=True)) - earlier]))
-            stack.callback(ray.shutdown)
+            earlier = psutil.Process().children()
+            start_patiently(lambda: _start(home, resources))
+            stack.enter_context(janitor.watching(home, _started_since(earlier)))
         else:
-            stack.callback(ray.shutdown)
             _join(address, modules)
+        stack.callback(ray.shutdown)
         yield RayRuntime(private=address is None)
 
 
-def cluster_size(address: str) -> tuple[float, float]:
-    """Its CPUs and GPUs."""
-    with connect(address, ()):
-        resources = ray.cluster_resources()
+def cluster_size() -> tuple[float, float]:
+    """The CPUs and GPUs of the cluster that this process is connected to."""
+    resources = ray.cluster_resources()
     return resources.get("CPU", 0), resources.get("GPU", 0)
+
+
+def start_patiently(start: Callable[[], T]) -> T:
+    """Starts a Ray node, and again if that times out: a raylet aborts if its agents take 15 s, whatever is set."""
+    for _ in range(_STARTS):
+        earlier = psutil.Process().children()
+        try:
+            return start()
+        except BaseException as error:
+            # Ray does not keep the handles of a node that fails to start, so it cannot end its processes.
+            for process in _started_since(earlier):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+            if "timed out" not in (reason := str(error)).lower():
+                raise
+    raise RunError(
+        f"Ray did not start in {_STARTS} tries ({reason.strip().splitlines()[0]}). The machine may be too busy: try "
+        "again, or run with --in-process."
+    )
+
+
+def _started_since(earlier: Sequence[psutil.Process]) -> list[psutil.Process]:
+    """This process's children that are not among those, with all their descendants."""
+    started = []
+    for child in set(psutil.Process().children()) - set(earlier):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            started += [child, *child.children(recursive=True)]
+    return started
 
 
 @contextlib.contextmanager
@@ -80,10 +112,12 @@ def private_head() -> Iterator[Path]:
     """Within this, a Ray head listens on loopback alone, wants a token, and calls no other address.
 
     Start it with HOME set to the folder that this gives. Without `~/ray_bootstrap_config.yaml`, a head asks
-    the clouds' metadata services where it is, even with usage statistics off.
+    the clouds' metadata services where it is, even with usage statistics off. Only this user can enter the folder.
+    Ray opens its own to everyone, so give it one inside.
     """
     root = tempfile.gettempdir()
-    home = Path(tempfile.mkdtemp(prefix="hab", dir=root if len(root) <= _LONGEST_TEMPORARY_ROOT else "/tmp"))
+    short = len(os.fsencode(root)) <= _LONGEST_TEMPORARY_ROOT
+    home = Path(tempfile.mkdtemp(prefix="hab", dir=root if short else "/tmp"))
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     environment = {
         "RAY_AUTH_MODE": "token",
@@ -92,6 +126,7 @@ def private_head() -> Iterator[Path]:
         "RAY_USAGE_STATS_ENABLED": "0",
         # A head that `ray.init` did not start reports that statistics are off. This is no address at all.
         "RAY_USAGE_STATS_REPORT_URL": "nowhere:",
+        **_PATIENCE,
     }
     try:
         with (
@@ -116,7 +151,8 @@ def _start(home: Path, resources: Sequence[str]) -> None:
     search_path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path if not _is_installed(Path(entry)))
     workers = {"HOME": str(Path.home()), "PYTHONPATH": search_path}
     daemons = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase(), **_WORKER_ENVIRONMENT, **_QUICK_START}
-    with variables(daemons):
+    # Within a Ray Job, Ray would add that job's files, which lie on another cluster.
+    with variables(daemons | {RAY_JOB_CONFIG_JSON_ENV_VAR: "{}"}):
         _init(
             address="local",
             num_cpus=usable_cpus(),
@@ -124,21 +160,35 @@ def _start(home: Path, resources: Sequence[str]) -> None:
             resources=dict.fromkeys(resources, 10_000),
             include_dashboard=False,
             runtime_env={"env_vars": workers},
-            _temp_dir=str(home),
+            _temp_dir=str(home / "ray"),
         )
 
 
 def _join(address: str, modules: Sequence[str]) -> None:
-    environment = _WORKER_ENVIRONMENT | {key: os.environ[key] for key in ["MUJOCO_GL"] if key in os.environ}
-    runtime_env: dict[str, Any] = {"env_vars": environment}
-    if sources := _sources(modules):
-        runtime_env["py_modules"] = sources
+    runtime_env = _runtime_env(modules)
     try:
         if address != "auto":
             _knock(address)
-        _init(address=address, runtime_env=runtime_env)
-    except (OSError, ValueError, ray.exceptions.RayError) as error:
-        raise RunError(f"the Ray cluster at {address} cannot be joined: {error}") from None
+        # Ray otherwise refuses a key that the Ray Job which runs this command has too, even with the same value.
+        with variables({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):
+            _init(address=address, runtime_env=runtime_env)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        remedies = {
+            "No node info": f"Run this on one of its nodes, or make this machine one: ray start --address={address}",
+            "Version mismatch": "Install the cluster's versions of Python and Ray.",
+        }
+        lines = [str(error).strip(), *(remedy for sign, remedy in remedies.items() if sign in str(error))]
+        raise RunError(f"the Ray cluster at {address} cannot be joined: " + "\n".join(lines)) from None
+
+
+def _runtime_env(modules: Sequence[str]) -> dict[str, Any]:
+    """What workers need, with all that a Ray Job asks for under the same keys."""
+    job = json.loads(os.environ.get(RAY_JOB_CONFIG_JSON_ENV_VAR, "{}")).get("runtime_env") or {}
+    environment = _WORKER_ENVIRONMENT | {key: os.environ[key] for key in ["MUJOCO_GL"] if key in os.environ}
+    runtime_env: dict[str, Any] = {"env_vars": environment | job.get("env_vars", {})}
+    if sources := _sources(modules):
+        runtime_env["py_modules"] = [*job.get("py_modules", ()), *sources]
+    return runtime_env
 
 
 def _knock(address: str) -> None:
@@ -148,7 +198,11 @@ def _knock(address: str) -> None:
 
 
 def _init(**options: Any) -> None:
-    ray.init(logging_level=logging.ERROR, **options)
+    try:
+        ray.init(logging_level=logging.ERROR, **options)
+    except BaseException:
+        ray.shutdown()  # It may have failed half way.
+        raise
 
 
 def _sources(modules: Sequence[str]) -> list[str]:

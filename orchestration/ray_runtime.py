@@ -1,20 +1,20 @@
 """Hosts each role in a Ray actor."""
 
 import gc
+import textwrap
 import time
-import traceback
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
 import ray
-from ray.exceptions import RayError, RayTaskError, RuntimeEnvSetupError
+from ray.exceptions import RayActorError, RayError, RayTaskError, RuntimeEnvSetupError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from habitus.core.errors import HabitusError, PeerLostError, RunError
 from habitus.core.messages import Future, Peer
-from habitus.orchestration.runtime import Host, Identity, Needs
+from habitus.orchestration.runtime import Host, Identity, Needs, raised_in
 
 _SUSPECT_SECONDS = 60.0
 """Ray can take this long to notice that a node is dead."""
@@ -47,7 +47,7 @@ class _RayHost(Host):
         except HabitusError as error:
             return _Failure(error)
         except Exception:
-            return _Failure(RunError(f"{method} raised an exception.\n{traceback.format_exc()}"))
+            return _Failure(raised_in(method))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +57,11 @@ class _RayFuture:
     def result(self) -> Any:
         try:
             value = ray.get(self.ref)
-        except (RayTaskError, RuntimeEnvSetupError) as error:
-            raise RunError(f"a worker cannot load the run's code. Install it on every node.\n{error}") from None
         except RayError as error:
-            raise PeerLostError(type(error).__name__) from None
+            never_built = isinstance(error, RayActorError) and error.actor_init_failed
+            if never_built or isinstance(error, RayTaskError | RuntimeEnvSetupError):
+                raise RunError(f"a worker cannot load the run's code. Install it on every node.\n{error}") from None
+            raise PeerLostError(_reason(error)) from None
         if isinstance(value, _Failure):
             raise value.error
         return value
@@ -121,10 +122,13 @@ class RayRuntime:
 
     def shortage(self, needs: Needs) -> str:
         wanted, free, total = _bundle(needs), ray.available_resources(), ray.cluster_resources()
-        return "; ".join(
-            f"it needs {amount:,g} {name} on one node, and the cluster has {free.get(name, 0):,g} free of "
-            f"{total.get(name, 0):,g}"
-            for name, amount in wanted.items()
+        return (
+            "; ".join(
+                f"it needs {amount:,g} {name} on one node, and the cluster has {free.get(name, 0):,g} free of "
+                f"{total.get(name, 0):,g}"
+                for name, amount in wanted.items()
+            )
+            or "it reserves nothing, and Ray has not started it"
         )
 
     def could_fit(self, needs: Needs, beside: Sequence[Needs]) -> bool:
@@ -132,14 +136,6 @@ class RayRuntime:
         for other in beside:
             left.subtract(_bundle(other))
         return bool(self._emptiest_node(needs)) and _fits(needs, left)
-
-    def may_grow(self, needs: Needs) -> bool:
-        if self.private:
-            return False
-        # Ray has no public way to ask what its autoscaler may add.
-        config = ray._private.state.state.get_cluster_config()
-        groups = config.node_group_configs if config else []
-        return any(group.max_count != 0 and _fits(needs, group.resources) for group in groups)
 
     def _emptiest_node(self, needs: Needs) -> str | None:
         nodes = [node for node in ray.nodes() if node["Alive"] and _fits(needs, node["Resources"])]
@@ -150,6 +146,13 @@ class RayRuntime:
             key=lambda node: (not node["Resources"].get("CPU"), node["NodeID"] in suspects, taken[node["NodeID"]])
         )
         return nodes[0]["NodeID"] if nodes else None
+
+
+def _reason(error: RayError) -> str:
+    """Ray's text, on one line. Its indented lines only name the actor."""
+    text = " ".join(line for line in str(error).splitlines() if not line.startswith("\t"))
+    text = text.removeprefix(getattr(error, "BASE_ERROR_MSG", ""))
+    return textwrap.shorten(f"{type(error).__name__}: {text}", 300, placeholder=" ...").removesuffix(":")
 
 
 def _bundle(needs: Needs) -> dict[str, float]:

@@ -1,24 +1,31 @@
 """Trains many runs, each in a process of its own, so that one that fails takes no other with it."""
 
+import contextlib
+import re
+import signal
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-
-import psutil
 
 from habitus.core.errors import InputError, RunError
 from habitus.orchestration import control
 from habitus.orchestration.plan import Plan
 from habitus.orchestration.progress import Display, describe
+from habitus.orchestration.queue_room import ClusterRoom, MachineRoom, Room, Share
 from habitus.orchestration.queued_run import LOG, start
 from habitus.orchestration.run_directory import RunDirectory
-from habitus.orchestration.runtime import usable_cpus
 from habitus.orchestration.signals import StopSignals
 
-_PROCESS_BYTES = 600 * 10**6
 _LINE_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class _Job:
+    process: BaseProcess
+    share: Share
 
 
 def train_all(runs: Mapping[Path, Plan], out: Path, address: str | None, jobs: int | None, quiet: bool) -> None:
@@ -27,36 +34,20 @@ def train_all(runs: Mapping[Path, Plan], out: Path, address: str | None, jobs: i
         raise InputError(f"jobs is {jobs}, but should be at least 1.")
     say = Display(quiet).say
     with RunDirectory(out).writing(), StopSignals() as signals:
-        waiting = deque(path for path, plan in runs.items() if not _finished(path, plan))
-        jobs = jobs or (_room([runs[path] for path in waiting], address) if waiting else 1)
-        signals.install()
-        say(f"{len(waiting)} of {len(runs)} runs are to train in {out}, {min(jobs, len(waiting))} at a time.")
-        running: dict[Path, BaseProcess] = {}
-        failed, said_at = [], time.monotonic()
-        try:
-            while (waiting or running) and not signals.received:
-                while waiting and len(running) < jobs:
-                    path = waiting.popleft()
-                    running[path] = _start(path, runs[path], address)
-                time.sleep(0.1)
-                for path in [path for path, process in running.items() if not process.is_alive()]:
-                    status, name, said_at = running.pop(path).exitcode, path.relative_to(out), time.monotonic()
-                    if _finished(path, runs[path]):
-                        say(f"Finished {name}; {len(waiting) + len(running)} to go.")
-                    else:
-                        failed.append(name)
-                        say(f"{name} ended unfinished, with status {status}: {_last_line(path / LOG)}")
-                if time.monotonic() - said_at > _LINE_SECONDS:
-                    said_at = time.monotonic()
-                    for path in running:
-                        say(f"{path.relative_to(out)}: {_state(path)}")
-        finally:
-            if running:
-                say(f"Waiting for {len(running)} runs to checkpoint and end. The same command resumes them.")
-            for process in running.values():
-                process.terminate()
-            for process in running.values():
-                process.join()
+        waiting = {path: plan for path, plan in runs.items() if not _finished(path, plan)}
+        if not waiting:
+            say(f"0 of {len(runs)} runs are to train in {out}.")
+            return
+        with _room([*waiting.values()], address, say) as room:
+            signals.install()
+            at_once = min(jobs or room.jobs(), len(waiting))
+            say(f"{len(waiting)} of {len(runs)} runs are to train in {out}, {at_once} at a time.")
+            if 0 < room.gpu_jobs() < at_once and any(plan.config.learners.device == "auto" for plan in runs.values()):
+                say(
+                    f"Note: the GPUs have room for {room.gpu_jobs()} at a time, and the others learn on CPUs. "
+                    "Set learners.device to give every run the same."
+                )
+            failed = _work_through(waiting, out, address, jobs, room, say, lambda: bool(signals.received))
         signals.reraise()
     if failed:
         raise RunError(
@@ -65,28 +56,65 @@ def train_all(runs: Mapping[Path, Plan], out: Path, address: str | None, jobs: i
         )
 
 
-def _room(plans: Sequence[Plan], address: str | None) -> int:
-    """How many of these runs fit side by side."""
-    memory = psutil.virtual_memory().available
+@contextlib.contextmanager
+def _room(plans: Sequence[Plan], address: str | None, say: Callable[[str], None]) -> Iterator[Room]:
     if address is None:
-        return max(1, min(usable_cpus(), memory // (_PROCESS_BYTES + max(plan.replay_bytes for plan in plans))))
-    from habitus.orchestration.ray_connection import cluster_size
+        room = MachineRoom(plans)
+        for name, fault in room.faults.items():
+            say(f"Note: no run takes GPU {name}, because {fault}")
+        yield room
+        return
+    from habitus.orchestration.ray_connection import cluster_size, connect
 
-    cpus, gpus = cluster_size(address)
-    fits = [memory / _PROCESS_BYTES]
-    for actors, learners in ((plan.config.actors, plan.config.learners) for plan in plans):
-        acting = (actors.min if actors.count == "auto" else actors.count) * (
-            1 if actors.cpus == "auto" else actors.cpus
-        )
-        fits.append(cpus / (acting + learners.count * (1 if learners.threads == "auto" else learners.threads)))
-        if learners.device == "cuda" or (learners.device == "auto" and gpus >= learners.count):
-            fits.append(gpus / learners.count)
-    return max(1, int(min(fits)))
+    with connect(address, ()):
+        if not cluster_size()[0]:
+            say("The cluster has no workers yet. Runs are added as nodes join; --jobs N asks for the nodes of N runs.")
+        yield ClusterRoom(plans, cluster_size)
 
 
-def _start(path: Path, plan: Plan, address: str | None) -> BaseProcess:
+def _work_through(
+    runs: Mapping[Path, Plan],
+    out: Path,
+    address: str | None,
+    jobs: int | None,
+    room: Room,
+    say: Callable[[str], None],
+    stopping: Callable[[], bool],
+) -> list[Path]:
+    """Returns the names of the runs that failed. However it ends, those in progress first write a checkpoint."""
+    waiting, failed, said_at = deque(runs), [], time.monotonic()
+    running: dict[Path, _Job] = {}
     try:
-        return start(plan, path, address)
+        while (waiting or running) and not stopping():
+            while waiting and len(running) < (jobs or room.jobs()):
+                path = waiting.popleft()
+                share = room.deal(runs[path], [job.share for job in running.values()])
+                running[path] = _Job(_start(path, runs[path], address, share), share)
+            time.sleep(0.1)
+            for path in [path for path, job in running.items() if not job.process.is_alive()]:
+                status, name, said_at = running.pop(path).process.exitcode, path.relative_to(out), time.monotonic()
+                if _finished(path, runs[path]):
+                    say(f"Finished {name}; {len(waiting) + len(running)} to go.")
+                else:
+                    failed.append(name)
+                    say(f"{name} ended unfinished, {_cause(status or 0, path / LOG)}")
+            if time.monotonic() - said_at > _LINE_SECONDS:
+                said_at = time.monotonic()
+                for path in running:
+                    say(f"{path.relative_to(out)}: {_state(path)}")
+    finally:
+        with contextlib.ExitStack() as ending:  # They are waited for even if there is no terminal left to tell.
+            for job in running.values():
+                job.process.terminate()
+                ending.callback(job.process.join)
+            if running:
+                say(f"Waiting for {len(running)} runs to checkpoint and end. The same command resumes them.")
+    return failed
+
+
+def _start(path: Path, plan: Plan, address: str | None, share: Share) -> BaseProcess:
+    try:
+        return start(plan, path, address, share)
     except OSError as error:
         raise RunError(f"{error}. Put that right, and the same command goes on.") from error
 
@@ -102,5 +130,13 @@ def _state(path: Path) -> str:
     return describe(status) if "total_steps" in status else "starting"
 
 
-def _last_line(log: Path) -> str:
-    return log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+def _cause(status: int, log: Path) -> str:
+    text = log.read_text(encoding="utf-8", errors="replace").strip()
+    if status >= 0:
+        return f"with status {status}: " + text.rpartition("\n")[2]
+    if status == -signal.SIGKILL:
+        return "by SIGKILL, which is how the system ends a process when memory runs out. Fewer --jobs take less."
+    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+    # An earlier try's crash may be in the log too, but each try begins by saying where it trains.
+    frames = re.findall(r"^Current thread .*\n +File (.*)", text.rpartition("\nTraining in ")[2], re.MULTILINE)
+    return f"by {name} ({signal.strsignal(-status)})" + (f", at {frames[-1]}." if frames else ".")

@@ -2,11 +2,16 @@
 
 import math
 import os
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
+import psutil
+
+from habitus.core.errors import RunError
 from habitus.core.messages import Future, Peer
+from habitus.orchestration import cgroups
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,17 @@ class Host:
     def build(self, role: Callable[..., Any], *arguments: Any) -> None:
         self.role = role(*arguments)
 
+    def close(self) -> None:
+        if close := getattr(self.role, "close", None):
+            close()
+
     def dispatch(self, method: str, *arguments: Any) -> Any:
-        return getattr(self if method in ("identify", "build") else self.role, method)(*arguments)
+        return getattr(self if method in ("identify", "build", "close") else self.role, method)(*arguments)
+
+
+def raised_in(method: str) -> RunError:
+    """The exception that is being handled, as the error of a role's call."""
+    return RunError(f"{method} raised an exception.\n{traceback.format_exc()}")
 
 
 class Runtime(Protocol):
@@ -70,13 +84,21 @@ class Runtime(Protocol):
     def could_fit(self, needs: Needs, beside: Sequence[Needs]) -> bool:
         """Whether the present nodes have room for all of these, when other jobs leave it."""
 
-    def may_grow(self, needs: Needs) -> bool:
-        """Whether a node with room for `needs` could be added."""
-
 
 def usable_cpus() -> int:
-    """The CPUs that this process may run on, which under Slurm or taskset are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The CPUs that this process may use, which in a container, or under Slurm or taskset, are not all there are."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(min(cpus, cgroups.cpu_limit())))
+
+
+def usable_memory() -> int:
+    """The bytes that this process and its children may have in all."""
+    return int(min(psutil.virtual_memory().total, cgroups.memory_limit()))
+
+
+def free_memory() -> int:
+    """The bytes that they may still take."""
+    return int(min(psutil.virtual_memory().available, cgroups.memory_left()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,14 +110,17 @@ class _Done:
 
 
 class LocalPeer:
-    """A role in this thread. Its exceptions reach the caller, and a debugger, as they are."""
+    """A role in this thread. Its exceptions reach the caller, and a debugger, with their tracebacks."""
 
     def __init__(self, role: Any = None) -> None:
         self.host = Host()
         self.host.role = role
 
     def call(self, method: str, *arguments: Any) -> Future:
-        return _Done(self.host.dispatch(method, *arguments))
+        try:
+            return _Done(self.host.dispatch(method, *arguments))
+        except OSError as error:  # No role writes the run's files, so this must not be taken for their disk's.
+            raise raised_in(method) from error
 
 
 class LocalRuntime:
@@ -112,8 +137,7 @@ class LocalRuntime:
 
     def kill(self, peer: Peer, suspect: str | None = None) -> None:
         # No process ends here, so nothing else would close the role's environments.
-        if close := getattr(cast(LocalPeer, peer).host.role, "close", None):
-            close()
+        peer.call("close")
 
     def wait(self, futures: Sequence[Future], seconds: float) -> list[Future]:
         return list(futures)
@@ -126,9 +150,6 @@ class LocalRuntime:
 
     def could_fit(self, needs: Needs, beside: Sequence[Needs]) -> bool:
         return True
-
-    def may_grow(self, needs: Needs) -> bool:
-        return False
 
 
 def slice_seconds(runtime: Runtime, timeout: float) -> float:

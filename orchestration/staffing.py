@@ -28,6 +28,7 @@ class Staffing:
         self._demand = Demand(patience=5)
         self._ticked_at = self._scaled_at = time.monotonic()
         self._unplaced = 0
+        self._awaited: Worker | None = None
 
     def manage(self, actors: ActorPool, learners: LearnerPool) -> None:
         self._pools = actors, learners
@@ -100,17 +101,26 @@ class Staffing:
             )
         self._unplaced = len(spare)
         if essential := [worker for worker in unplaced if worker not in spare]:
-            self._give_up_if_hopeless(essential[0], now - essential[0].since)
+            self._await_room(essential[0], now - essential[0].since)
 
-    def _give_up_if_hopeless(self, worker: Worker, waited: float) -> None:
-        runtime, limit = self._epoch.fleet.runtime, self._epoch.plan.config.cluster.wait_seconds
-        placed = [other.needs for other in self._epoch.fleet.workers if other.identity]
-        # Once a run is under way, the nodes that it loses are expected back.
-        hopeful = (
-            self._epoch.events.under_way or runtime.could_fit(worker.needs, placed) or runtime.may_grow(worker.needs)
-        )
-        if waited > limit or not hopeful:
-            raise RunError(
-                f"there is no room for {worker.name} after {waited:.0f} s: {runtime.shortage(worker.needs)}. "
-                + ("Raise cluster.wait_seconds to wait longer." if hopeful else "Add a node, or ask for less.")
+    def _await_room(self, worker: Worker, waited: float) -> None:
+        """Any cluster is waited for, since Ray does not tell whether an autoscaler, or a person, will add a node."""
+        fleet, limit = self._epoch.fleet, self._epoch.plan.config.cluster.wait_seconds
+        runtime, placed = fleet.runtime, [other.needs for other in fleet.workers if other.identity]
+        remedy = None
+        if runtime.private and not runtime.could_fit(worker.needs, placed):
+            remedy = "Ask for less."
+        elif waited > limit:
+            remedy = "Add a node, ask for less, or raise cluster.wait_seconds to wait longer."
+        if remedy:
+            shortage = runtime.shortage(worker.needs)
+            raise RunError(f"there is no room for {worker.name} after {waited:.0f} s: {shortage}. {remedy}")
+        # On a machine of the run's own, what fits is only slow to start.
+        if worker is not self._awaited and not runtime.private:
+            self._awaited = worker
+            self._epoch.events.record(
+                "waiting_for_room",
+                f"Waiting up to {limit:,g} s (cluster.wait_seconds) for room for {worker.name}: "
+                f"{runtime.shortage(worker.needs)}.",
+                name=worker.name,
             )

@@ -58,7 +58,6 @@ def test_a_run_is_scaled_and_loses_each_role_and_a_node_and_ends_on_its_budget(o
     assert "updates_lost" in events(out, "learner_lost")[0]
 
 
-@pytest.mark.long
 def test_losing_the_node_of_each_role_with_large_results_in_flight(out):
     roles = {"actors": "actor", "replay": "shard", "learners": "learner"}
     config = small(

@@ -1,6 +1,7 @@
 """How many processes a run gets, and gives back, on real Ray nodes."""
 
 import os
+import re
 import signal
 
 import psutil
@@ -15,7 +16,6 @@ pytestmark = pytest.mark.slow
 ENDLESS = 10**9
 
 
-@pytest.mark.long
 def test_two_learners_keep_equal_weights_through_a_phase_boundary_and_a_loss(out):
     config = small(
         (toy("Aim", "a"), 1500),
@@ -55,14 +55,18 @@ def test_two_learners_with_unequal_shares_of_the_episodes_fill_one_memory(out):
     assert curves(out)["retention/memory_bytes"][-1][1] == 37 * held["short"] + 61 * held["wide"] > 1800
 
 
-@pytest.mark.long
-def test_runs_share_a_small_cluster_with_what_fits_and_a_missing_gpu_fails_soon(tmp_path):
+def test_runs_share_a_small_cluster_with_what_fits_and_a_missing_gpu_is_waited_for_as_long_as_asked(tmp_path):
     config = small((toy("Counter"), ENDLESS), control="own_kinds:Puppet")
     with nodes(2, 2) as cluster, Training(config, tmp_path / "first", "--address", cluster.address) as first:
         before = first.until(lambda status: status["actors"])
-        with Training(config, tmp_path / "gpu", "learners.device=cuda", "--address", cluster.address) as greedy:
-            assert greedy.wait(60) == 1
-        assert "it needs 1 GPU on one node, and the cluster has 0 free of 0" in greedy.log.read_text()
+        asked = ["learners.device=cuda", "cluster.wait_seconds=15"]
+        with Training(config, tmp_path / "gpu", *asked, "--address", cluster.address) as greedy:
+            assert greedy.wait() == 1
+        missing = "it needs 1 GPU on one node, and the cluster has 0 free of 0"
+        (waiting,), (failed,) = events(greedy.out, "waiting_for_room"), events(greedy.out, "failed")
+        assert "Waiting up to 15 s" in waiting["message"] and missing in waiting["message"]
+        assert "raise cluster.wait_seconds" in failed["reason"] and missing in failed["reason"]
+        assert int(re.search(r"after (\d+) s", failed["reason"])[1]) >= 15
 
         with Training(config, tmp_path / "second", "actors.count=64", "--address", cluster.address) as second:
             second.until(lambda _: events(second.out, "actors_limited"))
@@ -73,7 +77,6 @@ def test_runs_share_a_small_cluster_with_what_fits_and_a_missing_gpu_fails_soon(
         assert [after[role] for role in ("actors", "learners")] == [before[role] for role in ("actors", "learners")]
 
 
-@pytest.mark.long
 def test_a_comparison_of_a2c_runs_is_queued_by_the_room_on_a_cluster_and_stays_on_policy(out, tmp_path):
     a2c = {"kind": "impala", "synchronous": True, "hidden": [], "memory": 8, "unroll": 5}
     config = small((toy("Chain"), 2000), control=a2c, default_policy="distral", actors={"count": 2})
@@ -103,7 +106,6 @@ def test_a_learner_without_a_gpu_is_refused_at_once(out, monkeypatch):
         train(small((toy("Aim"), 100), learners={"device": "cuda"}), out)
 
 
-@pytest.mark.long
 def test_auto_asks_for_nodes_while_the_environment_is_slow_and_gives_them_back(out, tmp_path):
     config = small(
         (toy("Spy", folder=str(tmp_path), delay=0.1), ENDLESS),

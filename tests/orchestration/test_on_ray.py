@@ -4,10 +4,13 @@ import ipaddress
 import json
 import os
 import signal
+import stat
 from itertools import pairwise
+from pathlib import Path
 
 import psutil
 import pytest
+import tidy
 from runs import (
     Training,
     alive,
@@ -122,6 +125,11 @@ def test_threads_are_as_configured_and_no_process_outlives_the_run(out, tmp_path
         assert len(addresses) > 4
         assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses)
         assert len(psutil.Process(status["learners"][0]["pid"]).environ()["RAY_AUTH_TOKEN"]) == 64
+        (raylet,) = [process for process in alive(family) if process.name() == "raylet"]
+        private = Path(raylet.environ()["HOME"])
+        assert stat.S_IMODE(private.stat().st_mode) == 0o700
+        assert (private / "ray_bootstrap_config.yaml").exists()
+        assert [*private.glob("*/session_latest/sockets/raylet")] and [*private.glob("*/session_latest/logs")]
 
         if ending == "term":
             second = command("train", saved(config, tmp_path), "--out", out)
@@ -139,10 +147,34 @@ def test_threads_are_as_configured_and_no_process_outlives_the_run(out, tmp_path
     eventually(lambda: not alive(family), seconds=20)
     assert set(notes(tmp_path, "threads")[status["actors"][0]["pid"]]) == {1}
     assert {value for _, value in curves(out)["control/threads"]} == {3}
-    assert not (home / ".ray").exists()
+    assert not (home / ".ray").exists() and not private.exists()
     if ending != "twice":
         assert events(out, "checkpoint")[-1]["step"] == habitus.status(out)["steps"] >= status["steps"]
         assert habitus.status(out)["state"] == "stopped"
+
+
+@pytest.mark.slow
+def test_environments_are_closed_when_an_actor_is_retired_and_when_a_run_is_stopped_or_finished(out, tmp_path):
+    def marks(state, pid="*"):
+        return [*tmp_path.glob(f"{state}-{pid}-*")]
+
+    config = small((tidy.task(tmp_path), ENDLESS), control="own_kinds:Puppet", evaluation={"every": None})
+    with Training(config, out, "actors.count=2") as training:
+        status = training.until(lambda s: sum(bool(marks("open", actor["pid"])) for actor in s["actors"]) == 2)
+        habitus.scale(out, 1)
+        (kept,) = training.until(lambda status: len(status["actors"]) == 1)["actors"]
+        (retired,) = {actor["pid"] for actor in status["actors"]} - {kept["pid"]}
+        eventually(lambda: not psutil.pid_exists(retired))
+        assert marks("closed", retired) and not marks("open", retired) and marks("open", kept["pid"])
+        training.until(lambda status: status["returns"])
+        training.signal(signal.SIGTERM)
+        assert training.wait() == 143
+    assert not marks("open")
+
+    before = len(marks("closed"))
+    with Training(config, tmp_path / "brief", "phases.0.steps=200") as training:
+        assert training.wait() == 0
+    assert len(marks("closed")) > before + 4 and not marks("open")
 
 
 def test_walker_trains_from_python_with_no_display_and_evaluates_without_ray(out, tmp_path, monkeypatch):

@@ -35,18 +35,21 @@ def reach(name, *target):
 
 
 def small(*phases, **sections):
-    """A config of (tasks, steps) phases, with small networks."""
+    """A config of (tasks, steps) phases, with small networks, on the CPU: a GPU does not give the same result twice."""
     return {
         "phases": [{"tasks": tasks, "steps": steps} for tasks, steps in phases],
         "control": SMALL_SAC,
         "evaluation": {"every": 500, "episodes": 2},
         "actors": {"envs": 4, "unroll": 8},
         **sections,
-        "learners": {"compile": False, **sections.get("learners", {})},
+        "learners": {"compile": False, "device": "cpu", **sections.get("learners", {})},
     }
 
 
 def train(config, out, *overrides):
+    """On the CPU, unless the config or the overrides name a device."""
+    if not (isinstance(config, dict) and "device" in config.get("learners", {})):
+        overrides = ("learners.device=cpu", *overrides)
     return habitus.train(config, overrides, out=out, in_process=True, quiet=True)
 
 
