@@ -3,7 +3,8 @@
 #   docker build --file deploy/Dockerfile --tag habitus:cpu --build-arg TORCH_INDEX="$CPU_WHEELS" .
 FROM python:3.11-slim-bookworm
 
-# KubeRay's probes run wget under bash. torch.compile needs a compiler.
+# KubeRay's probes run wget under bash. g++ compiles updates for a CPU. Those for a GPU would need the CUDA
+# toolkit too, which pip's torch does not bring, so they run uncompiled here. See docs/deploy.md.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ wget \
     && rm -rf /var/lib/apt/lists/*
