@@ -76,7 +76,7 @@ def _choose(plan: Plan, runtime: Runtime) -> str:
     if not gpus:
         return "cpu"
     if GPUS_WITHHELD.get():
-        raise RunError("the comparison's other runs have the GPUs.")
+        raise RunError("the comparison had no GPU to deal to this run.")
     if gpus < count or not runtime.could_fit(needs, [needs] * (count - 1)):
         raise RunError(f"there is not a GPU for each of the {count}, where they may run.")
     _try_gpus(runtime, needs, count)

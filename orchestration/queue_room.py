@@ -51,6 +51,9 @@ class MachineRoom:
         self._places = {name: free // each for name, free in zip(names, found, strict=False) if isinstance(free, int)}
         self.faults = {name: fault for name, fault in zip(names, found, strict=False) if isinstance(fault, str)}
         """Why a GPU is not dealt, by its name."""
+        if "cuda" not in devices:
+            full = f"it has less than the {each / 1e9:g} GB free that a run may take. Set learners.device=cuda to try."
+            self.faults |= {name: full for name, places in self._places.items() if not places}
         fits = [usable_cpus(), free_memory() // (_PROCESS_BYTES + max(plan.replay_bytes for plan in plans))]
         self._jobs = max(1, min(fits + [self.gpu_jobs()] * ("cuda" in devices)))
 

@@ -75,7 +75,10 @@ def connect(address: str | None, modules: Sequence[str], resources: Sequence[str
 
 def cluster_size() -> tuple[float, float]:
     """The CPUs and GPUs of the cluster that this process is connected to."""
-    resources = ray.cluster_resources()
+    try:
+        resources = ray.cluster_resources()
+    except ray.exceptions.RayError as error:
+        raise RunError(f"the Ray cluster has stopped answering ({error}). The same command goes on.") from None
     return resources.get("CPU", 0), resources.get("GPU", 0)
 
 

@@ -100,7 +100,8 @@ def test_only_the_visible_gpus_that_work_are_dealt_and_only_as_far_as_their_memo
     room = MachineRoom([plan("auto")])
     shares = dealt(room, [plan("cpu"), *[plan("auto")] * 5])
     assert [share.visible for share in shares] == [None, "5", "GPU-7a", "5", None, None]
-    assert (room.jobs(), [*room.faults]) == (64, ["2"])
+    assert (room.jobs(), [*room.faults]) == (64, ["2", "0"])
+    assert "less than the 1.5 GB" in room.faults["0"]
     assert room.deal(plan("auto"), shares[:2] + shares[3:]).visible == "GPU-7a"
 
 
@@ -136,7 +137,7 @@ def test_a_run_that_was_dealt_no_gpu_takes_none_and_says_why(gpus):
     chosen = machine.on_device(plan("auto"), LocalRuntime(), SimpleNamespace(record=lambda _, text: said.append(text)))
     machine.GPUS_WITHHELD.reset(token)
     assert chosen.config.learners.device == "cpu"
-    assert "other runs have the GPUs" in said[0]
+    assert "no GPU to deal to this run" in said[0]
 
 
 def test_nccl_is_given_the_interface_of_the_nodes_address_unless_the_user_has_chosen(monkeypatch):
