@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 import tidy
 from runs import environment, events, eventually, saved, small, toy
@@ -33,8 +35,16 @@ def test_a_comparison_with_no_terminal_left_ends_only_when_its_runs_have_a_check
         try:
             eventually(lambda: (run / "status.json").exists() and habitus.status(run)["steps"], seconds=240)
             queue.stderr.close()
+            process = psutil.Process(habitus.status(run)["actors"][0]["pid"])
+            server, hang = process.ppid(), tmp_path / f"hang-{process.pid}"
+            hang.touch()
+            time.sleep(1)
         finally:
             send(queue.pid, number)
+        time.sleep(1)
+        waited = not process.is_running() or (queue.poll() is None and process.ppid() == server)
+        hang.unlink()
+        assert waited
         assert queue.wait() == 128 + number
     assert habitus.status(run)["state"] == "stopped"
     assert events(run, "checkpoint")[-1]["step"] == habitus.status(run)["steps"] > 0
