@@ -144,10 +144,8 @@ class Actor:
 
         failures, behaviour, self._behaviour = self._simulator.take_failures(), self._behaviour, {}
         earned, self._earned = self._earned, {}
-        reward, overlong = sum(own for _, own in earned.values()), frozenset(self._turns.overlong)
-        receipt = Receipt(
-            grant, step - grant.start, transitions, tuple(results), failures, reward, behaviour, earned, overlong
-        )
+        overlong = frozenset(self._turns.overlong)
+        receipt = Receipt(grant, step - grant.start, transitions, tuple(results), failures, behaviour, earned, overlong)
         return receipt, {
             feed.table.name: join(pieces, feed.table).encode()
             for feed, pieces in zip(order.feeds, outbox, strict=True)

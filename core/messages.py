@@ -63,11 +63,9 @@ class Receipt:
     episodes: tuple[EpisodeResult, ...] = ()
     failures: tuple[str, ...] = ()
     """A message for each episode that was dropped."""
-    reward: float = 0.0
-    """Over all its steps."""
     behaviour: Mapping[int, Behaviour] = field(default_factory=dict)
     """On each task that drifts."""
     earned: Mapping[int, tuple[int, float]] = field(default_factory=dict)
-    """The steps, and their reward, by task. Like `reward`, it is what the agent learns from."""
+    """The steps, and their reward, by task. The reward is the one that the agent learns from."""
     overlong: frozenset[int] = frozenset()
     """The tasks of this phase on which an episode has outlasted its turn."""

@@ -143,7 +143,7 @@ class ActorPool:
         if assignment is None or not ledger.settle(receipt.grant, receipt.steps):
             return
         returns = (result.total for result in receipt.episodes)
-        ledger.earn(assignment.stage, receipt.steps, receipt.reward, returns, receipt.earned)
+        ledger.earn(assignment.stage, receipt.earned, returns)
         epoch.events.step, epoch.events.under_way = ledger.steps, True
         self._tell_of_shares(receipt)
         epoch.curriculum.count(receipt)

@@ -12,12 +12,10 @@ from habitus.core.specs import TaskSpec
 from habitus.learners.control.on_policy import OnPolicyKind
 from habitus.networks.encoder import InputSpec
 from habitus.orchestration.config import Config
-from habitus.tasks.samplers import SamplerConfig
 
 if TYPE_CHECKING:
     from habitus.orchestration.plan import Plan
 
-_SAMPLER_KEYS = {"exploration": "ucb", "memory": "ucb", "temperature": "plr", "staleness": "plr"}
 _LARGE_NODE_BYTES = 64e9
 """What a learner is taken to have at the least, while it is not known whether it will run on a cluster."""
 
@@ -35,7 +33,7 @@ def check_compatible(task: TaskSpec, first: TaskSpec) -> None:
 
 def objections(plan: "Plan", written: Config) -> Iterator[tuple[int | None, str]]:
     """Why a run that could be started would drop a setting or give a wrong result, each with its task if it has one."""
-    images, sampler, normalise = written.images, written.sampler, written.normalise.observations
+    images, normalise = written.images, written.normalise.observations
     for index, task in enumerate(plan.tasks):
         yield from ((index, f"{task.spec.name}: {reason}") for reason in task.objections)
         if task.needs_normaliser and normalise == "none":
@@ -47,10 +45,6 @@ def objections(plan: "Plan", written: Config) -> Iterator[tuple[int | None, str]
         if not plan.run.observation.images and getattr(images, key) not in ("auto", value):
             reason = f"images.{key} is set, but no observation is an image: only a uint8 Box of two or more axes is"
             yield None, f"{reason}. Wrap the task so that its pictures are uint8, or remove the setting."
-    for key, kind in _SAMPLER_KEYS.items():
-        if sampler.kind != kind and getattr(sampler, key) != SamplerConfig.model_fields[key].default:
-            reason = f"sampler.{key} is a setting of {kind}, and the sampler is {sampler.kind}"
-            yield None, f"{reason}. Remove it, or set sampler.kind."
 
 
 def check_runtime(plan: "Plan", in_process: bool) -> None:

@@ -93,7 +93,7 @@ class LearnerPool:
                 ledger.phase,
                 ledger.progress,
                 shards.rows(),
-                {s: dict.fromkeys(ledger.phase.weights, v) for s, v in ledger.earnings.items()},
+                ledger.earnings,
                 ledger.take_returns(),
             )
             self.call("update", moment, shards, count, then=partial(self._updated, count))

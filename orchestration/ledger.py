@@ -38,8 +38,7 @@ class Ledger:
         """Starts a warm-up from here, and writes off the updates that are owed."""
         self._origin = self.steps + self.pacing.warmup_steps
         self._base = self.updates + self.pending_updates
-        self._earned: dict[Stage, tuple[int, float]] = {}
-        self._task_earned: dict[tuple[Stage, int], tuple[int, float]] = {}
+        self._earned: dict[tuple[Stage, int], tuple[int, float]] = {}
 
     @property
     def stage(self) -> Stage:
@@ -54,42 +53,28 @@ class Ledger:
         return {"warm-up": left - self.pacing.warmup_steps // 2, "trial": left, "later": math.inf}[self.stage]
 
     @property
-    def earnings(self) -> dict[Stage, float]:
-        """The mean reward of a step, in each stage that has had one."""
-        return {stage: reward / steps for stage, (steps, reward) in self._earned.items() if steps}
-
-    @property
-    def task_earnings(self) -> dict[Stage, dict[int, float]]:
-        """Likewise by task. Steps from before a checkpoint that did not keep them by task are left out."""
+    def earnings(self) -> dict[Stage, dict[int, float]]:
+        """The mean reward of a step, by stage and task."""
         means: dict[Stage, dict[int, float]] = {}
-        for (stage, task), (steps, reward) in self._task_earned.items():
+        for (stage, task), (steps, reward) in self._earned.items():
             if steps:
                 means.setdefault(stage, {})[task] = reward / steps
         return means
 
     @property
     def unplayed(self) -> list[int]:
-        """The tasks that had no step, once all the steps of the phase are stored and are known by task."""
-        if sum(steps for steps, _ in self._task_earned.values()) < self.phase.steps:
+        """The tasks that had no step, once all the steps of the phase are counted here."""
+        if sum(steps for steps, _ in self._earned.values()) < self.phase.steps:
             return []
-        played = {task for _, task in self._task_earned}
+        played = {task for _, task in self._earned}
         return [task for task in self.phase.weights if task not in played]
 
-    def earn(
-        self,
-        stage: Stage,
-        steps: int,
-        reward: float,
-        returns: Iterable[float] = (),
-        tasks: Mapping[int, tuple[int, float]] | None = None,
-    ) -> None:
-        """`tasks` has the same steps and reward by task."""
+    def earn(self, stage: Stage, earned: Mapping[int, tuple[int, float]], returns: Iterable[float] = ()) -> None:
+        """`earned` has steps, and their reward, by task."""
         self._returns += returns
-        before = self._earned.get(stage, (0, 0.0))
-        self._earned[stage] = (before[0] + steps, before[1] + reward)
-        for task, own in (tasks or {}).items():
-            before = self._task_earned.get((stage, task), (0, 0.0))
-            self._task_earned[stage, task] = (before[0] + own[0], before[1] + own[1])
+        for task, (steps, reward) in earned.items():
+            before = self._earned.get((stage, task), (0, 0.0))
+            self._earned[stage, task] = (before[0] + steps, before[1] + reward)
 
     def take_returns(self) -> tuple[float, ...]:
         """Of the episodes that have ended since the last call."""
@@ -160,15 +145,15 @@ class Ledger:
             "free": _merged(self._free + lost),
             "origin": self._origin,
             "base": min(self._base, self.updates),
-            "earned": dict(self._earned),
-            "task_earned": [(*key, *totals) for key, totals in self._task_earned.items()],
+            "task_earned": [(*key, *totals) for key, totals in self._earned.items()],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.updates, self._free = state["steps"], state["updates"], list(state["free"])
         self._origin, self._base = state["origin"], state["base"]
-        self._earned = dict(state["earned"])
-        self._task_earned = {(stage, task): (steps, own) for stage, task, steps, own in state.get("task_earned", ())}
+        self._earned = {(stage, task): (steps, own) for stage, task, steps, own in state.get("task_earned", ())}
+        for stage, (steps, reward) in state.get("earned", {}).items():  # The first release pooled the tasks.
+            self.earn(stage, {task: (steps * share, reward * share) for task, share in self.phase.weights.items()})
 
     def _due(self, steps: int) -> int:
         assert self._ratio is not None

@@ -12,6 +12,7 @@ import torch
 
 from habitus.core.errors import InputError, RunError
 from habitus.learners import gpu
+from habitus.orchestration.checks import check_learner_memory, check_runtime
 from habitus.orchestration.events import Events
 from habitus.orchestration.fleet import Fleet, Worker
 from habitus.orchestration.plan import Plan
@@ -25,6 +26,7 @@ _TRIAL_SECONDS = 30.0
 
 def check_machine(plan: Plan, in_process: bool) -> None:
     """Refuses a run that this machine alone cannot hold."""
+    check_runtime(plan, in_process)
     if not in_process and "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return  # The caller's own connection may be to a cluster.
     learners, memory = plan.config.learners, usable_memory()
@@ -33,8 +35,9 @@ def check_machine(plan: Plan, in_process: bool) -> None:
     if plan.replay_bytes > memory and plan.config.replay.max_bytes == "auto":
         raise InputError(
             f"replay would take {plan.replay_bytes / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB. "
-            "Lower replay.capacity."
+            f"{plan.replay_remedy}"
         )
+    check_learner_memory(plan, memory)
 
 
 def check_gpus(needed: int) -> None:

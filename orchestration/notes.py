@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from habitus.core.specs import PhaseSpec
+from habitus.learners.control.on_policy import OnPolicyKind
 from habitus.orchestration.ledger import Ledger
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.task import Task
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 _MOST_NAMED = 4
 _LEAST_PICTURE_SIDE = 16
+_SAMPLER_KEYS = {"exploration": "ucb", "memory": "ucb", "temperature": "plr", "staleness": "plr"}
 
 
 def plan_notes(plan: "Plan") -> list[str]:
@@ -22,7 +25,7 @@ def plan_notes(plan: "Plan") -> list[str]:
     for task, config in zip(plan.tasks, plan.task_configs, strict=True):
         for note in (*task.notes, *_task_notes(plan, task, config)):
             about[note].append(config.name)
-    return [*(f"{listed(names)}: {note}" for note, names in about.items()), *_run_notes(plan)]
+    return [*(f"{listed(names)}: {note}" for note, names in about.items()), *_run_notes(plan), *_inert_notes(plan)]
 
 
 def listed(names: Sequence[str]) -> str:
@@ -40,6 +43,8 @@ def _task_notes(plan: "Plan", task: Task, config: TaskConfig) -> Iterator[str]:
     if task.spec.levels and not task.spec.time_limit:
         yield "a level is drawn only when an episode ends. If its episodes may never end, give it a time_limit."
     for drift in config.drift:
+        if drift.driver == "passive" and drift.behaviour != "effort":
+            yield f"its {drift.of} follows the run's steps, so behaviour has no effect. Set driver to active or hybrid."
         if len(drift.at) > 1 and sorted(drift.at)[1] > plan.run.steps:
             yield f"its {drift.of} first changes at {sorted(drift.at)[1]:,}, after the run's {plan.run.steps:,} steps."
     for leaf in task.spec.observation.vectors:
@@ -59,6 +64,20 @@ def _run_notes(plan: "Plan") -> Iterator[str]:
     arms = [sum(plan.run.tasks[task].levels or 1 for task in phase.weights) for phase in phases]
     if sampler in ("ucb", "plr") and max(arms) == 1:
         yield f"The {sampler} sampler has nothing to choose, since no phase has several tasks or levels."
+
+
+def _inert_notes(plan: "Plan") -> Iterator[str]:
+    """These are not refused, since one config may serve variants of which only some have a use for a setting."""
+    config = plan.config
+    inert = {f"sampler.{key}": config.sampler.kind != kind for key, kind in _SAMPLER_KEYS.items()}
+    inert["replay.across_phases"] = isinstance(config.control, OnPolicyKind)
+    for role, kind in config.kinds.items():
+        inert |= {f"{role}.{key}": own for key, own in kind.inert(plan.run, config.control).items()}
+    for key in (key for key, own in inert.items() if own):
+        section, _, name = key.rpartition(".")
+        settings = attrgetter(section)(config)
+        if getattr(settings, name) != type(settings).model_fields[name].default:
+            yield f"{key} has no effect beside this run's other settings."
 
 
 def _has_updates(plan: "Plan", phase: PhaseSpec) -> bool:

@@ -141,9 +141,6 @@ def _overridden(env: gymnasium.Env, config: TaskConfig) -> list[str]:
         f"a TimeLimit wrapper ends its episodes at {shortest} steps, before time_limit. Remove one of them.": (
             limit and shortest and shortest < limit
         ),
-        "a passive drift follows the run's steps, so its behaviour has no effect. Set driver to active or hybrid.": any(
-            own.driver == "passive" and own.behaviour != "effort" for own in config.drift
-        ),
     }
     return [problem for problem, found in problems.items() if found]
 

@@ -106,20 +106,17 @@ def test_a_trial_ends_the_warm_up_and_what_each_stage_earned_survives_a_restart(
     phase, pacing = PhaseSpec(index=0, start=0, stop=50, weights={0: 1}), Pacing(warmup_steps=20, updates_per_step=None)
     ledger, restarted = Ledger(phase, pacing, epoch=0), Ledger(phase, pacing, epoch=1)
     for reward in range(10):
-        ledger.earn(ledger.stage, 5, 5 * reward)
+        ledger.earn(ledger.stage, {0: (5, 5 * reward)})
         ledger.grant_steps(5, lag=0)
     restarted.load_state_dict(codec.decode(codec.encode(ledger.state_dict())))
-    assert restarted.earnings == {"warm-up": 0.5, "trial": 2.5, "later": 6.5}
+    assert restarted.earnings == {"warm-up": {0: 0.5}, "trial": {0: 2.5}, "later": {0: 6.5}}
 
 
-def test_earnings_are_kept_by_task_too_and_a_checkpoint_without_them_loads():
+def test_earnings_are_kept_by_task_and_the_pooled_ones_of_the_first_release_load():
     phase, pacing = PhaseSpec(index=0, start=0, stop=50, weights={0: 0.5, 3: 0.5}), Pacing(warmup_steps=20)
-    ledger, restarted = Ledger(phase, pacing, epoch=0), Ledger(phase, pacing, epoch=1)
-    ledger.earn("trial", 5, 104, tasks={0: (4, 4), 3: (1, 100)})
-    ledger.earn("trial", 3, 0, tasks={3: (3, 0)})
-    state = codec.decode(codec.encode(ledger.state_dict()))
-    restarted.load_state_dict(state)
-    assert (restarted.earnings, restarted.task_earnings) == ({"trial": 13}, {"trial": {0: 1, 3: 25}})
-    del state["task_earned"]
-    restarted.load_state_dict(state)
-    assert (restarted.earnings, restarted.task_earnings) == ({"trial": 13}, {})
+    ledger = Ledger(phase, pacing, epoch=0)
+    ledger.earn("trial", {0: (4, 4), 3: (1, 100)})
+    ledger.earn("trial", {3: (3, 0)})
+    assert ledger.earnings == {"trial": {0: 1, 3: 25}}
+    ledger.load_state_dict(ledger.state_dict() | {"task_earned": [], "earned": {"trial": (8, 104)}})
+    assert ledger.earnings == {"trial": {0: 13, 3: 13}}

@@ -25,7 +25,6 @@ def plan(task, *overrides):
         (LAMP, "images.frames=2", "images.frames is set.*uint8"),
         (LAMP, "images.convolutions=[[4, 3, 1]]", "images.convolutions is set.*uint8"),
         (LAMP, "images.scale=255", "images.scale is set.*uint8"),
-        (LAMP, "sampler.temperature=1", "sampler.temperature is a setting of plr"),
         (LAMP, "control.hidden=[1e10]", "Lower control.hidden"),
         (LAMP, "control.batch_size=1e11", "Lower control.batch_size"),
         (LAMP, "control.n_step=1e11", "Lower control.n_step"),
@@ -33,7 +32,6 @@ def plan(task, *overrides):
         (LAMP, "retention={kind: rehearsal, bytes: 9e15}", "Lower retention.bytes"),
         (LAMP | {"options": {"hard": True}}, "seed=0", "no options to reset"),
         (LAMP | {"time_limit": 9, "wrappers": [TIMER]}, "seed=0", "ends its episodes at 3 steps"),
-        (LAMP | {"drift": {"of": "reward_scale", "at": {0: 1}, "behaviour": "reward"}}, "seed=0", "Set driver"),
         (quirk("Lamp", max_episode_steps=3), "seed=0", "Give it as the task's time_limit"),
         (quirk("Lamp", pay=datetime.date(2020, 1, 1)), "seed=0", "kwargs: .* of type date, which a run cannot store"),
         (quirk("Lamp", pay=[lambda: 1]), "seed=0", "of type function"),
@@ -77,5 +75,28 @@ def test_both_halves_of_a_warm_up_with_a_trial_play_the_same_parts_of_episodes(o
     control = {**SMALL_SAC, "warmup_steps": 100, "updates_per_step": 0.05}
     phases = (LAMP, 200), (quirk("Tiring", length=60), 200)
     train(small(*phases, control=control, default_policy=default), out)
-    assert ledgers[-1].earnings["warm-up"] == ledgers[-1].earnings["trial"] == -13
+    assert ledgers[-1].earnings["warm-up"] == ledgers[-1].earnings["trial"] == {1: -13}
     assert ledgers[-1].task_earnings["trial"] == {1: -13}
+
+
+@pytest.mark.parametrize(
+    ("setting", "switch"),
+    [
+        ("sampler.exploration=1", "sampler.kind=ucb"),
+        ("default_policy={kind: rpo, kl: {target: 1}}", "default_policy.kl.rule=learned"),
+        ("retention={kind: ewc, decay: 0.5}", "retention.online=true"),
+        ("representation={kind: lambda_features, features: {radius: 2}}", "representation.features.kind=rbf"),
+        ("control={kind: impala, batch_size: 1, max_lag: 5, synchronous: true}", "control.synchronous=false"),
+        (
+            "phases.0.tasks.drift={of: reward_scale, at: {0: 1}, behaviour: reward}",
+            "phases.0.tasks.drift.driver=active",
+        ),
+    ],
+)
+def test_a_setting_that_another_leaves_without_effect_is_named(setting, switch):
+    def named(*overrides):
+        config = {"phases": [{"tasks": {"id": "gym/CartPole-v1"}, "steps": 100}]}
+        return [note for note in make_plan(read_config(config, overrides)).notes if "has no effect" in note]
+
+    assert len(named(setting)) == 1
+    assert named(setting, switch) == []
