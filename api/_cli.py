@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` and `status` are quick."""
 
+import faulthandler
 import gc
 import json
 import shlex
@@ -12,6 +13,8 @@ from typing import Annotated, Any
 import typer
 
 from habitus.core.errors import InputError, RunError, exiting
+from habitus.core.numbers import readable
+from habitus.orchestration.terminal import lasting_output
 
 _BEGAN = time.monotonic()
 
@@ -32,12 +35,15 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
+@lasting_output()
 def train(
     config: Config,
     overrides: Overrides = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run's directory. Default: runs/CONFIG.")] = None,
     address: Address = None,
-    in_process: Annotated[bool, typer.Option("--in-process", help="Run in one thread, the same each time.")] = False,
+    in_process: Annotated[
+        bool, typer.Option("--in-process", help="Run in one thread; on a CPU, the same each time.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the config, print it in full, and end.")] = False,
 ) -> None:
     """Train, or resume the run that DIR holds."""
@@ -57,6 +63,7 @@ def train(
 
 
 @app.command()
+@lasting_output()
 def compare(
     config: Config,
     overrides: Overrides = None,
@@ -104,6 +111,7 @@ def report(
 
 
 @app.command()
+@lasting_output()
 def reproduce(
     study: Annotated[str, typer.Argument(help="A name from `habitus list`.")],
     full: Annotated[bool, typer.Option("--full", help="At the paper's scale, and not in minutes.")] = False,
@@ -139,7 +147,7 @@ def evaluate(
     if as_json:
         print(json.dumps(returns))
     else:
-        _printing.table(["task", "return"], [[name, f"{value:.1f}"] for name, value in returns.items()])
+        _printing.table(["task", "return"], [[name, readable(value)] for name, value in returns.items()])
 
 
 @app.command()
@@ -200,5 +208,7 @@ def _pairs(option: str, texts: list[str] | None, mark: str, read: Callable[[str]
 
 
 def main() -> None:
+    if sys.stderr:
+        faulthandler.enable()  # A simulator that crashes in native code would leave no word of where.
     with exiting():
         app()

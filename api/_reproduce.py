@@ -10,6 +10,7 @@ from typing import Any
 from habitus._train import check_address
 from habitus.analysis.figures import draw
 from habitus.core.errors import InputError, suggest
+from habitus.core.paths import local_path
 from habitus.orchestration.run_directory import RunDirectory, write_atomically
 from habitus.studies.bench import Bench
 
@@ -61,4 +62,4 @@ def find_study(name: str) -> ModuleType:
 
 
 def study_folder(name: str, full: bool, out: str | os.PathLike[str] | None) -> Path:
-    return Path(Path("runs", name.lower() + "-full" * full) if out is None else out).expanduser().absolute()
+    return local_path(Path("runs", name.lower() + "-full" * full) if out is None else out).absolute()

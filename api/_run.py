@@ -1,8 +1,8 @@
 """`habitus.load`: a stored run, to act with and to evaluate. It needs no Ray."""
 
+import contextlib
 import os
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from habitus.actors.aiming import aim
 from habitus.actors.exporting import export
 from habitus.actors.probes import Probe
 from habitus.core.errors import InputError, suggest
+from habitus.core.manifests import read_json
+from habitus.core.paths import local_path
 from habitus.core.settings import composed
 from habitus.core.spaces import Arrays, stack
 from habitus.core.specs import TaskSpec
@@ -20,9 +22,10 @@ from habitus.networks.columns import Columns
 from habitus.networks.composition import GPI, Composer
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import freeze, tensors, thaw
-from habitus.orchestration.config_files import read_yaml
+from habitus.orchestration.config_files import read_stored_tree
+from habitus.orchestration.own_modules import OwnModules
 from habitus.orchestration.run_directory import RunDirectory, SavedPolicies, write_atomically
-from habitus.orchestration.stored import Examiner, stored_plan, stored_probe
+from habitus.orchestration.stored import Examiner, stored_plan, stored_probe, stored_task
 
 
 def load(run: str | os.PathLike[str], *, phase: int | None = None) -> "Run":
@@ -49,7 +52,7 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         """The contents of `summary.json`."""
-        return self._directory.read(self._directory.summary)
+        return read_json(self._directory.summary)
 
     @property
     def tasks(self) -> list[str]:
@@ -58,7 +61,7 @@ class Run:
     @property
     def action_repeat(self) -> int:
         """The steps for which training held each action."""
-        return int(read_yaml(self._directory.config)["action_repeat"])
+        return self._action_repeat
 
     @property
     def policies(self) -> list[str]:
@@ -98,13 +101,20 @@ class Run:
         ending in .mp4 or .gif, for a film of one episode of each.
         """
         _check_episodes(episodes)
-        examiner = Examiner(self._directory, self._saved, self._snapshot(policy), task)
-        if video is not None:
-            _save(video, lambda: examiner.film(Path(video)))
-        return examiner.returns(episodes)
+        _check_name(task)
+        with self._environments():
+            examiner = Examiner(self._directory, self._saved, self._snapshot(policy), task)
+            if video is not None:
+                _save(video, lambda: examiner.film(Path(video)))
+            return examiner.returns(episodes)
 
     def export(self, file: str | os.PathLike[str], task: str | None = None, *, policy: str = "control") -> None:
-        """Saves what `act` does on one task, for `torch.export.load`. The file's name should end in .pt2."""
+        """Saves what `act` does on one task, for `torch.export.load`. The file's name must end in .pt2."""
+        if local_path(file).suffix.lower() != ".pt2":
+            raise InputError(
+                f"{file} should end in .pt2, which is the one format that export writes. "
+                "For ONNX, give torch.onnx.export what torch.export.load reads from that file."
+            )
         _save(file, lambda: export(*self._acting(policy, task)))
 
     def compose(self, reward: Callable[[Any], float], *, episodes: int = 4) -> "Run":
@@ -116,21 +126,37 @@ class Run:
         if GPI not in self.policies:
             raise InputError(f"{self.path} has no policies to compose. Train with representation.compose.enabled=true.")
         _check_episodes(episodes)
-        composer, plan = thaw(self._snapshot(GPI), Composer), stored_plan(self._directory)
-        aim(composer, plan.tasks[self._saved.last_task], plan.run.action_repeat, reward, episodes)
+        with self._environments():
+            composer, plan = thaw(self._snapshot(GPI), Composer), stored_plan(self._directory)
+            task = stored_task(plan, self._saved, self._saved.last_task)
+            aim(composer, task, plan.run.action_repeat, reward, episodes)
         aimed = Run(self.path, phase=self._phase)
         aimed._saved = self._saved.model_copy(update={"policies": self._saved.policies | {GPI: freeze(composer)}})
         return aimed
 
     def probe(self, task: str | None = None) -> Probe:
         """Looks into the control and the default policy on one task, which is needed as it is for `act`."""
-        return stored_probe(self._directory, self._saved, self._task(task))
+        with self._environments():
+            return stored_probe(self._directory, self._saved, self._task(task), self._modules)
 
     @cached_property
     def _saved(self) -> SavedPolicies:
-        paths = self._directory.read(self._directory.manifest)["module_paths"]
-        sys.path.extend(path for path in [str(Path.cwd()), *paths] if path not in sys.path)
+        _ = self._modules  # From now on the program can import them too.
         return self._directory.load_policies(self._phase)
+
+    @cached_property
+    def _modules(self) -> OwnModules:
+        return OwnModules(self._directory)
+
+    @cached_property
+    def _action_repeat(self) -> int:
+        return int(read_stored_tree(self._directory.config)["action_repeat"])
+
+    @contextlib.contextmanager
+    def _environments(self) -> Iterator[None]:
+        self._modules.vouch()
+        with self._modules.imported():
+            yield
 
     def _snapshot(self, policy: str) -> bytes:
         if policy not in self._saved.policies:
@@ -140,12 +166,14 @@ class Run:
     def _acting(self, policy: str, task: str | None) -> tuple[ActingPolicy, TaskSpec, int]:
         index = self._task(task)
         if policy not in self._networks:
-            self._networks[policy] = thaw(self._snapshot(policy), ActingPolicy)
+            with self._modules.imported():
+                self._networks[policy] = thaw(self._snapshot(policy), ActingPolicy)
         if task is None and isinstance(self._networks[policy], Columns) and len(self.tasks) > 1:
             raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
         return self._networks[policy], self._saved.tasks[index], index
 
     def _task(self, name: str | None) -> int:
+        _check_name(name)
         saved, name = self._saved, name and composed(name)
         if name is None and len({task.name if saved.task_input else task.space for task in saved.tasks}) > 1:
             raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
@@ -155,12 +183,20 @@ class Run:
 
 
 def _save(file: str | os.PathLike[str], make: Callable[[], bytes]) -> None:
-    path = Path(file).expanduser()
+    path = local_path(file)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, make())
     except OSError as error:
         raise InputError(f"{file} cannot be written ({error.strerror}).") from None
+
+
+def _check_name(task: str | None) -> None:
+    if not isinstance(task, str | None):
+        raise InputError(
+            f"task is {task!r:.60}, but should be a task's name or id, as text. To give an environment arguments, "
+            "register it with them under an id of its own."
+        )
 
 
 def _check_episodes(episodes: int | None) -> None:

@@ -2,18 +2,19 @@
 
 import os
 import re
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from habitus._run import Run
-from habitus.core.errors import InputError
+from habitus.core.errors import InputError, reading
 from habitus.orchestration import training
-from habitus.orchestration.config_files import Source, locate, presets, read_config
+from habitus.orchestration.config_files import Source, folder_of, labelled, locate, read_written
+from habitus.orchestration.history import History
 from habitus.orchestration.machine import check_machine
-from habitus.orchestration.plan import Plan, make_plan
-from habitus.orchestration.resuming import check_startable
+from habitus.orchestration.own_modules import check_beside, search_beside
+from habitus.orchestration.plan import Plan
+from habitus.orchestration.resuming import check_startable, noting, plan_after, plan_anew
 from habitus.orchestration.run_directory import RunDirectory
 
 
@@ -26,7 +27,8 @@ def train(
     in_process: bool = False,
     quiet: bool = False,
 ) -> Run:
-    """Trains until the run is finished or stopped. If `out` holds a run already, that run goes on.
+    """Trains until the run is finished or stopped. If `out` holds a run already, that run goes on,
+    with its stored value for each setting that is not given.
 
     Args:
         config: A preset's name, the path of a YAML file, or a mapping of the same keys.
@@ -34,7 +36,7 @@ def train(
         out: The run's directory. By default, `runs/` and the config's name.
         address: The Ray cluster to train on. Without one, a private instance is started, unless this
             program has called `ray.init` itself.
-        in_process: Run every role in this thread. The result is the same, bit for bit, each time.
+        in_process: Run every role in this thread. On a CPU the result is the same, bit for bit, each time.
         quiet: Show no progress.
 
     Raises:
@@ -59,13 +61,15 @@ def prepare(
         raise InputError("--in-process runs without Ray, so it takes no --address.")
     check_address(address)
     path = find_config(config)
-    settings = read_config(config, as_list(overrides))
-    try:
-        plan = make_plan(settings)
-    except InputError as error:
-        raise InputError(f"{config if path else 'config'}: {error}") from error
+    written = read_written(config, as_list(overrides))
     directory = RunDirectory(Path("runs", path.stem if path else "experiment") if out is None else out)
-    check_startable(plan, directory)
+    with reading(directory.path):
+        history = History.of(directory)
+        given = written.config(history.config if history else None)
+        with labelled(written.label):
+            plan = plan_after(history, given) if history else plan_anew(given)
+        plan = noting(plan, [*written.notes, *check_beside(plan.modules, written.folder)])
+        check_startable(plan, directory)
     if address is None:
         check_machine(plan, in_process)
     return plan, directory.path
@@ -81,8 +85,7 @@ def check_address(address: str | None) -> None:
 def find_config(config: Source) -> Path | None:
     """Its file, if it has one. From now on it can name modules that lie beside it, or in the working directory."""
     path = None if isinstance(config, Mapping) else locate(config)
-    folders = [Path.cwd(), *([path.parent] if path and path not in presets().values() else [])]
-    sys.path.extend(str(folder.absolute()) for folder in folders if str(folder.absolute()) not in sys.path)
+    search_beside(folder_of(path))
     return path
 
 

@@ -32,10 +32,22 @@ def exiting() -> Iterator[None]:
     try:
         yield
     except HabitusError as error:
-        print(f"error: {error}", file=sys.stderr)
+        with contextlib.suppress(OSError):  # The status tells even if the terminal is gone.
+            print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+@contextlib.contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Explains why a file of `path` cannot be read. That is no sign that it is damaged."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{error.filename or path} cannot be read ({error.strerror}). Put that right, and try again."
+        ) from None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -43,6 +55,6 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
     if nearest := difflib.get_close_matches(word, known, n=1):
         return f"Did you mean {nearest[0]}?"
-    if len(known) > 16:
-        return f"Choose from {', '.join(known[:16])} and {len(known) - 16} more."
+    if len(known) > 30:
+        return f"Choose from {', '.join(known[:20])} and {len(known) - 20} more."
     return f"Choose from {', '.join(known)}." if known else "There is none to choose from."

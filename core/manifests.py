@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from habitus.core.errors import DamagedDataError, InputError
+from habitus.core.errors import DamagedDataError, InputError, reading
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -12,18 +12,24 @@ MANIFEST = "manifest.json"
 
 def read_json(path: Path) -> dict[str, Any]:
     """One of a run's JSON files; empty if it is not there yet."""
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except FileNotFoundError:
-        return {}
-    except (ValueError, TypeError) as error:
-        raise DamagedDataError(f"{path} is damaged ({error}).") from None
+    with reading(path):
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            return {}
+        except (ValueError, TypeError) as error:
+            remedy = "Restore it" if path.name == MANIFEST else "The command that trained the run writes it again"
+            raise DamagedDataError(f"{path} is damaged ({error}). {remedy}.") from None
 
 
 def read_manifest(run: Path) -> dict[str, Any]:
-    if not (run / MANIFEST).is_file():
-        raise InputError(f"{run} holds no run: it has no {MANIFEST}.")
+    with reading(run):
+        if not (run / MANIFEST).is_file():
+            raise InputError(f"{run} holds no run: it has no {MANIFEST}.")
     manifest = read_json(run / MANIFEST)
-    if (version := manifest.get("format")) != FORMAT:
+    version = manifest.get("format")
+    if type(version) is int and version > FORMAT:
         raise InputError(f"{run} is in format {version}, and this habitus reads {FORMAT}. Upgrade habitus.")
+    if version != FORMAT or "tasks" not in manifest:
+        raise InputError(f"{run} holds no run: its {MANIFEST} is not one that habitus wrote. Give another folder.")
     return manifest

@@ -6,6 +6,7 @@ files called after their SHA-256 and shared among checkpoints.
 
 import hashlib
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -17,6 +18,9 @@ from habitus.orchestration.run_directory import write_atomically
 from habitus.replay.shard import share
 
 _KEPT = 2
+_CHECKPOINT = re.compile(r"\d{8}\.msgpack")
+_PAGE = re.compile(r"[0-9a-f]{64}")
+_UNFINISHED = re.compile(r"\..*\.\d+\.tmp")
 
 
 class StoredPage(NamedTuple):
@@ -71,6 +75,8 @@ class Checkpoint:
 
 
 class CheckpointStore:
+    """A file that is there but cannot be read raises `OSError`. That may pass, so it is never taken for damage."""
+
     def __init__(self, folder: Path) -> None:
         self._folder, self._pages = folder, folder / "replay"
         self._good: list[tuple[Path, Checkpoint]] = []
@@ -83,20 +89,15 @@ class CheckpointStore:
         """The newest checkpoint that is whole, and True; failing that, the newest with what is left of its replay."""
         readable = list(self._readable(warn))
         if not readable:
-            if self.exists():
-                raise DamagedDataError(
-                    f"no checkpoint in {self._folder} can be read. Restore one, or choose another --out."
-                )
             return None, True
-        # With no page at all, replay was deleted on purpose, and an older checkpoint would be no better.
-        for path, checkpoint in readable if any(self._pages.glob("[0-9a-f]*")) else readable[:1]:
-            if all(map(self._is_whole, checkpoint.pages)):
-                self._good = [(path, checkpoint)]
-                return checkpoint, True
-            warn(f"the replay of checkpoint {path.name} is missing or damaged")
-        path, checkpoint = readable[0]
-        self._good = [(path, replace(checkpoint, pages=[*filter(self._is_whole, checkpoint.pages)]))]
-        return self.latest, False
+        path, checkpoint, whole = self._most_whole(readable, warn)
+        closing = [own for own in readable if own[0] < path and _precedes(own[1], checkpoint)]
+        self._good = [*closing[:1], (path, checkpoint)]
+        return checkpoint, whole
+
+    def newest(self, wanted: Callable[[Checkpoint], bool] = lambda _: True) -> Checkpoint | None:
+        """Without a look at its replay."""
+        return next((checkpoint for _, checkpoint in self._readable(lambda _: None) if wanted(checkpoint)), None)
 
     def exists(self) -> bool:
         return bool(self._files())
@@ -104,8 +105,8 @@ class CheckpointStore:
     def read_page(self, digest: str) -> bytes:
         try:
             data = (self._pages / digest).read_bytes()
-        except OSError as error:
-            raise DamagedDataError(f"replay page {digest} cannot be read ({error.strerror})") from None
+        except FileNotFoundError:
+            raise DamagedDataError(f"replay page {digest} is missing") from None
         if hashlib.sha256(data).hexdigest() != digest:
             raise DamagedDataError(f"replay page {digest} is damaged")
         return data
@@ -122,27 +123,54 @@ class CheckpointStore:
         path = self._folder / f"{number:08}.msgpack"
         stored = {**asdict(replace(checkpoint, pages=[])), "pages": [list(page) for page in checkpoint.pages]}
         write_atomically(path, codec.seal(stored))
-        self._good = [*self._good, (path, checkpoint)][-_KEPT:]
+        good = [*self._good, (path, checkpoint)]
+        closing = [own for own in good if _precedes(own[1], checkpoint)]
+        self._good = sorted(dict([*closing[-1:], *good[-_KEPT:]]).items())
         self.sweep()
+
+    def replace_all(self, checkpoint: Checkpoint | None) -> None:
+        self._good = []
+        if checkpoint:
+            self.commit(checkpoint)
+        else:
+            self.sweep()
 
     def sweep(self) -> None:
         """Removes what the kept checkpoints do not need, such as the pages of one that was not committed."""
         needed = {path for path, _ in self._good}
         needed |= {self._pages / page.digest for _, checkpoint in self._good for page in checkpoint.pages}
-        for path in [*self._files(), *self._folder.glob(".*.tmp"), *self._pages.glob("*")]:
+        for path in [*self._files(), *_listed(self._folder, _UNFINISHED), *_listed(self._pages, _PAGE, _UNFINISHED)]:
             if path not in needed:
                 path.unlink()
 
     def _files(self) -> list[Path]:
-        return sorted(self._folder.glob("[0-9]" * 8 + ".msgpack"), reverse=True)
+        return sorted(_listed(self._folder, _CHECKPOINT), reverse=True)
 
     def _readable(self, warn: Callable[[str], None]) -> Iterator[tuple[Path, Checkpoint]]:
-        for path in self._files():
+        """Newest first. Raises if there are checkpoints, and all are damaged."""
+        files, damaged = self._files(), 0
+        for path in files:
             try:
                 stored = codec.unseal(path.read_bytes())
                 yield path, Checkpoint(**{**stored, "pages": [StoredPage(*page) for page in stored["pages"]]})
-            except (DamagedDataError, OSError, TypeError, KeyError) as error:
+            except (DamagedDataError, TypeError, KeyError) as error:
+                damaged += 1
                 warn(f"checkpoint {path.name} cannot be read: {error}")
+        if files and damaged == len(files):
+            raise DamagedDataError(
+                f"no checkpoint in {self._folder} can be read. Restore one, or choose another --out."
+            )
+
+    def _most_whole(
+        self, readable: list[tuple[Path, Checkpoint]], warn: Callable[[str], None]
+    ) -> tuple[Path, Checkpoint, bool]:
+        # With no page at all, replay was deleted on purpose, and an older checkpoint would be no better.
+        for path, checkpoint in readable if _listed(self._pages, _PAGE) else readable[:1]:
+            if all(map(self._is_whole, checkpoint.pages)):
+                return path, checkpoint, True
+            warn(f"the replay of checkpoint {path.name} is missing or damaged")
+        path, checkpoint = readable[0]
+        return path, replace(checkpoint, pages=[*filter(self._is_whole, checkpoint.pages)]), False
 
     def _is_whole(self, page: StoredPage) -> bool:
         try:
@@ -150,3 +178,18 @@ class CheckpointStore:
         except DamagedDataError:
             return False
         return True
+
+
+def _precedes(closing: Checkpoint, opened: Checkpoint) -> bool:
+    """Whether it ended the phase before one that has no step yet. It is kept, so that this one can be withdrawn."""
+    return closing.closed and not opened.closed and closing.ledger["steps"] == opened.ledger["steps"]
+
+
+def _listed(folder: Path, *names: re.Pattern[str]) -> list[Path]:
+    """Only files of ours. `glob` would take a folder that it cannot read for an empty one."""
+    try:
+        return [
+            path for path in folder.iterdir() if any(own.fullmatch(path.name) for own in names) and not path.is_dir()
+        ]
+    except FileNotFoundError:
+        return []

@@ -1,5 +1,6 @@
 """The runs of a comparison: a config for each variant, order and seed, each checked before any starts."""
 
+import contextlib
 import hashlib
 import itertools
 import json
@@ -11,11 +12,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from habitus.core.errors import InputError
+from habitus.core.errors import InputError, reading
 from habitus.core.settings import composed
-from habitus.orchestration.config_files import Source, read_config
-from habitus.orchestration.plan import Plan, make_plan
-from habitus.orchestration.resuming import check_startable
+from habitus.orchestration.config_files import Source, labelled, read_written
+from habitus.orchestration.history import History
+from habitus.orchestration.own_modules import check_beside
+from habitus.orchestration.plan import Plan
+from habitus.orchestration.resuming import check_startable, noting, plan_after, plan_anew
 from habitus.orchestration.run_directory import RunDirectory
 
 MOST_RUNS = 10_000
@@ -55,33 +58,68 @@ def lay_out(
     """By directory, with the first seed of every variant first, so that a partial result is a fair one."""
     if seeds < 1:
         raise InputError(f"seeds is {seeds}, but should be at least 1.")
-    if RunDirectory(out).manifest.exists():
-        raise InputError(f"{out} holds a single run. Choose another --out.")
+    with reading(out):
+        if RunDirectory(out).manifest.exists():
+            RunDirectory.open(out)
+            raise InputError(f"{out} holds a single run. Choose another --out.")
+        return _seeded(_plans(source, overrides, variants, seeds, orders, out), seeds)
+
+
+def _plans(
+    source: Source, overrides: Sequence[str], variants: Variants, seeds: int, orders: Orders | None, out: Path
+) -> dict[Path, Plan]:
+    """By the folder of its seeds. A variant that has runs keeps their settings, for its new seeds and orders too."""
     plans: dict[Path, Plan] = {}
     for name, own in variants.items():
-        try:
-            config = read_config(
-                source, [*overrides, *own, *[f"name={json.dumps(name, ensure_ascii=False)}"] * bool(name)]
-            )
+        with labelled(name) if name else contextlib.nullcontext():
+            named = [f"name={json.dumps(name, ensure_ascii=False)}"] * bool(name)
+            written, home = read_written(source, [*overrides, *own, *named]), out / _folder(name)
+            eldest = _furthest([*home.glob("seed-*"), *home.glob("order-*/seed-*")])
+            config = written.config(eldest.config if eldest else None)
             given = range(len(config.phases))
             wanted = list(itertools.islice(orders(given), MOST_RUNS + 1)) if orders else [given]
             _limit(len(variants) * seeds * len(wanted))
             sequences: list[Any] = []
             for order in wanted:
-                if (phases := tuple(config.phases[index] for index in order)) not in sequences:
-                    sequences.append(phases)
-                    folder = out / _folder(name) / (f"order-{'-'.join(map(str, order))}" if orders else "")
-                    plans[folder] = make_plan(config.model_copy(update={"phases": phases}))
-        except InputError as error:
-            raise InputError(f"{name}: {error}" if name else str(error)) from error
+                if (phases := tuple(config.phases[index] for index in order)) in sequences:
+                    continue
+                sequences.append(phases)
+                folder = home / (f"order-{'-'.join(map(str, order))}" if orders else "")
+                ordered = config.model_copy(update={"phases": phases})
+                if eldest is None:
+                    plan = plan_anew(ordered)
+                else:
+                    history = _furthest(folder.glob("seed-*")) or eldest
+                    as_its_run = ordered.model_copy(update={"seed": history.config.seed})
+                    other_order = history.directory.path.parent != folder.absolute()
+                    plan = _with_seed(plan_after(history, as_its_run, other_order), config.seed)
+                plans[folder] = noting(plan, [*written.notes, *check_beside(plan.modules, written.folder)])
+    return plans
 
+
+def _furthest(runs: Iterable[Path]) -> History | None:
+    """The run that has begun the most phases."""
+    furthest = None
+    for history in filter(None, (History.of(RunDirectory(path)) for path in sorted(runs))):
+        if furthest is None or history.begun > furthest.begun:
+            furthest = history
+        if history.finished:
+            break
+    return furthest
+
+
+def _seeded(plans: Mapping[Path, Plan], seeds: int) -> dict[Path, Plan]:
     runs = {}
     for offset, (folder, plan) in itertools.product(range(seeds), plans.items()):
-        update = {"seed": plan.config.seed + offset}
-        seeded = replace(plan, config=plan.config.model_copy(update=update), run=plan.run.model_copy(update=update))
-        runs[path := folder / f"seed-{update['seed']}"] = seeded
-        check_startable(seeded, RunDirectory(path))
+        seed = plan.config.seed + offset
+        runs[path := folder / f"seed-{seed}"] = _with_seed(plan, seed)
+        check_startable(runs[path], RunDirectory(path))
     return runs
+
+
+def _with_seed(plan: Plan, seed: int) -> Plan:
+    update = {"seed": seed}
+    return replace(plan, config=plan.config.model_copy(update=update), run=plan.run.model_copy(update=update))
 
 
 def _limit(runs: int) -> None:

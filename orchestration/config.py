@@ -1,5 +1,6 @@
 """An experiment's settings."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
@@ -181,7 +182,15 @@ class Config(Settings):
         return {role: getattr(self, role) for role in ROLES}
 
 
-def kind_class(role: str, section: dict[str, Any]) -> type[Kind]:
+def kind_class(role: str, section: Mapping[str, Any]) -> type[Kind]:
     """The class that a section names. YAML's null, which is easy to write for it, means `none`."""
     base = ControlKind if role == "control" else Kind
     return registry.find(role, str(section.get("kind", ROLES[role]) or "none"), base)
+
+
+def check_role(role: str, kind: Kind) -> None:
+    """A built-in kind, and a subclass of one, has only its own role. A plain `Kind` may have any but the control's."""
+    roles = {"control"} if isinstance(kind, ControlKind) else set()
+    roles |= {other for other in ROLES for cls in type(kind).__mro__ if ":" not in registry.name_of(other, cls)}
+    if roles and role not in roles:
+        raise InputError(f"{role}: {kind.kind} is a kind of {min(roles)}. Name it in that section.")

@@ -1,9 +1,13 @@
 """Reads configs as people write them, and says what is wrong with one in their terms."""
 
+import contextlib
 import copy
 import io
+import json
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -12,16 +16,41 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError, events
 from ruamel.yaml.error import MarkedYAMLError
 
-from habitus.core.errors import InputError, suggest
+from habitus.core.errors import InputError, reading, suggest
+from habitus.core.paths import local_path
 from habitus.core.upgrades import upgraded
-from habitus.orchestration.config import ROLES, Config, kind_class
+from habitus.orchestration.config import ROLES, Config
+from habitus.orchestration.overrides import Override, overridden
 
 MOST_BYTES = 2**20
 MOST_DEPTH = 32
 MOST_VALUES = 100_000
+MOST_STORED_VALUES = 3_000_000
+"""A run stores every default too, which makes a task that was one value about twenty."""
+_MOST_PLAIN_TASKS = 100
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 """A preset's name, the path of a YAML file, or what such a file holds."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """A config with its overrides, before any default is filled in."""
+
+    label: str
+    tree: dict[str, Any]
+    folder: Path | None
+    """That of its file, unless it is a preset."""
+    notes: Sequence[str]
+
+    def config(self, stored: Config | None = None) -> Config:
+        """A section that names no kind has that of the `stored` config, if there is one."""
+        tree = dict(self.tree)
+        for role, kind in stored.kinds.items() if stored else ():
+            if isinstance(section := tree.get(role, {}), Mapping):
+                tree[role] = {"kind": kind.kind, **section}
+        with labelled(self.label):
+            return Config.model_validate(tree)
 
 
 def presets() -> dict[str, Path]:
@@ -30,37 +59,88 @@ def presets() -> dict[str, Path]:
 
 
 def locate(source: str | os.PathLike[str]) -> Path:
-    path = Path(source).expanduser()
-    if path.exists() and not path.is_dir():
-        return path
+    path = local_path(source)
+    with reading(path):
+        if path.exists() and not path.is_dir():
+            return path
     if preset := presets().get(str(source).lower()):
         return preset
     raise InputError(f"{source} is neither a file nor a preset. {suggest(str(source), presets())}")
 
 
-def read_config(source: Source, overrides: Sequence[str] = ()) -> Config:
+def folder_of(path: Path | None) -> Path | None:
+    """Where the modules of a config's file may lie."""
+    return path.parent if path and path not in presets().values() else None
+
+
+def read_written(source: Source, overrides: Sequence[str] = ()) -> Written:
     """`overrides` are `key.path=value`, with the value in YAML."""
     label = "config" if isinstance(source, Mapping) else os.fspath(source)
     path = None if isinstance(source, Mapping) else locate(source)
-    try:
+    with labelled(label):
         tree = read_yaml(path) if path else copy.deepcopy(source)
         if not isinstance(tree, Mapping):
             problem = "it is empty" if tree is None else "it should be a mapping of settings"
             raise InputError(f"{problem}. The least config is `phases: [{{tasks: ID, steps: N}}]`.")
-        return Config.model_validate(_overridden(dict(tree), overrides))
-    except ValidationError as error:
-        raise InputError(f"{label}: {_explain(error)}") from None
-    except InputError as error:
-        raise InputError(f"{label}: {error}") from None
+        tree, notes = overridden(tree, [*map(_override, overrides)])
+    empty = [
+        f"The override {text} has no value, which means null." for text in overrides if re.match(r"[^=]*=\s*$", text)
+    ]
+    return Written(label, tree, folder_of(path), [*notes, *empty])
+
+
+def read_config(source: Source, overrides: Sequence[str] = ()) -> Config:
+    return read_written(source, overrides).config()
+
+
+def read_stored_tree(path: Path) -> dict[str, Any]:
+    """What a run's own `config.yaml` holds, whichever release wrote it."""
+    with reading(path):
+        data = path.read_bytes()
+    with labelled(str(path)):
+        with _explaining_yaml():
+            tree = YAML(typ="safe", pure=True).load(data)
+            _check_stored_size(tree)
+        if not (isinstance(tree, Mapping) and ROLES.keys() <= tree.keys()):
+            raise InputError("it is not the whole config that the run stored. Restore it.")
+        return upgraded(tree)
 
 
 def read_stored_config(path: Path, overrides: Sequence[str] = ()) -> Config:
-    """A run's own `config.yaml`, whichever release wrote it."""
+    tree = read_stored_tree(path)
+    with labelled(str(path)):
+        return Config.model_validate(overridden(tree, [*map(_override, overrides)])[0])
+
+
+def check_storable(config: Config) -> None:
+    """Refuses a config that a run could not read back."""
+    with labelled("the run could not read its own config.yaml"):
+        tree = config.model_dump(mode="json")
+        _check_stored_size(tree)
+        Config.model_validate(tree)
+
+
+def stored_text(config: Config) -> str:
+    """In a long config, a task or phase that comes again is an alias, since YAML is slow to write and to read."""
+    tree, first = config.model_dump(mode="json"), dict[str, Any]()
+
+    def shared(node: Any) -> Any:
+        return first.setdefault(json.dumps(node), node)
+
+    if sum(len(phase.tasks) for phase in config.phases) > _MOST_PLAIN_TASKS:
+        tree["phases"] = [shared(phase | {"tasks": [*map(shared, phase["tasks"])]}) for phase in tree["phases"]]
+    return write_yaml(tree)
+
+
+@contextlib.contextmanager
+def labelled(label: str) -> Iterator[None]:
+    """Says in which config a problem lies."""
     try:
-        tree = read_yaml(path)
-        return read_config(upgraded(tree) if isinstance(tree, Mapping) else path, overrides)
+        yield
+    except ValidationError as error:
+        raise InputError(f"{label}: {_explain(error)}") from None
     except InputError as error:
-        raise InputError(f"{path}: {str(error).removeprefix('config: ')}") from None
+        raise InputError(f"{label}: {error}") from error
 
 
 def read_yaml(path: Path) -> Any:
@@ -88,23 +168,72 @@ def write_yaml(tree: Any) -> str:
     return text.getvalue()
 
 
+def _override(text: str) -> Override:
+    key, equals, value = text.partition("=")
+    path = tuple(key.strip().split("."))
+    if not equals or not all(path) or len(path) > MOST_DEPTH:
+        raise InputError(f"{text} should be key=value, as in control.learning_rate=3e-4.")
+    with labelled(key):
+        return Override(path, _parse(value))
+
+
 def _parse(data: bytes | str) -> Any:
-    try:
-        _check_size(data)
+    with _explaining_yaml():
+        _check_keys(_within_limits(YAML(typ="safe", pure=True).parse(data)))
         return YAML(typ="safe", pure=True).load(data)
+
+
+@contextlib.contextmanager
+def _explaining_yaml() -> Iterator[None]:
+    try:
+        yield
     except MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}{error.problem}.") from None
-    except (YAMLError, ValueError, TypeError) as error:
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"it is not YAML in UTF-8 or UTF-16 ({str(error).splitlines()[0]}).") from None
 
 
-def _check_size(data: bytes | str) -> None:
+def _check_keys(parsed: Iterator[events.Event]) -> None:
+    """The loader lets a key come twice in a mapping that merges another, and takes `{a:1}` for a key with no value."""
+    opened: list[list[Any]] = [[]]
+    for event in parsed:
+        if isinstance(event, events.NodeEvent):
+            opened[-1].append(event)
+        if isinstance(event, events.CollectionStartEvent):
+            opened.append([])
+        elif isinstance(event, events.SequenceEndEvent):
+            opened.pop()
+        elif isinstance(event, events.MappingEndEvent):
+            nodes, seen = opened.pop(), set()
+            for key, value in zip(nodes[::2], nodes[1::2], strict=True):
+                name, line = getattr(key, "value", None), key.start_mark.line + 1
+                if name and name in seen:
+                    raise InputError(f'line {line}: found duplicate key "{name}". Keep one of the two.')
+                if name and re.search("[:=]", name) and getattr(value, "value", None) == "" and not value.style:
+                    raise InputError(f"line {line}: {name} has no value. Write a colon and a space after a key.")
+                seen.add(name)
+
+
+def _check_stored_size(tree: Any) -> None:
+    values, level = 0, [tree]
+    for _ in range(2 * MOST_DEPTH):
+        values += sum(len(node) // 100 for node in level if isinstance(node, str))
+        values += sum(len(node) * (1 + isinstance(node, dict)) for node in level if isinstance(node, dict | list))
+        if values > MOST_STORED_VALUES:
+            raise InputError(f"with its defaults written out, it is past the limit of {MOST_STORED_VALUES:,} values.")
+        collections = [node for node in level if isinstance(node, dict | list)]
+        level = [item for node in collections for item in (node.values() if isinstance(node, dict) else node)]
+    if level:
+        raise InputError(f"it is nested deeper than the limit of {2 * MOST_DEPTH}.")
+
+
+def _within_limits(parsed: Iterator[events.Event]) -> Iterator[events.Event]:
     """Counts values as they would be with every alias written out, before any is built."""
     values = 0
     opened: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
-    for event in YAML(typ="safe", pure=True).parse(data):
+    for event in parsed:
         if isinstance(event, events.CollectionStartEvent):
             opened.append((event.anchor, values))
         elif isinstance(event, events.CollectionEndEvent):
@@ -119,45 +248,7 @@ def _check_size(data: bytes | str) -> None:
             raise InputError(f"it is nested deeper than the limit of {MOST_DEPTH}.")
         if values > MOST_VALUES:
             raise InputError(f"with its aliases written out, it is past the limit of {MOST_VALUES:,} values.")
-
-
-def _overridden(tree: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
-    given: set[tuple[str, ...]] = set()
-    for override in overrides:
-        key, equals, text = override.partition("=")
-        path = key.strip().split(".")
-        if not equals or not all(path) or len(path) > MOST_DEPTH:
-            raise InputError(f"{override} should be key=value, as in control.learning_rate=3e-4.")
-        try:
-            tree = _with(tree, path, _parse(text))
-        except InputError as error:
-            raise InputError(f"{key}: {error}") from None
-        given.add(tuple(path[:2]))
-    for role in ROLES:
-        if (role, "kind") in given:  # The file's settings of the kind that was replaced go with it.
-            known = kind_class(role, tree[role]).model_fields
-            tree[role] = {key: v for key, v in tree[role].items() if key in known or (role, key) in given}
-    return tree
-
-
-def _with(node: Any, path: Sequence[str], value: Any) -> Any:
-    """A copy of `node` with one value replaced, so that what an alias shares with it stays as it was."""
-    if not path:
-        return value
-    key = path[0]
-    if isinstance(node, Mapping) and node and all(str(own).isdecimal() for own in node):  # The readings of a drift.
-        return {**{str(own): item for own, item in node.items()}, key: _with(None, path[1:], value)}
-    if key in ("0", "*") and isinstance(node, str | Mapping):  # A single phase or task needs no list.
-        node = [node]
-    if isinstance(node, list | tuple):
-        if key == "*":
-            return [_with(item, path[1:], value) for item in node]
-        if not (key.isdecimal() and int(key) < len(node)):
-            raise InputError(f"{key} is not a position in that list, which has 0 to {len(node) - 1}.")
-        return [_with(item, path[1:], value) if at == int(key) else item for at, item in enumerate(node)]
-    if not isinstance(node, Mapping):
-        node = {"id" if "/" in node else "kind": node} if isinstance(node, str) else {}
-    return {**node, key: _with(node.get(key), path[1:], value)}
+        yield event
 
 
 def _explain(error: ValidationError) -> str:
@@ -166,7 +257,7 @@ def _explain(error: ValidationError) -> str:
 
     def key(location: Sequence[str | int]) -> str:
         # Pydantic adds the name of a union's branch to the location.
-        branches = ("int", "float", "bool", "str")
+        branches = ("int", "float", "bool", "str", "list", "dict")
         return ".".join(str(p) for p in location if isinstance(p, int) or (p.isidentifier() and p not in branches))
 
     first = problems[0]
@@ -177,6 +268,11 @@ def _explain(error: ValidationError) -> str:
         return f"{where} is missing."
     if first["type"] == "value_error":
         return f"{where}: {first['msg'].removeprefix('Value error, ')}"
+    if first["type"] == "invalid-json-value":
+        return (
+            f"{where} is {first['input']!r:.60}, but should be a number, text, true, false, null, or a list or mapping "
+            "of those, since the run stores it. Put a date in quotes, and a function in a module of your own."
+        )
     wanted = [
         "a mapping" if p["type"] == "model_type" else p["msg"].removeprefix("Input should be ").partition(", ")[0]
         for p in problems

@@ -4,7 +4,7 @@ import os
 import time
 from typing import Any
 
-from habitus.core.errors import DamagedDataError, InputError
+from habitus.core.errors import InputError
 from habitus.orchestration.run_directory import RunDirectory
 
 _ROLES = ("actors", "shards", "learners", "evaluators")
@@ -15,17 +15,13 @@ def status(run: str | os.PathLike[str]) -> dict[str, Any]:
     """The state of the run in a directory, its counts and its processes."""
     directory = RunDirectory.open(run)
     running = directory.is_running()
-    try:
-        found = directory.read(directory.status)
-    except DamagedDataError:  # It is not flushed to disk, so a crash can tear it.
-        found = {}
     found = {
         "state": "starting",
         "phase": 0,
         "steps": 0,
         "updates": 0,
         **{role: [] for role in _ROLES},
-        **found,
+        **directory.read(directory.status),
     }
     was_running = found["state"] in ("starting", "running")
     if running and was_running:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict
 
+from habitus.core.numbers import readable
 from habitus.core.specs import EXPERIENCE, PhaseSpec
 from habitus.learners.learner import Progress
 from habitus.learners.parts import Metrics
@@ -57,7 +58,7 @@ class Coordinator:
             ledger.load_state_dict(saved.ledger)
         events.step = ledger.steps
         self._closed = bool(saved and saved.closed)
-        logs = Logs(directory, [task.name for task in plan.run.tasks], events, number, saved.logs if saved else {})
+        logs = Logs(directory, [task.name for task in plan.run.tasks], events, number, saved)
         curriculum = Curriculum(plan, ledger.phase, saved.curriculum if saved else {})
         self.epoch = Epoch(number, plan, Fleet(runtime), events, logs, curriculum, ledger)
         self.watch = Watch(self.epoch, directory, display)
@@ -149,7 +150,7 @@ class Coordinator:
     def _advance(self) -> None:
         """Grants all that the ledger allows, and acts on the answers that come."""
         ledger, learners = self.epoch.ledger, self._learners
-        self._evaluations.when_due(learners.broadcast)
+        self._evaluate_when_due()
         if shards := self._shards.view():
             if self._shards.whole and ledger.owed_updates and not shards.rows()[EXPERIENCE]:
                 self._events.record("warm_up", "Replay is empty, so the phase warms up again.")
@@ -160,10 +161,21 @@ class Coordinator:
         while self.epoch.fleet.runtime.serial and any(worker.calls for worker in self.epoch.fleet.workers):
             self._poll(None)
 
+    def _evaluate_when_due(self) -> None:
+        self._finish_evaluating()  # What a checkpoint left pending.
+        self._evaluations.when_due(self._learners.broadcast)
+        self._finish_evaluating()
+
+    def _finish_evaluating(self) -> None:
+        """In one thread nothing goes on between an evaluation's slices, since the clock decides where they end."""
+        if self.epoch.fleet.runtime.serial and not self._evaluations.idle:
+            with self.watch.timing("evaluating"):
+                self._wait(lambda: self._evaluations.idle, f"the evaluation of step {self._evaluations.horizon:,}")
+
     def _close_phase(self) -> None:
         """No step or update is in flight, and none starts until the next phase is open."""
         ledger, learners, evaluations = self.epoch.ledger, self._learners, self._evaluations
-        evaluations.when_due(learners.broadcast)
+        self._evaluate_when_due()
         learners.refresh()
         self._checkpoint()  # So that a loss during the consolidation costs no steps.
         self._wait(lambda: self._shards.whole, "the shards, to end the phase")
@@ -186,7 +198,7 @@ class Coordinator:
     def _end_phase(self) -> None:
         ledger, evaluations = self.epoch.ledger, self._evaluations
         self._wait(lambda: evaluations.idle, "the evaluation that ends the phase")
-        returns = ", ".join(f"{name} {value:.0f}" for name, value in evaluations.returns.items())
+        returns = ", ".join(f"{name} {readable(value)}" for name, value in evaluations.returns.items())
         self._events.record(
             "phase_ended",
             f"Phase {ledger.phase.index} ended at step {ledger.steps:,}. Returns: {returns}.",
@@ -241,7 +253,7 @@ class Coordinator:
                         with self.watch.timing("training"):
                             meanwhile()
                     else:
-                        self._poll("the shards to send a checkpoint")
+                        self._poll("the shards to send a checkpoint", evaluating=False)
             if meanwhile and self.store.latest is previous:
                 return None
         self._checkpointed_at = time.monotonic()
@@ -261,16 +273,20 @@ class Coordinator:
         self._directory.save_policies(saved, phase)
 
     def _wait(self, condition: Callable[[], bool], what: str) -> None:
-        self._wait_regardless(lambda: condition() or self._stopping(), what)
-        if not condition():
-            raise StoppedError
+        while not condition():
+            if self._stopping():
+                raise StoppedError
+            self._poll(what)
 
     def _wait_regardless(self, condition: Callable[[], bool], what: str) -> None:
         while not condition():
-            self._poll(what)
+            self._poll(what, evaluating=False)
 
-    def _poll(self, waiting_for: str | None) -> None:
-        self.epoch.fleet.poll()
+    def _poll(self, waiting_for: str | None, evaluating: bool = True) -> None:
+        """In one thread, to hear the evaluator is to play its next slice, which a checkpoint is not to wait for."""
+        fleet = self.epoch.fleet
+        paused = fleet.runtime.serial and not evaluating
+        fleet.poll([worker for worker in fleet.workers if worker is not self._evaluations.worker] if paused else None)
         self._staffing.tick()
         self.watch.tick(waiting_for)
 

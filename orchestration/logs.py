@@ -1,9 +1,7 @@
 """The curves of a run, in TensorBoard and CSV. A resume cuts both back to its checkpoint."""
 
 import contextlib
-import csv
 import math
-import os
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,29 +14,10 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from habitus.core.messages import EpisodeResult
+from habitus.orchestration.checkpoints import Checkpoint
 from habitus.orchestration.events import Events
 from habitus.orchestration.run_directory import RunDirectory
-
-EVALUATION_COLUMNS = ("step", "phase", "task", "policy", "episode", "return", "success", "length", "seconds")
-EPISODE_COLUMNS = ("step", "phase", "task", "return", "success", "length", "seconds")
-
-
-class _Sheet:
-    def __init__(self, path: Path, columns: Sequence[str], length: int) -> None:
-        self._file = path.open("a", encoding="utf-8", newline="", buffering=1)
-        length = min(length, path.stat().st_size)
-        self._file.truncate(length)
-        self.write = csv.writer(self._file, lineterminator="\n").writerow
-        if not length:
-            self.write(columns)
-
-    def secure(self) -> int:
-        """Makes the rows so far durable, and returns their length in bytes."""
-        os.fsync(self._file.fileno())
-        return os.fstat(self._file.fileno()).st_size
-
-    def close(self) -> None:
-        self._file.close()
+from habitus.orchestration.sheets import Sheet, kept_rows
 
 
 class _Board:
@@ -69,12 +48,15 @@ class Logs:
         names: Sequence[str],
         events: Events,
         epoch: int,
-        state: Mapping[str, Any],
+        saved: Checkpoint | None,
     ) -> None:
-        """`names` are the tasks'. `state` is from `state_dict`, or empty for a fresh start."""
+        """`names` are the tasks'. Without a checkpoint, the logs start afresh."""
         self._names, self._events = names, events
-        self._evaluations = _Sheet(directory.evaluations, EVALUATION_COLUMNS, state.get("evaluations", 0))
-        self._episodes = _Sheet(directory.episodes, EPISODE_COLUMNS, state.get("episodes", 0))
+        state = saved.logs if saved else {}
+        self.lost: dict[str, int] = dict(state.get("lost", {}))
+        """For each CSV file that was deleted, the step up to which its rows are gone."""
+        self._evaluations = self._sheet(directory.evaluations, saved)
+        self._episodes = self._sheet(directory.episodes, saved)
         self._horizon: int = state.get("horizon", 0)
         self._board = _Board(directory.tensorboard, epoch, self._horizon)
         self._gathered: defaultdict[str, list[float]] = defaultdict(list)
@@ -83,6 +65,10 @@ class Logs:
         for point in state.get("recent", ()):
             self.scalar(*point)
         self.transitions: int = state.get("transitions", 0)
+
+    @property
+    def rows(self) -> dict[str, int]:
+        return {"evaluations": self._evaluations.rows, "episodes": self._episodes.rows}
 
     def scalar(self, tag: str, step: int, value: float) -> None:
         """A tag's steps strictly increase: a second point for one step is dropped."""
@@ -115,7 +101,10 @@ class Logs:
         self._episodes.write([step, phase, name, *self._outcome(result)])
         self.gather({f"training/{name}": result.total})
 
-    def evaluation(self, step: int, phase: int, task: str, policy: str, episode: int, result: EpisodeResult) -> None:
+    def evaluation(
+        self, step: int, phase: int, task: str, policy: str, episode: int, result: EpisodeResult | None
+    ) -> None:
+        """An episode that failed has no `result`, and a row with no outcome."""
         self._evaluations.write([step, phase, task, policy, episode, *self._outcome(result)])
 
     def state_dict(self) -> dict[str, Any]:
@@ -123,6 +112,7 @@ class Logs:
         return {
             "evaluations": self._evaluations.secure(),
             "episodes": self._episodes.secure(),
+            "lost": dict(self.lost),
             "horizon": self._horizon,
             "recent": list(self._recent),
             "transitions": self.transitions,
@@ -133,6 +123,16 @@ class Logs:
             with contextlib.suppress(OSError):  # What a full disk left in a buffer is past the last checkpoint.
                 file.close()
 
-    def _outcome(self, result: EpisodeResult) -> list[Any]:
+    def _sheet(self, path: Path, saved: Checkpoint | None) -> Sheet:
+        if saved and not path.exists():
+            self.lost[path.stem] = step = saved.ledger["steps"]
+            message = f"WARNING: {path} is gone, and with it the rows up to step {step:,}. It is begun again."
+            self._events.record("log_lost", message, file=path.name)
+            return Sheet(path, ())
+        return Sheet(path, kept_rows(path, saved) if saved else ())
+
+    def _outcome(self, result: EpisodeResult | None) -> list[Any]:
+        if result is None:
+            return ["", "", "", self._events.seconds]
         success = "" if result.success is None else int(result.success)
         return [result.total, success, result.length, self._events.seconds]

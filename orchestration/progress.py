@@ -1,5 +1,6 @@
 """The terminal's view of a run: a live bar, or in a log file a line now and then."""
 
+import sys
 import time
 from collections.abc import Mapping
 from types import TracebackType
@@ -8,12 +9,23 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+from habitus.core.numbers import readable
+from habitus.orchestration.terminal import lasting
+
 _LINE_SECONDS = 15.0
 
 
 class Display:
     def __init__(self, quiet: bool = False) -> None:
-        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._console = Console(
+            file=lasting(sys.stderr),
+            stderr=True,
+            quiet=quiet,
+            markup=False,
+            highlight=False,
+            emoji=False,
+            soft_wrap=True,
+        )
         self._live = self._console.is_interactive and not quiet
         self._bar = Progress(
             BarColumn(bar_width=20),
@@ -52,7 +64,7 @@ class Display:
             )
         elif time.monotonic() - self._printed_at > _LINE_SECONDS:
             self._printed_at = time.monotonic()
-            returns = [f"{name} {value:.0f}" for name, value in status["returns"].items()]
+            returns = [f"{name} {readable(value)}" for name, value in status["returns"].items()]
             self.say(", ".join([line, *returns]))
 
 

@@ -14,8 +14,9 @@ import filelock
 import psutil
 
 from habitus.core import codec
-from habitus.core.errors import DamagedDataError, InputError
+from habitus.core.errors import DamagedDataError, InputError, reading
 from habitus.core.manifests import FORMAT, MANIFEST, read_json, read_manifest
+from habitus.core.paths import local_path
 from habitus.core.settings import Settings
 from habitus.core.specs import TaskSpec
 from habitus.orchestration.runtime import usable_cpus
@@ -70,7 +71,7 @@ class SavedPolicies(Settings):
 
 class RunDirectory:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = local_path(path).absolute()
         self.config = self.path / "config.yaml"
         self.manifest = self.path / MANIFEST
         self.summary = self.path / "summary.json"
@@ -92,7 +93,14 @@ class RunDirectory:
         read_manifest(directory.path)
         return directory
 
-    read = staticmethod(read_json)
+    def read(self, path: Path) -> dict[str, Any]:
+        """Empty if the file is not there yet, and also for a torn summary or status, which training writes again."""
+        try:
+            return read_json(path)
+        except DamagedDataError:
+            if path in (self.summary, self.status):
+                return {}
+            raise
 
     def write(self, path: Path, value: dict[str, Any], durable: bool = True) -> None:
         write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n", durable)
@@ -140,20 +148,23 @@ class RunDirectory:
 
     def save_policies(self, saved: SavedPolicies, phase: int | None) -> None:
         """As those that ended `phase`, or with None as the latest."""
-        write_atomically(self._policy_file(phase), codec.seal(saved.model_dump()))
+        write_atomically(self.policy_file(phase), codec.seal(saved.model_dump()))
 
     def load_policies(self, phase: int | None) -> SavedPolicies:
-        path = self._policy_file(phase)
+        path = self.policy_file(phase)
+        with reading(path):
+            if not path.exists():
+                when = (
+                    "at each checkpoint once its first warm-up is over" if phase is None else f"when phase {phase} ends"
+                )
+                raise InputError(f"{path} does not exist. A run saves it {when}, so resume the run, or wait for it.")
+            data = path.read_bytes()
         try:
-            return SavedPolicies.model_validate(codec.unseal(path.read_bytes()))
-        except FileNotFoundError:
-            raise InputError(
-                f"{path} does not exist. Policies are saved at each checkpoint, and as each phase ends."
-            ) from None
+            return SavedPolicies.model_validate(codec.unseal(data))
         except (DamagedDataError, ValueError) as error:
             raise DamagedDataError(f"{path} is damaged: {error}.") from None
 
-    def _policy_file(self, phase: int | None) -> Path:
+    def policy_file(self, phase: int | None) -> Path:
         return self.policies / ("latest.msgpack" if phase is None else f"phase-{phase}.msgpack")
 
 

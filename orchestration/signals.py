@@ -1,17 +1,21 @@
-"""Turns the first SIGINT or SIGTERM into a request to stop, and a second SIGINT into an interrupt."""
+"""Turns the first SIGINT, SIGTERM or SIGHUP into a request to stop, and a second SIGINT into an interrupt."""
 
+import contextlib
 import signal
 import threading
+from collections.abc import Iterator
 from types import FrameType, TracebackType
 from typing import Self
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class StopSignals:
     def __init__(self) -> None:
         self.received: signal.Signals | None = None
         self._previous = {number: signal.getsignal(number) for number in _SIGNALS}
+        if self._previous[signal.SIGHUP] == signal.SIG_IGN:  # As under nohup, which asks for the run to go on.
+            del self._previous[signal.SIGHUP]
         self._allowed = threading.current_thread() is threading.main_thread()
 
     def __enter__(self) -> Self:
@@ -25,7 +29,7 @@ class StopSignals:
 
     def install(self) -> None:
         """Needed again after Ray has started, as it sets a handler of its own."""
-        for number in _SIGNALS if self._allowed else ():
+        for number in self._previous if self._allowed else ():
             signal.signal(number, self._handle)
 
     def reraise(self) -> None:
@@ -39,3 +43,13 @@ class StopSignals:
         if self.received and number == signal.SIGINT:
             raise KeyboardInterrupt
         self.received = self.received or signal.Signals(number)
+
+
+@contextlib.contextmanager
+def sparing_children() -> Iterator[None]:
+    """Processes that start within this never get SIGHUP. A shell sends it to all, and a checkpoint needs them alive."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

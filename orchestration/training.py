@@ -1,50 +1,74 @@
 """One `train` command: claims the directory, finds a runtime, and starts a new epoch after each rollback."""
 
 import contextlib
-import importlib
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
-from habitus.core.errors import InputError, RunError
-from habitus.orchestration.checkpoints import CheckpointStore
-from habitus.orchestration.config_files import write_yaml
+from habitus.core.errors import RunError
+from habitus.orchestration.config_files import stored_text
 from habitus.orchestration.coordinator import Coordinator, StoppedError
 from habitus.orchestration.events import Events
 from habitus.orchestration.fleet import LossLimit
+from habitus.orchestration.history import History
 from habitus.orchestration.learner_pool import LearnerLostError
 from habitus.orchestration.machine import on_device
+from habitus.orchestration.own_modules import describe_modules
 from habitus.orchestration.plan import Plan
 from habitus.orchestration.progress import Display
-from habitus.orchestration.resuming import check_resumable
+from habitus.orchestration.resuming import check_startable
 from habitus.orchestration.run_directory import RunDirectory, write_atomically
 from habitus.orchestration.runtime import LocalRuntime, Runtime
-from habitus.orchestration.signals import StopSignals
+from habitus.orchestration.signals import StopSignals, sparing_children
+from habitus.orchestration.terminal import lasting_output
 
 
 def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: bool, began: float) -> None:
     directory = RunDirectory(out)
-    with _explaining_disk_errors(), directory.writing(), Display(quiet) as display, StopSignals() as signals:
-        if not _prepare(plan, directory, "in-process" if in_process else "ray"):
+    with (
+        lasting_output(),
+        _explaining_disk_errors(),
+        directory.writing(),
+        Display(quiet) as display,
+        StopSignals() as signals,
+    ):
+        history, facts = check_startable(plan, directory), _facts(plan, "in-process" if in_process else "ray")
+        if history and history.is_all_of(plan.config):
+            for note in plan.notes:
+                display.say(f"Note: {note}")
             display.say(f"The run in {directory.path} is finished. Add a phase to go on, or choose another --out.")
             return
+        if not directory.manifest.exists():
+            directory.create(facts)
+        directory.stop_request.unlink(missing_ok=True)
+        directory.scale_request.unlink(missing_ok=True)
+        if history is None:
+            _adopt(plan, directory, None, facts)
         events = Events(directory, began, display.say)
         display.say(f"Training in {directory.path}, with at most {math.ceil(plan.replay_bytes / 1e6):,} MB of replay.")
         for note in plan.notes:
             events.record("note", f"Note: {note}")
         if not in_process:
-            display.say("Timing decides the order of steps on Ray; only --in-process gives the same result twice.")
+            display.say(
+                "Timing decides the order of steps on Ray; only --in-process on a CPU gives the same result twice."
+            )
 
         def stopping() -> bool:
             return bool(signals.received) or directory.stop_request.exists()
 
-        state = "failed"
+        state, adopted = "failed", history is None
         try:
-            with _runtime(plan, address, in_process) as runtime:
-                signals.install()
-                plan = on_device(plan, runtime, events)
-                _supervise(events, lambda: Coordinator(plan, directory, runtime, events, display, stopping))
+            with contextlib.ExitStack() as stack:
+                with sparing_children():
+                    runtime = stack.enter_context(_runtime(plan, address, in_process))
+                    signals.install()
+                placed = on_device(plan, runtime, events)
+                if not adopted:  # Only now, so that a cluster that cannot be joined leaves a run as it was.
+                    adopted = True
+                    _adopt(plan, directory, history, facts)
+                _supervise(events, lambda: Coordinator(placed, directory, runtime, events, display, stopping))
             state = "finished"
             events.record("finished")
         except StoppedError:
@@ -60,7 +84,8 @@ def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: b
             raise
         finally:
             with contextlib.suppress(OSError):
-                _write_state(directory, state, events)
+                if adopted:
+                    _write_state(directory, state, events)
 
 
 @contextlib.contextmanager
@@ -100,9 +125,9 @@ def _supervise(events: Events, new_coordinator: Callable[[], Coordinator]) -> No
                 coordinator.watch.write_status("starting")
 
 
-def _prepare(plan: Plan, directory: RunDirectory, runtime: str) -> bool:
-    """Makes the directory ready for `plan`. False if there is nothing left to do."""
-    facts = {
+def _facts(plan: Plan, runtime: str) -> dict[str, Any]:
+    """What the manifest says of the latest start."""
+    return {
         "runtime": runtime,
         "tasks": [
             {
@@ -111,39 +136,28 @@ def _prepare(plan: Plan, directory: RunDirectory, runtime: str) -> bool:
                 "backend": "envpool" if task.pool_id else "native",
                 "simulator": task.pool_id or config.id.partition("/")[2],
                 "best_return": task.spec.best_return,
+                **task.spec.model_dump(mode="json", include={"observation", "action"}, exclude_defaults=True),
             }
             for exam in plan.exams
             for config, task in [(plan.task_configs[exam.task], plan.tasks[exam.task])]
         ],
-        "module_paths": _module_paths(plan),
+        **describe_modules(plan.modules),
     }
-    if not directory.manifest.exists():
-        directory.create(facts)
-    check_resumable(plan, RunDirectory.open(directory.path))
-    summary = directory.read(directory.summary)
-    if summary.get("finished") and summary["steps"] == plan.run.steps:
-        return False
-    if summary.get("steps") and not CheckpointStore(directory.checkpoints).exists():
-        raise InputError(
-            f"{directory.path} has trained for {summary['steps']:,} steps, but its checkpoints are gone, so it "
-            "cannot go on. Restore them, or choose another --out."
-        )
-    if summary:
-        directory.write(directory.summary, summary | {"finished": False})
+
+
+def _adopt(plan: Plan, directory: RunDirectory, history: History | None, facts: dict[str, Any]) -> None:
+    """Makes `plan` the run's own. All checks have passed."""
+    if history:
+        history.withdraw_for(plan)
+        names = {task.name for task in plan.task_configs}
+        facts = facts | {"former_tasks": {name: own for name, own in history.former_tasks.items() if name not in names}}
+    else:  # A start that ended in its first checkpoint may have left this.
+        directory.policy_file(None).unlink(missing_ok=True)
+    if summary := directory.read(directory.summary):
+        unfinished = {"finished": False, "final_return": dict.fromkeys(summary.get("final_return", ()))}
+        directory.write(directory.summary, summary | unfinished)
     directory.write(directory.manifest, directory.read(directory.manifest) | facts)
-    write_atomically(directory.config, write_yaml(plan.config.model_dump(mode="json")).encode())
-    directory.stop_request.unlink(missing_ok=True)
-    directory.scale_request.unlink(missing_ok=True)
-    return True
-
-
-def _module_paths(plan: Plan) -> list[str]:
-    """The folders from which the config's modules were imported, so that `eval` finds them from anywhere."""
-    paths = set()
-    for name in {module.partition(".")[0] for module in plan.modules} - {"habitus", "__main__"}:
-        module = importlib.import_module(name)
-        paths |= {str(Path(path).parent) for path in getattr(module, "__path__", None) or [module.__file__] if path}
-    return sorted(paths)
+    write_atomically(directory.config, stored_text(plan.config).encode())
 
 
 def _runtime(plan: Plan, address: str | None, in_process: bool) -> AbstractContextManager[Runtime]:

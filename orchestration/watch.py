@@ -128,14 +128,17 @@ class Watch:
         self._directory.write(self._directory.status, status, durable=False)
 
     def summarise(self, finished: bool) -> None:
-        ledger = self._epoch.ledger
+        ledger, logs, returns = self._epoch.ledger, self._epoch.logs, self._pools[3].returns if self._pools else {}
         summary = {
             "finished": finished,
             "steps": ledger.steps,
-            "transitions": self._epoch.logs.transitions,
+            "transitions": logs.transitions,
             "updates": ledger.updates,
             "seconds": self._epoch.events.seconds,
-            "final_return": self._pools[3].returns if self._pools else {},
+            # Until the end, the last evaluation is of older weights than those that are saved.
+            "final_return": returns if finished else dict.fromkeys(returns),
+            "rows": logs.rows,
+            **({"rows_lost_until": logs.lost} if logs.lost else {}),
             "time": self._time_use().rounded(),
         }
         self._directory.write(self._directory.summary, summary)

@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import toys
@@ -114,6 +115,8 @@ def test_help_and_status_import_neither_torch_nor_ray():
         (lambda run: run.act([0, 0, 0], "two"), "not an observation of two"),
         (lambda run: run.evaluate(policy="default"), "has no default policy"),
         (lambda run: run.evaluate(episodes=0), "at least 1"),
+        (lambda run: run.evaluate({"id": "gym/toys:Aim-v0"}), "should be a task's name or id"),
+        (lambda run: run.export(run.path / "policy.onnx", "two"), "should end in .pt2"),
         (lambda run: habitus.load(run.path, phase=4), "phase-4.msgpack does not exist"),
         (lambda run: habitus.load(run.path / "policies"), "holds no run"),
     ],
@@ -122,6 +125,27 @@ def test_misuse_of_a_loaded_run_is_explained(run, use, message):
     with pytest.raises(InputError) as caught:
         use(habitus.load(run))
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/run.pt2", Path("s3://bucket/run.pt2")])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda run, url: train(PARALLEL, url),
+        lambda run, url: train(url, None),
+        lambda run, url: train(PARALLEL, None, f"default_policy={{kind: rpo, start_from: '{url}'}}"),
+        lambda run, url: habitus.load(url),
+        lambda run, url: habitus.status(url),
+        lambda run, url: habitus.reproduce("tvpo-tree", out=url),
+        lambda run, url: habitus.load(run).export(url, "two"),
+        lambda run, url: habitus.load(run).evaluate(video=url),
+    ],
+)
+def test_a_url_never_becomes_a_local_folder(run, tmp_path, monkeypatch, use, url):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=r"s3://bucket/run\.pt2 is a URL"):
+        use(run, url)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_policy_without_a_task_input_can_be_tried_on_a_task_that_it_never_saw(out):

@@ -2,8 +2,16 @@ import pytest
 from runs import NEEDS_QT, small, toy
 
 from habitus import InputError
-from habitus.orchestration.config_files import presets, read_config, write_yaml
+from habitus.orchestration.config_files import (
+    presets,
+    read_config,
+    read_stored_config,
+    read_written,
+    stored_text,
+    write_yaml,
+)
 from habitus.orchestration.plan import make_plan
+from habitus.orchestration.resuming import plan_anew
 
 CLEAN = """\
 phases:
@@ -59,6 +67,48 @@ def test_overriding_a_kind_drops_the_settings_of_the_old_one(read):
     assert read(CLEAN, "default_policy.kind=mdlc").default_policy.beta == 2
 
 
+def test_overriding_a_kind_does_not_hide_a_misspelt_setting(read):
+    with pytest.raises(InputError, match="Did you mean learning_rate"):
+        read(CLEAN.replace("learning_rate", "learing_rate"), "control.kind=ddpg")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "note"),
+    [
+        (["default_policy.kind=rpo"], "default_policy.beta has no effect"),
+        (["default_policy=none"], "default_policy.beta has no effect"),
+        (["retention.weight=2", "retention=ewc"], "retention.weight has no effect"),
+        (["phases.0.tasks.0.kwargs.gian=2"], "Did you mean gain?"),
+        (["retention.kind="], "has no value"),
+        (["default_policy.kind=mdlc", "phases.0.tasks.kwargs.gain=2", "phases.0.tasks.kwargs.pay=2"], None),
+    ],
+)
+def test_a_setting_that_an_override_leaves_without_effect_is_noted(overrides, note):
+    config = small((toy("Aim", gain=1), 99), default_policy={"kind": "mdlc", "beta": 2})
+    assert [note in own for own in read_written(config, overrides).notes] == [True] * bool(note)
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"retention": "habitus.learners.defaults.mdlc:MdlcConfig"}, "is a kind of default_policy"),
+        ({"representation": "habitus.learners.retention.ewc:EwcConfig"}, "is a kind of retention"),
+        ({"retention": "own_kinds:Puppet"}, "is a kind of control"),
+        ({"default_policy": "rpo", "retention": "habitus.extend:DistilledKind"}, "a table called distillation"),
+    ],
+)
+def test_a_kind_in_a_role_that_is_not_its_own_is_refused(sections, message):
+    with pytest.raises(InputError, match=message):
+        plan_anew(read_config(small((toy("Aim", "a"), 99), (toy("Aim", "b"), 99), **sections)))
+
+
+def test_a_run_reads_its_own_config_though_the_defaults_take_it_past_the_limit_of_a_file(tmp_path):
+    config = read_config(small(*[(["gym/toys:Aim-v0"] * 200, 10)] * 30))
+    (tmp_path / "config.yaml").write_text(stored_text(config))
+    assert (tmp_path / "config.yaml").stat().st_size < 20_000
+    assert read_stored_config(tmp_path / "config.yaml") == config
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [
@@ -80,6 +130,9 @@ def test_overriding_a_kind_drops_the_settings_of_the_old_one(read):
         ("control.kind=sca", "there is no control kind sca. Did you mean sac?"),
         ("control=toys:Aim", "toys:Aim is not a subclass of ControlKind"),
         ("control.discount", "should be key=value"),
+        ("phases.0.tasks.0.kwargs={g:5}", "g:5 has no value"),
+        ("phases.0.tasks.0.kwargs={since: 2020-01-01}", "a date in quotes"),
+        ("phases.0.tasks.0.wrappers.*.kwargs.x=1", "there is none here"),
     ],
 )
 def test_a_bad_setting_is_named_with_its_remedy(read, override, message):
@@ -93,6 +146,7 @@ def test_a_bad_setting_is_named_with_its_remedy(read, override, message):
     [
         ("", "it is empty"),
         (CLEAN + "control: {}\n", 'line 6: found duplicate key "control"'),
+        (CLEAN + "actors: {<<: {envs: 2}, count: 1, count: 2}\n", 'line 6: found duplicate key "count"'),
         (CLEAN + "\tseed: 1", "line 6"),
         (CLEAN.encode("latin-1"), "UTF-8"),
         ("seed: !!python/object/apply:os.getpid []", "could not determine a constructor"),

@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from runs import curves, events, notes, rows, small, summary, toy, train
@@ -138,6 +139,58 @@ def test_old_checkpoints_and_their_pages_are_removed(run):
     assert len(list((run / "checkpoints" / "replay").iterdir())) <= 2 * 4 * 3
 
 
+@pytest.mark.parametrize("folder", ["checkpoints", "replay"])
+def test_a_passing_read_error_is_not_taken_for_damage(run, monkeypatch, folder):
+    saved, files, read = events(run, "checkpoint")[-1], set(run.glob("checkpoints/**/*")), Path.read_bytes
+    pages = CheckpointStore(run / "checkpoints").newest().pages
+    unlucky = newest(run).name if folder == "checkpoints" else next(p.digest for p in pages if p.table == "experience")
+
+    def failing(path):
+        if path.name == unlucky:
+            raise OSError(errno.EIO, "Input/output error", str(path))
+        return read(path)
+
+    with monkeypatch.context() as patch, pytest.raises(habitus.HabitusError, match="Input/output error"):
+        patch.setattr(Path, "read_bytes", failing)
+        train(CONFIG, run)
+    assert set(run.glob("checkpoints/**/*")) == files
+    train(CONFIG, run)
+    assert [(e["step"], e["replay"]) for e in events(run, "resumed")] == [(saved["step"], saved["replay"])]
+
+
+def test_torn_reports_are_written_again_and_other_files_among_the_checkpoints_are_left(run):
+    for name in ("summary.json", "status.json"):
+        (run / name).write_text('{"finished": fa')
+    (run / "checkpoints" / "replay" / "backup").mkdir()
+    (run / "checkpoints" / "replay" / "notes.txt").write_text("mine")
+    assert train(CONFIG, run).summary["finished"]
+    assert {"backup", "notes.txt"} <= {path.name for path in (run / "checkpoints" / "replay").iterdir()}
+
+
+def test_a_run_whose_config_is_gone_is_refused(run):
+    (run / "config.yaml").unlink()
+    with pytest.raises(InputError, match=r"config\.yaml is gone"):
+        train(CONFIG, run, "control.hidden=[8]")
+
+
+@pytest.mark.parametrize("name", ["summary.json", "manifest.json", "config.yaml", "latest.msgpack"])
+def test_a_file_that_may_not_be_read_is_named(run, monkeypatch, name):
+    read = Path.read_bytes
+
+    def refusing(path):
+        if path.name == name:
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return read(path)
+
+    monkeypatch.setattr(Path, "read_bytes", refusing)
+    with pytest.raises(InputError, match=f"{name} cannot be read .Permission denied"):
+        habitus.load(run) if name == "latest.msgpack" else train(CONFIG, run)
+
+
+def test_an_unfinished_run_has_no_final_return(cut_off):
+    assert summary(cut_off)["final_return"] == {"a": None, "b": None}
+
+
 def test_an_unfinished_run_can_be_evaluated(cut_off):
     returns = habitus.load(cut_off).evaluate()
     assert returns["b"] > returns["a"]
@@ -156,5 +209,5 @@ def test_no_two_environments_share_a_seed_even_across_restarts_from_nothing(out,
         with pytest.raises(PowerCut):
             train(config, out)
     (seeds,) = notes(tmp_path, "seed").values()
-    of_actors = [seed for seed in seeds if seed]  # The check of the config uses seed 0 each time.
-    assert len(of_actors) == len(set(of_actors)) == 3 * 4
+    # The check of the config and the first evaluation use the same seeds each time.
+    assert sum(seeds.count(seed) == 1 for seed in seeds) == 3 * 4

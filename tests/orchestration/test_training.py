@@ -118,6 +118,14 @@ def test_a_folder_of_other_files_is_not_written_over(out):
     assert (out / "config.yaml").read_text() == "mine"
 
 
+def test_another_program_s_manifest_is_not_taken_for_a_later_format(out):
+    out.mkdir()
+    (out / "manifest.json").write_text('{"icons": []}')
+    for use in (lambda: train(SEQUENCE, out), lambda: habitus.compare(SEQUENCE, out=out)):
+        with pytest.raises(InputError, match="is not one that habitus wrote"):
+            use()
+
+
 def test_a_run_whose_checkpoints_are_deleted_is_not_started_over(finished, out):
     shutil.copytree(finished, out, ignore=shutil.ignore_patterns("checkpoints"))
     with pytest.raises(InputError, match="its checkpoints are gone"):
