@@ -2,6 +2,7 @@
 
 import faulthandler
 import gc
+import io
 import json
 import shlex
 import sys
@@ -210,5 +211,7 @@ def _pairs(option: str, texts: list[str] | None, mark: str, read: Callable[[str]
 def main() -> None:
     if sys.stderr:
         faulthandler.enable()  # A simulator that crashes in native code would leave no word of where.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Names need not fit the locale, and YAML is read as UTF-8.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     with exiting():
         app()

@@ -28,6 +28,11 @@ MOST_VALUES = 100_000
 MOST_STORED_VALUES = 3_000_000
 """A run stores every default too, which makes a task that was one value about twenty."""
 _MOST_PLAIN_TASKS = 100
+_HINTS = {
+    "\t": "It has tabs, and YAML is indented with spaces.",
+    "\N{NO-BREAK SPACE}": "It has no-break spaces, as text from a web page does. Type plain ones in their place.",
+    "```": "Remove the ``` lines around it.",
+}
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 """A preset's name, the path of a YAML file, or what such a file holds."""
@@ -189,7 +194,9 @@ def _explaining_yaml() -> Iterator[None]:
         yield
     except MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{line}{error.problem}.") from None
+        text = getattr(error.problem_mark, "buffer", None) or ""
+        hints = [hint for mark, hint in _HINTS.items() if mark in text]
+        raise InputError(" ".join([f"{line}{error.problem}.", *hints])) from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"it is not YAML in UTF-8 or UTF-16 ({str(error).splitlines()[0]}).") from None
 
