@@ -41,15 +41,10 @@ def plan_anew(config: Config) -> Plan:
     return plan
 
 
-def plan_stored(config: Config) -> Plan:
-    """For a run that has started."""
-    return make_plan(config)
-
-
 def plan_after(history: History, given: Config, other_order: bool = False) -> Plan:
     """The keys that `given` leaves out take the run's values. In an `other_order`, its phases are not the run's."""
     config = with_stored(given, history.config, 0 if other_order else history.begun)
-    plan, kept = plan_stored(config), history.phases_kept(config)
+    plan, kept = make_plan(config), history.phases_kept(config)
     written, taken = given.model_dump(mode="json"), config.model_dump(mode="json")
     changed = [
         f"{key}={json.dumps(value, ensure_ascii=False)}"
@@ -135,7 +130,7 @@ def _check_decided(history: History, given: Config, config: Config, kept: int) -
 
     def departures(phases: int) -> dict[str, Any]:
         with contextlib.suppress(InputError):  # Then only the stored values make sense.
-            decided = plan_stored(undecided.model_copy(update={"phases": config.phases[:phases]})).config
+            decided = make_plan(undecided.model_copy(update={"phases": config.phases[:phases]})).config
             return {key: value(decided, key) for key in _DECIDED if value(decided, key) != value(config, key)}
         return {}
 

@@ -18,8 +18,8 @@ from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import thaw
 from habitus.orchestration.config_files import read_stored_config
 from habitus.orchestration.own_modules import OwnModules
-from habitus.orchestration.plan import Exam, Plan, fit
-from habitus.orchestration.resuming import check_same_spaces, plan_stored
+from habitus.orchestration.plan import Exam, Plan, fit, make_plan
+from habitus.orchestration.resuming import check_same_spaces
 from habitus.orchestration.run_directory import RunDirectory, SavedPolicies
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.task import Factory, Task, find_task
@@ -28,7 +28,7 @@ _SUITES = ("dmc/", "gym/", "atari/", "procgen/", "metaworld/")
 
 
 def stored_plan(directory: RunDirectory) -> Plan:
-    return plan_stored(read_stored_config(directory.config, ["actors.backend=native"]))
+    return make_plan(read_stored_config(directory.config, ["actors.backend=native"]))
 
 
 def stored_task(plan: Plan, saved: SavedPolicies, index: int) -> Task:

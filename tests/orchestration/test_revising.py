@@ -76,6 +76,7 @@ def test_a_name_that_has_returns_is_not_given_to_another_task(out):
         train(small(A, OTHER_B), out)
     assert contents(out) == before
     assert list(train(small(A), out).summary["final_return"]) == ["a"]
+    assert {row["task"] for row in habitus.report(out) if row["metric"] == "return"} == {"a"}
     with pytest.raises(InputError, match="another name"):
         train(small(A, OTHER_B), out)
     assert list(train(small(A, B), out).summary["final_return"]) == ["a", "b"]
