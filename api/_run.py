@@ -27,6 +27,8 @@ from habitus.orchestration.own_modules import OwnModules
 from habitus.orchestration.run_directory import RunDirectory, SavedPolicies, write_atomically
 from habitus.orchestration.stored import Examiner, stored_plan, stored_probe, stored_task
 
+_OTHER_FORMATS = (".onnx", ".ort", ".safetensors", ".tflite", ".pb", ".h5", ".keras", ".npz", ".mlpackage")
+
 
 def load(run: str | os.PathLike[str], *, phase: int | None = None) -> "Run":
     """The run in a directory, with its latest policies or with those that ended `phase`."""
@@ -71,6 +73,7 @@ class Run:
         """The action for one observation, both as the environment has them.
 
         `task` is needed if the networks are told the task, have a column for each, or have several spaces.
+        Without one, it is taken to be the task that was trained last.
         In training, each action was held for `action_repeat` steps.
         """
         network, spec, index = self._acting(policy, task)
@@ -109,8 +112,8 @@ class Run:
             return examiner.returns(episodes)
 
     def export(self, file: str | os.PathLike[str], task: str | None = None, *, policy: str = "control") -> None:
-        """Saves what `act` does on one task, for `torch.export.load`. The file's name must end in .pt2."""
-        if local_path(file).suffix.lower() != ".pt2":
+        """Saves what `act` does on one task, for `torch.export.load`. The file's name should end in .pt2."""
+        if local_path(file).suffix.lower() in _OTHER_FORMATS:
             raise InputError(
                 f"{file} should end in .pt2, which is the one format that export writes. "
                 "For ONNX, give torch.onnx.export what torch.export.load reads from that file."

@@ -9,6 +9,7 @@ from pathlib import Path
 from habitus._run import Run
 from habitus.core.errors import InputError, reading
 from habitus.orchestration import training
+from habitus.orchestration.checks import check_runtime
 from habitus.orchestration.config_files import Source, folder_of, labelled, locate, read_written
 from habitus.orchestration.history import History
 from habitus.orchestration.machine import check_machine
@@ -70,6 +71,7 @@ def prepare(
             plan = plan_after(history, given) if history else plan_anew(given)
         plan = noting(plan, [*written.notes, *check_beside(plan.modules, written.folder)])
         check_startable(plan, directory)
+    check_runtime(plan, in_process)
     if address is None:
         check_machine(plan, in_process)
     return plan, directory.path

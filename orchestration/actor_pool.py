@@ -11,7 +11,6 @@ from habitus.core.messages import Future, Grant, Receipt
 from habitus.core.seeds import derive_seed
 from habitus.core.specs import Feed, Stage
 from habitus.core.stopwatch import busy
-from habitus.orchestration.checks import check_runtime
 from habitus.orchestration.epoch import Epoch
 from habitus.orchestration.fleet import LossLimit, Worker
 from habitus.orchestration.notes import listed
@@ -50,7 +49,6 @@ class _Assignment:
 
 class ActorPool:
     def __init__(self, epoch: Epoch, shards: ShardPool) -> None:
-        check_runtime(epoch.plan, in_process=epoch.fleet.runtime.serial)
         self._epoch, self._shards = epoch, shards
         self._config = epoch.plan.config.actors
         self._members: list[_Member] = []

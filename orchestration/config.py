@@ -82,7 +82,7 @@ class LearnersConfig(_RoleConfig):
     count: _Few = 1
     """Each takes an equal share of every batch."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """auto: cuda if there is a GPU for each learner."""
+    """auto: cuda if each learner can have a GPU on which a trial kernel runs."""
     threads: Auto | _Few = "auto"
     """CPU threads of each. auto: 1, or for large networks, up to 4 that a machine of the run's own can spare."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -127,7 +127,7 @@ class CheckpointConfig(Settings):
 
 class ClusterConfig(Settings):
     wait_seconds: NonNegative = 900.0
-    """How long to wait for a node that a learner, a shard or the first actor needs, if one may yet come."""
+    """How long to wait for room for a learner, a shard or the first actor."""
 
 
 class Config(Settings):

@@ -12,7 +12,7 @@ import torch
 
 from habitus.core.errors import InputError, RunError
 from habitus.learners import gpu
-from habitus.orchestration.checks import check_learner_memory, check_runtime
+from habitus.orchestration.checks import check_learner_memory
 from habitus.orchestration.events import Events
 from habitus.orchestration.fleet import Fleet, Worker
 from habitus.orchestration.plan import Plan
@@ -26,7 +26,6 @@ _TRIAL_SECONDS = 30.0
 
 def check_machine(plan: Plan, in_process: bool) -> None:
     """Refuses a run that this machine alone cannot hold."""
-    check_runtime(plan, in_process)
     if not in_process and "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return  # The caller's own connection may be to a cluster.
     learners, memory = plan.config.learners, usable_memory()

@@ -198,8 +198,7 @@ def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[
         convolutions = _USUAL_CONVOLUTIONS if min(sides, default=0) >= 36 else ()
     normalise = config.normalise
     if normalise.observations == "auto":
-        shared = any(kind.needs_shared_statistics for kind in config.kinds.values())
-        normalise = normalise.model_copy(update={"observations": "per_space" if shared else "per_task"})
+        normalise = normalise.model_copy(update={"observations": usual_statistics(config)})
     return RunSpec(
         seed=config.seed,
         tasks=tuple(fit(task, tasks, frames if sides else 1) for task in tasks),
@@ -211,6 +210,11 @@ def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[
         image_scale=None if images.scale == "auto" else images.scale,
         scores_levels=config.sampler.kind == "plr",
     )
+
+
+def usual_statistics(config: Config) -> str:
+    """What `normalise.observations: auto` means."""
+    return "per_space" if any(kind.needs_shared_statistics for kind in config.kinds.values()) else "per_task"
 
 
 def fit(task: TaskSpec, tasks: Sequence[TaskSpec], frames: int) -> TaskSpec:

@@ -15,7 +15,7 @@ from habitus.orchestration.config_files import check_storable
 from habitus.orchestration.history import History
 from habitus.orchestration.inheriting import inheritance
 from habitus.orchestration.own_modules import check_unchanged
-from habitus.orchestration.plan import Plan, make_plan
+from habitus.orchestration.plan import Plan, make_plan, usual_statistics
 from habitus.orchestration.run_directory import RunDirectory
 from habitus.orchestration.sheets import COLUMNS, kept_rows
 from habitus.orchestration.stored_settings import MAY_CHANGE, definition, differences, with_stored
@@ -44,12 +44,15 @@ def plan_anew(config: Config) -> Plan:
 def plan_after(history: History, given: Config, other_order: bool = False) -> Plan:
     """The keys that `given` leaves out take the run's values. In an `other_order`, its phases are not the run's."""
     config = with_stored(given, history.config, 0 if other_order else history.begun)
-    plan, kept = make_plan(config), history.phases_kept(config)
+    plan = make_plan(config, begun=len(config.phases) if other_order else history.begun)
+    kept = history.phases_kept(config)
     written, taken = given.model_dump(mode="json"), config.model_dump(mode="json")
     changed = [
         f"{key}={json.dumps(value, ensure_ascii=False)}"
         for key, usual, value in differences(written, taken)
-        if not (key in _DECIDED and usual == "auto")
+        if not (
+            usual == "auto" and (key in _DECIDED or (key, value) == ("normalise.observations", usual_statistics(given)))
+        )
     ]
     notes = [f"Settings that are not given stay as {history.directory.path} has them: {', '.join(changed)}."]
     notes = notes if changed else []
@@ -130,7 +133,7 @@ def _check_decided(history: History, given: Config, config: Config, kept: int) -
 
     def departures(phases: int) -> dict[str, Any]:
         with contextlib.suppress(InputError):  # Then only the stored values make sense.
-            decided = make_plan(undecided.model_copy(update={"phases": config.phases[:phases]})).config
+            decided = make_plan(undecided.model_copy(update={"phases": config.phases[:phases]}), phases).config
             return {key: value(decided, key) for key in _DECIDED if value(decided, key) != value(config, key)}
         return {}
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import psutil
 
 from habitus.core import codec
 from habitus.core.errors import DamagedDataError, InputError, reading
@@ -19,7 +18,7 @@ from habitus.core.manifests import FORMAT, MANIFEST, read_json, read_manifest
 from habitus.core.paths import local_path
 from habitus.core.settings import Settings
 from habitus.core.specs import TaskSpec
-from habitus.orchestration.runtime import usable_cpus
+from habitus.orchestration.runtime import usable_cpus, usable_memory
 
 _PACKAGES = (
     "habitus",
@@ -175,6 +174,6 @@ def _environment() -> dict[str, Any]:
         "hardware": {
             "platform": platform.platform(),
             "cpus": usable_cpus(),
-            "memory_bytes": psutil.virtual_memory().total,
+            "memory_bytes": usable_memory(),
         },
     }

@@ -28,7 +28,8 @@ _SUITES = ("dmc/", "gym/", "atari/", "procgen/", "metaworld/")
 
 
 def stored_plan(directory: RunDirectory) -> Plan:
-    return make_plan(read_stored_config(directory.config, ["actors.backend=native"]))
+    config = read_stored_config(directory.config, ["actors.backend=native"])
+    return make_plan(config, begun=len(config.phases))
 
 
 def stored_task(plan: Plan, saved: SavedPolicies, index: int) -> Task:
