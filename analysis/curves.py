@@ -1,5 +1,6 @@
 """One run's values against its steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ class Curve:
     steps: np.ndarray
     """Strictly rising."""
     values: np.ndarray
+    """NaN where a value is missing, which makes all that is computed from it missing too."""
 
     @classmethod
     def of(cls, steps: ArrayLike, values: ArrayLike) -> "Curve":
@@ -40,13 +42,17 @@ class Curve:
         """Each value stands for the steps since the one before. NaN if the curve ends short of `stop`."""
         if not len(self.steps) or self.steps[-1] < stop:
             return np.nan
-        return float(np.diff(np.minimum(self.steps, stop), prepend=0) @ self.values / stop)
+        spans = np.diff(np.minimum(self.steps, stop), prepend=0)
+        return float(spans[spans > 0] @ self.values[spans > 0] / stop)
 
-    def smoothed(self, window: int) -> "Curve":
-        """Each value becomes the mean of the last `window`, or of as many as there are."""
-        totals, ends = np.append(0, self.values.cumsum()), np.arange(1, len(self.values) + 1)
-        starts = np.maximum(0, ends - window)
-        return Curve(self.steps, (totals[ends] - totals[starts]) / (ends - starts))
+    def smoothed(self, window: int, phases: Sequence[Phase] = ()) -> "Curve":
+        """Each value becomes the mean of the last `window`, or of as many as there are in its phase."""
+        if window == 1:
+            return self
+        places = np.searchsorted([phase.start for phase in phases], self.steps)
+        firsts = np.searchsorted(places, places).tolist()
+        means = [self.values[max(first, at + 1 - window) : at + 1].mean() for at, first in enumerate(firsts)]
+        return Curve(self.steps, np.array(means))
 
 
 EMPTY = Curve(np.zeros(0, int), np.zeros(0))

@@ -1,19 +1,19 @@
 """Sorts runs by their configs: into experiments on the same tasks, and those into variants."""
 
-import json
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from habitus.analysis.curves import Curve
 from habitus.analysis.intervals import Band, Estimate, student_mean
-from habitus.analysis.metrics import known_mean
+from habitus.analysis.metrics import whole_mean
 from habitus.analysis.records import Record
+from habitus.analysis.settings import ROLES, Differences, Resolved, of_variant
 
 T = TypeVar("T")
-
-_NOT_OF_THE_VARIANT = ("name", "seed", "phases", "checkpoint", "cluster")
+Measure = Callable[[Record], float | None]
+"""It gives NaN where the run's value is missing, and None where it does not apply to the run."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,20 @@ class Variant:
     def records(self) -> list[Record]:
         return [record for own in self.seeds for record in own]
 
-    def by_seed(self, measure: Callable[[Record], float]) -> list[float]:
-        return [known_mean(map(measure, own)) for own in self.seeds]
+    def by_seed(self, measure: Measure) -> list[float]:
+        """NaN for a seed of which any run's value is missing, or to which the measure does not apply."""
+        return [*map(whole_mean, self._values(measure))]
 
-    def estimate(self, measure: Callable[[Record], float]) -> Estimate:
-        return student_mean(self.by_seed(measure))
+    def estimate(self, measure: Measure) -> tuple[Estimate, int]:
+        """Also the number of seeds to which the measure applies."""
+        values = [own for own in self._values(measure) if own]
+        return student_mean([*map(whole_mean, values)]), len(values)
 
     def band(self, curve: Callable[[Record], Curve]) -> Band:
         return Band.of([[*map(curve, own)] for own in self.seeds])
+
+    def _values(self, measure: Measure) -> list[list[float]]:
+        return [[value for value in map(measure, own) if value is not None] for own in self.seeds]
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class Experiment:
 
     @property
     def tasks(self) -> list[str]:
-        return list(self.records[0].best_returns)
+        return list(dict.fromkeys(task for record in self.records for task in record.best_returns))
 
     @property
     def ordered(self) -> bool:
@@ -67,6 +73,24 @@ class Experiment:
         }
         return sorted(found, key=lambda lesson: (lesson[0], self.tasks.index(lesson[1])))
 
+    @property
+    def differences(self) -> Differences:
+        return Differences.of({v.name: [record.settings for record in v.records] for v in self.variants})
+
+    def notes(self) -> Iterator[str]:
+        """Where the seeds are not the like samples that they are taken for."""
+        orders: dict[frozenset[Hashable], str] = {}
+        for variant in self.variants:
+            for own in variant.seeds:
+                seed = f"seed {own[0].config['seed']} of {variant.name}"
+                orders.setdefault(frozenset(map(_order, own)), seed)
+                for twins in (twins for twins in _grouped(own, _order) if len(twins) > 1):
+                    paths = " and ".join(str(record.path) for record in twins)
+                    yield f"{paths} are the same {seed}, so they are averaged and count as one seed."
+        if len(orders) > 1:
+            first, second, *_ = orders.values()
+            yield f"Not all seeds ran the same orders of the phases: {first} and {second} did not."
+
 
 def sort_records(records: Iterable[Record]) -> list[Experiment]:
     groups = _grouped(records, lambda record: tuple(sorted(tuple(sorted(phase.tasks)) for phase in record.phases)))
@@ -75,35 +99,27 @@ def sort_records(records: Iterable[Record]) -> list[Experiment]:
 
 def _variants(records: Sequence[Record]) -> Iterator[Variant]:
     """Each is called by its config's name, and by the settings that tell it from others of that name."""
+    taken: Counter[str] = Counter()
     for namesakes in _grouped(records, lambda record: record.config["name"]):
-        groups = _grouped(namesakes, lambda record: tuple(_settings(record).items()))
-        settings = [_settings(group[0]) for group in groups]
+        groups = _grouped(namesakes, lambda record: frozenset(of_variant(record.settings).items()))
+        settings = [of_variant(group[0].settings) for group in groups]
         for group, own in zip(groups, settings, strict=True):
-            config = group[0].config
             telling = {key for other in settings for key in _telling(own, other)}
-            name = ", ".join(filter(None, [config["name"], *(f"{k}={v}" for k, v in own.items() if k in telling)]))
-            kinds = f"{config['control']['kind']}, {config['default_policy']['kind']}"
-            yield Variant(name or kinds, _grouped(group, lambda record: record.config["seed"]))
+            parts = [str(group[0].config["name"] or ""), *(f"{k}={v}" for k, v in own.items() if k in telling)]
+            kinds = [kind for role in ROLES if (kind := own.get(f"{role}.kind", "none")) != "none"]
+            name = ", ".join(filter(None, parts)) or ", ".join(kinds)
+            taken[name] += 1
+            name += f" ({taken[name]})" * (taken[name] > 1)
+            yield Variant(name, _grouped(group, lambda record: record.config["seed"]))
 
 
-def _telling(own: Mapping[str, str], other: Mapping[str, str]) -> set[str]:
+def _telling(own: Resolved, other: Resolved) -> set[str]:
     """The keys whose values differ, or else those that the other lacks."""
     return {key for key in own if other.get(key, own[key]) != own[key]} or own.keys() - other.keys()
 
 
-def _settings(record: Record) -> dict[str, str]:
-    config = {key: value for key, value in record.config.items() if key not in _NOT_OF_THE_VARIANT}
-    phases = sorted(record.config["phases"], key=lambda phase: json.dumps(phase["tasks"], sort_keys=True))
-    tasks = {task["name"]: task for phase in phases for task in phase["tasks"]}
-    return dict(_flat({**config, "steps": [phase["steps"] for phase in phases], "tasks": tasks}, ""))
-
-
-def _flat(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
-    for key, value in tree.items():
-        if isinstance(value, dict) and value:
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value)
+def _order(record: Record) -> Hashable:
+    return tuple((phase.stop, frozenset(phase.tasks)) for phase in record.phases)
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

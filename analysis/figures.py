@@ -1,6 +1,7 @@
 """Draws panels of curves as SVG."""
 
 import io
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
@@ -82,7 +83,9 @@ def draw(panels: Sequence[Picture], most_columns: int = 3) -> str:
     }
     columns = 2 if len(panels) == 4 else min(len(panels), most_columns)
     rows, across = -(-len(panels) // columns), max(1, 40 * max(2, columns) // (8 + max(map(len, names), default=0)))
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # Text stays text in the SVG, so it is drawn with the viewer's fonts and not with matplotlib's.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         size = 3.4 * max(2, columns), 2.7 * rows + 0.2 * -(-len(names) // across)
         figure = Figure(figsize=size, layout="constrained")
         for place, panel in enumerate(panels, 1):
@@ -116,10 +119,11 @@ def _bars(axes: Axes, bars: Bars, pens: Mapping[str, Line2D]) -> None:
 
 
 def _plot(axes: Axes, panel: Panel, pens: Mapping[str, Line2D]) -> None:
-    bands = {name: band for name, band in panel.bands.items() if len(band.steps)}
+    bands = {name: band for name, band in panel.bands.items() if np.isfinite(band.by_seed).any()}
     for name, band in bands.items():
         mean, low, high, _ = np.transpose(band.estimates)
-        colour, marker = pens[name].get_color(), "o" if len(band.steps) < 3 else None
+        # Without a marker, a point between two missing ones would not show.
+        colour, marker = pens[name].get_color(), "o" if len(mean) < 3 else "." if np.isnan(mean).any() else None
         axes.plot(band.steps, mean, color=colour, linestyle=pens[name].get_linestyle(), linewidth=1.5, marker=marker)
         axes.fill_between(band.steps, low, high, color=colour, alpha=0.15, linewidth=0)
     for step in panel.marks:

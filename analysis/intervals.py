@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from habitus.analysis.curves import Curve
+from habitus.analysis.metrics import whole_mean
 
 _RESAMPLES = 2000
 _MOST_POINTS = 200
@@ -24,20 +25,24 @@ class Estimate(NamedTuple):
 
 
 def student_mean(values: ArrayLike) -> Estimate:
-    """Of the values that are not NaN."""
+    """Of the values that are not NaN, which `seeds` counts."""
     known = np.asarray(values, float)
     known = known[~np.isnan(known)]
     if len(known) < 2:
         return Estimate(float(known[0]) if len(known) else np.nan, np.nan, np.nan, len(known))
-    mean, half = known.mean(), known.std(ddof=1) / len(known) ** 0.5 * stats.t.ppf(0.975, len(known) - 1)
+    mean, half = whole_mean(known), known.std(ddof=1) / len(known) ** 0.5 * stats.t.ppf(0.975, len(known) - 1)
     return Estimate(float(mean), float(mean - half), float(mean + half), len(known))
 
 
 def interquartile_mean(scores: ArrayLike) -> Estimate:
-    """Of [seeds, tasks] scores, with a bootstrap that draws seeds for each task apart (Agarwal et al., 2021)."""
+    """Of [seeds, tasks] scores, with a bootstrap that draws seeds for each task apart (Agarwal et al., 2021).
+
+    A seed that lacks a score is left out whole, so that every task has the same weight.
+    """
     table = np.asarray(scores, float)
+    table = table[~np.isnan(table).any(1)]
     seeds, tasks = table.shape
-    value = float(stats.trim_mean(table, 0.25, axis=None))
+    value = float(stats.trim_mean(table, 0.25, axis=None)) if seeds else np.nan
     if seeds < 2:
         return Estimate(value, np.nan, np.nan, seeds)
     drawn = table[np.random.default_rng(0).integers(seeds, size=(_RESAMPLES, seeds, tasks)), np.arange(tasks)]
@@ -51,7 +56,7 @@ class Band:
 
     steps: np.ndarray
     by_seed: np.ndarray
-    """[seeds, steps]; NaN where a seed's curves do not reach."""
+    """[seeds, steps]; NaN where one of a seed's curves does not reach, or has a missing value."""
 
     @classmethod
     def of(cls, curves: Sequence[Sequence[Curve]]) -> "Band":
@@ -59,7 +64,7 @@ class Band:
         steps = np.unique(np.concatenate([curve.steps for own in curves for curve in own]))
         steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), _MOST_POINTS)).round().astype(int)]
         rows = [[np.interp(steps, c.steps, c.values, np.nan, np.nan) for c in own if len(c.steps)] for own in curves]
-        means = [np.ma.masked_invalid(own).mean(0).filled(np.nan) for own in rows if own]
+        means = [np.mean(own, axis=0) for own in rows if own]
         return cls(steps, np.array(means).reshape(len(means), len(steps)))
 
     @property

@@ -1,4 +1,5 @@
-"""Measures of continual learning in one run. Each is NaN where the run cannot show it.
+"""Measures of continual learning in one run. Each is NaN if a value that it needs is missing, and None
+if it does not apply to those phases.
 
 The first three are those of Continual World (Wołczyk et al., 2021), on scores in [0, 1]. The next two are those of
 CORA (Powers et al., 2022), on returns.
@@ -6,7 +7,6 @@ CORA (Powers et al., 2022), on returns.
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from statistics import fmean
 
 import numpy as np
 
@@ -17,13 +17,14 @@ Curves = Mapping[str, Curve]
 
 
 def average_performance(phases: Sequence[Phase], scores: Curves) -> float:
-    return known_mean(scores[task].at(phases[-1].stop) for phase in phases for task in phase.tasks)
+    tasks = {task for phase in phases for task in phase.tasks}
+    return whole_mean(scores[task].at(phases[-1].stop) for task in tasks)
 
 
 def forgetting(phases: Sequence[Phase], scores: Curves) -> float:
     """The fall from the end of each task's phase to the end of the run."""
     end = phases[-1].stop
-    return known_mean(scores[task].at(phase.stop) - scores[task].at(end) for phase in phases for task in phase.tasks)
+    return whole_mean(scores[task].at(phase.stop) - scores[task].at(end) for phase in phases for task in phase.tasks)
 
 
 def forward_transfer(phases: Sequence[Phase], scores: Curves, reference: Callable[[str, int], float]) -> float:
@@ -36,42 +37,53 @@ def forward_transfer(phases: Sequence[Phase], scores: Curves, reference: Callabl
         steps = phase.stop - phase.start
         for task in phase.tasks:
             area, usual = scores[task].during(phase).mean_until(steps), reference(task, steps)
-            if math.isnan(usual):
-                return math.nan
-            gains.append((area - usual) / (1 - usual) if usual < 1 else math.nan)
-    return known_mean(gains)
+            gains.append((area - usual) / (1 - usual) if usual < 1 else 0 if area == usual else math.nan)
+    return whole_mean(gains)
 
 
-def isolated_forgetting(phases: Sequence[Phase], returns: Curves, largest: Mapping[str, float]) -> float:
+def isolated_forgetting(phases: Sequence[Phase], returns: Curves, largest: Mapping[str, float]) -> float | None:
     """What a later phase takes from an earlier task, in tenths of that task's `largest` absolute return."""
-    return known_mean(-change for own, other, change in _changes(phases, returns, largest) if other > own)
+    falls = [-change for own, other, change in _changes(phases, returns, largest) if other > own]
+    return whole_mean(falls) if falls else None
 
 
-def zero_shot_transfer(phases: Sequence[Phase], returns: Curves, largest: Mapping[str, float]) -> float:
+def zero_shot_transfer(phases: Sequence[Phase], returns: Curves, largest: Mapping[str, float]) -> float | None:
     """What an earlier phase gives to a task that is yet to come, in the same unit."""
-    return known_mean(change for own, other, change in _changes(phases, returns, largest) if other < own)
+    rises = [change for own, other, change in _changes(phases, returns, largest) if other < own]
+    return whole_mean(rises) if rises else None
 
 
-def retention(phases: Sequence[Phase], returns: Curves) -> float:
-    """The final return over that at the end of the task's last phase, for earlier tasks where that was positive."""
-    learned = {task: phase.stop for phase in phases for task in phase.tasks}
-    end = phases[-1].stop
-    pairs = [(returns[task].at(end), returns[task].at(stop)) for task, stop in learned.items() if stop < end]
-    return known_mean(final / then for final, then in pairs if then > 0)
+def retention(phases: Sequence[Phase], returns: Curves) -> float | None:
+    """The final return of earlier tasks over that at the end of their last phase, if all of those were positive."""
+    ratios = [final / then if then > 0 else math.nan for _, then, final in retained(phases, returns)]
+    return whole_mean(ratios) if ratios else None
 
 
-def cumulative_regret(episodes: Mapping[str, Sequence[tuple[int, float]]], best: Mapping[str, float]) -> Curve:
-    """The sum, over the (step, return) of the training episodes so far, of the shortfall from each task's best."""
-    points = [(0, 0.0), *((step, best[task] - earned) for task, own in episodes.items() for step, earned in own)]
-    steps, shortfalls = zip(*points, strict=True)
+def retained(phases: Sequence[Phase], returns: Curves) -> list[tuple[str, float, float]]:
+    """Each task that the last phase does not train, its return at the end of its last phase, and its final return."""
+    learned, end = {task: phase.stop for phase in phases for task in phase.tasks}, phases[-1].stop
+    return [(task, returns[task].at(stop), returns[task].at(end)) for task, stop in learned.items() if stop < end]
+
+
+def cumulative_regret(
+    episodes: Mapping[str, Sequence[tuple[int, float]]], best: Mapping[str, float], stop: int = 0
+) -> Curve:
+    """The sum, over the (step, return) of the training episodes so far, of the shortfall from each task's best.
+
+    It reaches at least to `stop`.
+    """
+    points = [(step, best[task] - earned) for task, own in episodes.items() for step, earned in own]
+    steps, shortfalls = zip((0, 0.0), (stop, 0.0), *points, strict=True)
     unique, places = np.unique(steps, return_inverse=True)
     return Curve(unique, np.bincount(places, shortfalls).cumsum())
 
 
-def known_mean(values: Iterable[float]) -> float:
-    """The mean of those that are not NaN."""
-    known = [value for value in values if not math.isnan(value)]
-    return fmean(known) if known else math.nan
+def whole_mean(values: Iterable[float]) -> float:
+    """NaN if any value is, or if there is none. Values that cancel, but for rounding, give 0."""
+    if not (own := list(values)):
+        return math.nan
+    mean = math.fsum(own) / len(own)
+    return 0.0 if abs(mean) < 1e-14 * max(map(abs, own)) else mean
 
 
 def _changes(phases: Sequence[Phase], returns: Curves, largest: Mapping[str, float]) -> list[tuple[int, int, float]]:
@@ -84,8 +96,7 @@ def _changes(phases: Sequence[Phase], returns: Curves, largest: Mapping[str, flo
         own |= dict.fromkeys(phase.tasks, len(cycle))
         cycle.append(phase)
     return [
-        (index, other, 10 * (returns[task].at(phase.stop) - returns[task].at(phase.start)) / largest[task])
+        (index, other, 10 * (returns[task].at(phase.stop) - returns[task].at(phase.start)) / (largest[task] or 1))
         for task, index in own.items()
         for other, phase in enumerate(cycle)
-        if largest[task]
     ]

@@ -54,7 +54,7 @@ def whole_run(experiment: Experiment, title: str, y: str, curve: Callable[[Recor
 
 
 def _returns(record: Record, task: str) -> Curve:
-    return record.returns[task]
+    return record.returns.get(task, EMPTY)
 
 
 def _boundaries(experiment: Experiment) -> Sequence[int]:

@@ -1,20 +1,30 @@
 """What a run's directory holds, read without the run's code."""
 
-import csv
+import contextlib
 import itertools
+import json
 import logging
+import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+import numpy as np
 from ruamel.yaml import YAML, YAMLError
 
 from habitus.analysis.curves import EMPTY, Curve, Phase
+from habitus.analysis.settings import Resolved, resolve
+from habitus.analysis.sheets import Episode, damaged, read_episodes
+from habitus.core import codec
 from habitus.core.errors import DamagedDataError, InputError
 from habitus.core.manifests import MANIFEST, read_json, read_manifest
+from habitus.core.specs import TaskSpec
 from habitus.core.upgrades import upgraded
+
+_OF_EVALUATION = "Dropped an evaluation episode"
 
 
 class Record:
@@ -22,14 +32,24 @@ class Record:
         self.path = path
         self.best_returns: dict[str, float | None] = {t["name"]: t["best_return"] for t in read_manifest(path)["tasks"]}
         """By task, in the run's order."""
-        self.finished = bool(read_json(path / "summary.json").get("finished"))
+        self._summary = read_json(path / "summary.json")
+        self.finished = bool(self._summary.get("finished"))
 
     @cached_property
     def config(self) -> dict[str, Any]:
+        file = self.path / "config.yaml"
         try:
-            return upgraded(YAML(typ="safe", pure=True).load((self.path / "config.yaml").read_bytes()))
-        except (OSError, YAMLError, TypeError, ValueError) as error:
-            raise DamagedDataError(f"{self.path / 'config.yaml'} cannot be read ({error}).") from None
+            config = upgraded(YAML(typ="safe", pure=True).load(file.read_bytes()))
+            steps = sum(phase["steps"] for phase in config["phases"])
+            if self._summary.get("steps", steps) != steps or not {"name", "seed", "control"} <= config.keys():
+                raise ValueError("it is not all of the config with which the run finished")
+        except (OSError, YAMLError, KeyError, TypeError, ValueError) as error:
+            raise damaged(file, str(error)) from None
+        return config
+
+    @cached_property
+    def settings(self) -> Resolved:
+        return resolve(self.config, self._task_specs())
 
     @cached_property
     def phases(self) -> list[Phase]:
@@ -42,18 +62,25 @@ class Record:
 
     @cached_property
     def returns(self) -> Mapping[str, Curve]:
-        """By task, the control's mean return in each evaluation."""
-        return self._evaluations("return")
+        """By task, the control's mean return in each evaluation. It is NaN where an episode is missing."""
+        return self._curves(lambda episode: episode.total)
 
     @cached_property
     def successes(self) -> Mapping[str, Curve]:
-        """Likewise its rate of success, which is empty for a task that reports none."""
-        return self._evaluations("success")
+        """Likewise its rate of success. An episode that reported none has not succeeded."""
+        return self._curves(lambda episode: episode.success or 0)
 
     @cached_property
-    def episodes(self) -> Mapping[Hashable, list[tuple[int, float]]]:
+    def tasks_with_success(self) -> set[str]:
+        return {episode.task for episode in [*self._evaluated, *self._trained] if episode.success is not None}
+
+    @cached_property
+    def episodes(self) -> Mapping[str, list[tuple[int, float]]]:
         """By task, the step and return of each training episode."""
-        return self._read("episodes.csv", lambda row: row["task"], "return")
+        points = defaultdict(list)
+        for episode in self._trained:
+            points[episode.task].append((episode.step, episode.total))
+        return points
 
     @cached_property
     def scalars(self) -> Mapping[str, Curve]:
@@ -70,33 +97,132 @@ class Record:
             for tag, own in points.items()
         }
 
-    def _evaluations(self, column: str) -> Mapping[str, Curve]:
-        points = self._read("evaluations.csv", lambda row: (row["policy"], row["task"]), column)
-        own = {task: points["control", task] for task in self.best_returns}
-        return {task: Curve.of(*zip(*found, strict=True)) if found else EMPTY for task, found in own.items()}
+    @property
+    def failed_training_episodes(self) -> int:
+        return self._dropped(of_evaluation=False)
 
-    def _read(
-        self, name: str, key: Callable[[Mapping[str, str]], Hashable], column: str
-    ) -> Mapping[Hashable, list[tuple[int, float]]]:
-        points = defaultdict(list)
+    def gaps(self) -> list[str]:
+        """A sentence for each cause of an evaluation that has no value."""
+        failed, late = defaultdict(list), defaultdict(list)
+        for task, curve in self.returns.items():
+            if steps := curve.steps[np.isnan(curve.values)].tolist():
+                failed[", ".join(map(str, steps[:5])) + f" and {len(steps) - 5} more" * (len(steps) > 5)].append(task)
+            if len(curve.steps) and curve.steps[0]:
+                late[curve.steps[0]].append(task)
+        return [
+            *(
+                f"In {self.path}, the evaluation of {', '.join(tasks)} at step {steps} is missing, because episodes "
+                "failed or were not logged."
+                for steps, tasks in failed.items()
+            ),
+            *(
+                f"In {self.path}, the first evaluation of {', '.join(tasks)} is at step {step}, so earlier ones are "
+                "missing."
+                for step, tasks in late.items()
+            ),
+        ]
+
+    @cached_property
+    def _evaluated(self) -> list[Episode]:
+        return self._read("evaluations", "evaluation/control/")
+
+    @cached_property
+    def _trained(self) -> list[Episode]:
+        return self._read("episodes", "training/")
+
+    def _read(self, name: str, tags: str) -> list[Episode]:
+        """Where the summary has no count of rows, the TensorBoard curves that begin with `tags` show a cut."""
+        file, written = self.path / f"{name}.csv", self._summary.get("rows", {}).get(name)
+        episodes = read_episodes(file, self.best_returns, written)
+        for task in self.best_returns if written is None else ():
+            steps = [episode.step for episode in episodes if (episode.task, episode.policy) == (task, "control")]
+            logged = self.scalars.get(tags + task, EMPTY).steps
+            # A point of training is the mean of the episodes since the last point.
+            since = np.append(0, logged)[:-1] if name == "episodes" else logged
+            for step in logged[np.searchsorted(steps, since) == np.searchsorted(steps, logged, side="right")]:
+                raise damaged(file, f"it lacks the rows of {task} that the run logged by step {step}")
+        return episodes
+
+    @cached_property
+    def _evaluations(self) -> Mapping[str, Mapping[int, Sequence[Episode]]]:
+        """By task and step, the episodes of each evaluation that was due. One that is not whole has none."""
+        found: dict[str, dict[int, list[Episode]]] = {task: defaultdict(list) for task in self.best_returns}
+        for episode in (episode for episode in self._evaluated if episode.policy == "control"):
+            found[episode.task][episode.step].append(episode)
+        config, end = self.config.get("evaluation", {}), self.phases[-1].stop
+        due = {0, *(phase.stop for phase in self.phases), *(step for own in found.values() for step in own)}
+        # The first release wrote no row for an episode that failed.
+        unwritten = self._dropped(of_evaluation=True) > sum(math.isnan(episode.total) for episode in self._evaluated)
+        if unwritten:
+            skipped = {event["due"] for event in self._events("evaluation_skipped")}
+            due |= set(range(0, end, config.get("every") or end)) - skipped
+        # A resume may have added tasks, and may have raised the number of episodes.
+        resumed = max((event["step"] for event in self._events("resumed")), default=-1)
+
+        def first(task: str) -> int:
+            return min([resumed + 1, *found[task], *(phase.start + 1 for phase in self.phases if task in phase.tasks)])
+
+        def whole(step: int, episodes: list[Episode]) -> list[Episode]:
+            enough = len(episodes) >= config.get("episodes", 1) or (step <= resumed and not unwritten)
+            return episodes if enough and not any(math.isnan(episode.total) for episode in episodes) else []
+
+        firsts = {task: first(task) for task in found}
+        return {task: {step: whole(step, found[task][step]) for step in due if step >= firsts[task]} for task in found}
+
+    def _curves(self, value: Callable[[Episode], float]) -> Mapping[str, Curve]:
+        return {
+            task: Curve.of(list(own), [fmean(map(value, played)) if played else math.nan for played in own.values()])
+            for task, own in self._evaluations.items()
+        }
+
+    def _dropped(self, of_evaluation: bool) -> int:
+        events = self._events("episode_dropped")
+        return sum(own["episodes"] for own in events if own["message"].startswith(_OF_EVALUATION) == of_evaluation)
+
+    def _events(self, name: str) -> list[dict[str, Any]]:
+        return self._event_log.get(name, [])
+
+    @cached_property
+    def _event_log(self) -> dict[str, list[dict[str, Any]]]:
+        events = defaultdict(list)
+        with contextlib.suppress(OSError), (self.path / "events.jsonl").open("rb") as file:
+            for line in file:
+                with contextlib.suppress(ValueError):  # A kill can tear a line.
+                    event = json.loads(line)
+                    events[event["event"]].append(event)
+        return events
+
+    def _task_specs(self) -> list[TaskSpec]:
+        """They are stored with the policies, without which a run can still be reported."""
         try:
-            with (self.path / name).open(encoding="utf-8-sig", newline="") as file:
-                for row in csv.DictReader(file):
-                    if row[column] != "":
-                        points[key(row)].append((int(float(row["step"])), float(row[column])))
-        except KeyError as error:
-            raise DamagedDataError(f"{self.path / name} has no column {error}. It should be comma-separated.") from None
-        except (OSError, csv.Error, TypeError, ValueError) as error:
-            raise DamagedDataError(f"{self.path / name} cannot be read ({error}).") from None
-        return points
+            saved = codec.unseal((self.path / "policies" / "latest.msgpack").read_bytes())
+            return [*map(TaskSpec.model_validate, saved["tasks"])]
+        except (OSError, DamagedDataError):
+            return []
 
 
-def find_records(folders: Iterable[Path]) -> list[Record]:
-    """The runs in or below these folders, each once."""
+def find_records(folders: Iterable[Path]) -> tuple[list[Record], list[str]]:
+    """The finished runs in or below these folders, each once, and a sentence on each other run."""
     paths: dict[Path, None] = {}
     for folder in folders:
-        found = [path.parent for path in sorted(folder.rglob(MANIFEST)) if path.with_name("config.yaml").exists()]
+        found = [path.parent for path in sorted(folder.rglob(MANIFEST)) if _is_run(path.parent)]
         if not found:
             raise InputError(f"{folder} holds no run." if folder.exists() else f"{folder} does not exist.")
         paths |= dict.fromkeys(path.resolve() for path in found)
-    return [*map(Record, paths)]
+    records, left_out = [], []
+    for path in paths:
+        try:
+            record = Record(path)
+        except (DamagedDataError, OSError) as error:
+            left_out.append(f"Left out {path}: {str(error).removesuffix('.')}.")
+            continue
+        if record.finished:
+            records.append(record)
+        else:
+            left_out.append(f"Left out {path}, which is not finished.")
+    return records, left_out
+
+
+def _is_run(folder: Path) -> bool:
+    """Other programs have files called manifest.json too."""
+    return (folder / "config.yaml").exists() or (folder / "evaluations.csv").exists()

@@ -1,7 +1,6 @@
 """Writes a report on finished runs: tables as CSV, figures as SVG, and a page that holds both."""
 
 import base64
-import csv
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,16 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from habitus.analysis import panels
-from habitus.analysis.experiments import Experiment, sort_records
+from habitus.analysis.experiments import Experiment, Variant, sort_records
 from habitus.analysis.figures import Panel, draw
 from habitus.analysis.intervals import Estimate
 from habitus.analysis.records import find_records
+from habitus.analysis.report_folder import PAGE, as_csv, write_files
 from habitus.analysis.scorecard import Line, Scorecard
+from habitus.analysis.settings import Differences
 from habitus.core.errors import InputError
+from habitus.core.numbers import readable
 
 _ESTIMATE = ("value", "low", "high", "seeds")
+_METRICS = ("experiment", "variant", "metric", "task", "phase", *_ESTIMATE)
+_CURVES = ("experiment", "variant", "figure", "panel", "step", *_ESTIMATE)
+_SETTINGS = ("experiment", "variant", "setting", "value")
 
 
 @dataclass(frozen=True)
@@ -30,31 +36,32 @@ class Section:
     summary: Sequence[Line]
     matrix: Sequence[Line]
     figures: dict[str, Sequence[Panel]]
+    differences: Differences
+    notes: Sequence[str]
 
     @property
     def experiment(self) -> Experiment:
         return self.card.experiment
+
+    def shade(self, variant: Variant, task: str, estimate: Estimate) -> float:
+        """A return's place in its task's range."""
+        if math.isnan(estimate.value):
+            return 0
+        return float(self.card.scorings.of(variant.records[0], task).place(np.array(estimate.value)))
 
 
 class Report:
     def __init__(self, folders: Sequence[Path], references: Sequence[Path], window: int) -> None:
         if window < 1:
             raise InputError(f"window is {window}, but should be at least 1.")
-        runs, scratch = find_records(folders), find_records(references)
-        self.left_out = [record.path for record in [*runs, *scratch] if not record.finished]
-        """Runs that are not finished."""
-        runs, scratch = ([record for record in records if record.finished] for records in (runs, scratch))
+        (runs, left_out), (scratch, unused) = find_records(folders), find_records(references)
         if not runs or (references and not scratch):
-            raise InputError(f"no run in {', '.join(map(str, references if runs else folders))} is finished.")
+            places, reasons = (references, unused) if runs else (folders, left_out)
+            raise InputError(f"no run in {', '.join(map(str, places))} is finished. {' '.join(reasons[:3])}")
         self._window = window
         self.sections = [_section(Scorecard(experiment, scratch, window)) for experiment in sort_records(runs)]
-        self.notes = [f"Left out {path}, which is not finished." for path in self.left_out]
-        for section in self.sections if references else ():
-            if all(line.metric != "forward_transfer" for line in section.summary):
-                self.notes.append(
-                    f"There is no forward transfer for {section.experiment.title}: it needs, for each task, a "
-                    "reference that trained on it for as many steps, and left room to gain."
-                )
+        self.notes = list(dict.fromkeys([*left_out, *unused]))
+        """On the runs that are in no experiment."""
 
     def rows(self) -> list[dict[str, Any]]:
         """Those of `metrics.csv`."""
@@ -74,17 +81,22 @@ class Report:
             template,
             {"describe": describe, "label": label, "encode": lambda svg: base64.b64encode(svg.encode()).decode()},
         )
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-            _write_csv(out / "metrics.csv", self.rows())
-            _write_csv(out / "curves.csv", list(self._points()))
-            for number, figures in enumerate(drawn, 1):
-                for name, svg in figures.items():
-                    (out / f"{name}{f'-{number}' * (len(drawn) > 1)}.svg").write_text(svg, encoding="utf-8")
-            text = page.render(sections=zip(self.sections, drawn, strict=True), notes=self.notes, window=self._window)
-            (out / "report.html").write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"{out} cannot be written ({error.strerror}). Choose another --out.") from None
+        text = page.render(sections=zip(self.sections, drawn, strict=True), notes=self.notes, window=self._window)
+        files = {
+            f"{name}{f'-{number}' * (len(drawn) > 1)}.svg": svg.encode()
+            for number, figures in enumerate(drawn, 1)
+            for name, svg in figures.items()
+        }
+        files["metrics.csv"] = as_csv(_METRICS, self.rows())
+        files["curves.csv"] = as_csv(_CURVES, self._points())
+        files["settings.csv"] = as_csv(_SETTINGS, self._settings())
+        write_files(out, files | {PAGE: text.encode()})
+
+    def _settings(self) -> Iterable[dict[str, Any]]:
+        for section in self.sections:
+            for key, values in section.differences.values.items():
+                for variant, value in zip(section.differences.variants, values, strict=True):
+                    yield {"experiment": section.experiment.title, "variant": variant, "setting": key, "value": value}
 
     def _points(self) -> Iterable[dict[str, Any]]:
         for section in self.sections:
@@ -105,12 +117,13 @@ def label(line: Line) -> str:
     return ", ".join(filter(None, [line.metric.replace("_", " ").replace("iqm", "IQM"), *place]))
 
 
-def describe(estimate: Estimate) -> str:
-    if math.isnan(estimate.value):
-        return ""
-    digits = max(0, 2 - math.floor(math.log10(max(0.1, abs(estimate.value)))))
-    value, low, high = (f"{number:z,.{digits}f}" for number in estimate[:3])
-    return value if math.isnan(estimate.low) else f"{value} ({low} to {high})"
+def describe(estimate: Estimate, seeds: int) -> str:
+    """`seeds` should have had a value. With none, the measure does not apply, and this is empty."""
+    if not estimate.seeds:
+        return readable(None) if seeds else ""
+    value, low, high = map(readable, estimate[:3])
+    interval = "" if math.isnan(estimate.low) else f" ({low} to {high})"
+    return value + interval + f" [{estimate.seeds} of {seeds} seeds]" * (estimate.seeds < seeds)
 
 
 def _section(card: Scorecard) -> Section:
@@ -120,11 +133,5 @@ def _section(card: Scorecard) -> Section:
         "regret": [panels.whole_run(card.experiment, "cumulative regret", "", card.regret)],
         "default_policy": panels.default_policy_panels(card.experiment),
     }
-    return Section(card, card.summary(), card.matrix(), figures)
-
-
-def _write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
-    with path.open("w", encoding="utf-8-sig", newline="") as file:  # The mark tells spreadsheets that it is UTF-8.
-        writer = csv.DictWriter(file, rows[0], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+    notes = list(dict.fromkeys(card.notes()))
+    return Section(card, card.summary(), card.matrix(), figures, card.experiment.differences, notes)

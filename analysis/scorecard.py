@@ -1,19 +1,21 @@
 """Every measure of an experiment, for each of its variants."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from habitus.analysis import metrics
 from habitus.analysis.curves import EMPTY, Curve
-from habitus.analysis.experiments import Experiment, Variant
+from habitus.analysis.experiments import Experiment, Measure, Variant
 from habitus.analysis.intervals import Estimate, interquartile_mean
 from habitus.analysis.records import Record
+from habitus.analysis.references import References
+from habitus.analysis.scores import Scorings
 
-Measure = Callable[[Record], float]
+_MEMORY = "retention/memory_bytes"
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Line:
     phase: int | None
     estimates: Sequence[Estimate]
     """In the order of the variants."""
+    seeds: Sequence[int]
+    """Likewise, how many seeds should have a value: none, if the measure does not apply."""
 
 
 def learning_curve(record: Record, phase: int, task: str) -> Curve:
@@ -32,39 +36,42 @@ def learning_curve(record: Record, phase: int, task: str) -> Curve:
     return record.returns[task].during(record.phases[phase]) if task in record.phases[phase].tasks else EMPTY
 
 
-def mean_return(record: Record, phase: int, task: str) -> float:
+def mean_return(record: Record, phase: int, task: str) -> float | None:
     """The mean of that curve."""
-    return learning_curve(record, phase, task).mean_until(record.phases[phase].stop - record.phases[phase].start)
+    own = record.phases[phase]
+    return learning_curve(record, phase, task).mean_until(own.stop - own.start) if task in own.tasks else None
 
 
-def memory_bytes(record: Record) -> float:
+def memory_bytes(record: Record) -> float | None:
     """What the run's retention kept in the end."""
-    if record.config.get("retention", {"kind": "none"})["kind"] == "none":
-        return math.nan
-    return record.scalars.get("retention/memory_bytes", EMPTY).at(record.phases[-1].stop)
+    if record.settings.get("retention.kind", "none") == "none":
+        return None
+    last = record.phases[-1]
+    return record.scalars.get(_MEMORY, EMPTY).during(last).at(last.stop - last.start)
 
 
 class Scorecard:
     def __init__(self, experiment: Experiment, references: Sequence[Record] = (), window: int = 1) -> None:
         """`references` learned from scratch. The value at the end of a phase is the mean of `window` evaluations."""
-        self.experiment, self._references, self._window = experiment, references, window
-        self.ranges = {task: self._range(task) for task in experiment.tasks}
-        """By task, the returns that count as scores of 0 and 1."""
-        smoothed = [self._returns(record) for record in experiment.records]
-        self._largest = {task: max(np.abs(r[task].values).max(initial=0) for r in smoothed) for task in self.ranges}
+        self.experiment, self._window = experiment, window
+        self.scorings = Scorings(experiment.tasks, list(dict.fromkeys([*experiment.records, *references])))
+        self._references = References(references, self.scorings) if references else None
+        self._returns = cache(self._smoothed_returns)
+        self._largest = cache(self._largest_return)
 
     def summary(self) -> list[Line]:
-        """Without the measures that no variant can show."""
+        """Without the measures that apply to no variant."""
         phases = range(len(self.experiment.records[0].phases))
         overall: dict[str, Measure] = {
             "average_performance": lambda r: metrics.average_performance(r.phases, self._scores(r, self._window)),
             "forgetting": lambda r: metrics.forgetting(r.phases, self._scores(r, self._window)),
-            "forward_transfer": lambda r: metrics.forward_transfer(r.phases, self._scores(r), self._from_scratch),
-            "isolated_forgetting": lambda r: metrics.isolated_forgetting(r.phases, self._returns(r), self._largest),
-            "zero_shot_transfer": lambda r: metrics.zero_shot_transfer(r.phases, self._returns(r), self._largest),
+            "forward_transfer": self._forward_transfer,
+            "isolated_forgetting": lambda r: metrics.isolated_forgetting(r.phases, self._returns(r), self._units(r)),
+            "zero_shot_transfer": lambda r: metrics.zero_shot_transfer(r.phases, self._returns(r), self._units(r)),
             "retention": lambda r: metrics.retention(r.phases, self._returns(r)),
-            "memory_bytes": memory_bytes,
         }
+        if any(_MEMORY in record.scalars for record in self.experiment.records):
+            overall["memory_bytes"] = memory_bytes
         lines = [
             *(
                 self._line("mean_return", t, p, partial(mean_return, phase=p, task=t))
@@ -72,10 +79,10 @@ class Scorecard:
             ),
             *(self._line("regret", None, p, partial(self.phase_regret, phase=p)) for p in phases),
             *(self._line(metric, None, None, measure) for metric, measure in overall.items()),
-            Line("iqm_learning_score", None, None, [*map(self._learning_iqm, self.experiment.variants)]),
-            Line("iqm_final_score", None, None, [*map(self._final_iqm, self.experiment.variants)]),
+            self._iqm("iqm_learning_score", self._learning_score),
+            self._iqm("iqm_final_score", lambda r, task: self._score(r, task, self._window).at(r.phases[-1].stop)),
         ]
-        return [line for line in lines if not all(math.isnan(estimate.value) for estimate in line.estimates)]
+        return [line for line in lines if any(line.seeds)]
 
     def matrix(self) -> list[Line]:
         """The return on each task at the end of each phase."""
@@ -86,56 +93,82 @@ class Scorecard:
         ]
 
     def regret(self, record: Record) -> Curve:
-        episodes = {task: record.episodes[task] for task in self.ranges}
-        return metrics.cumulative_regret(episodes, {task: best for task, (_, best) in self.ranges.items()})
+        tops = {task: self.scorings.of(record, task).top for task in record.best_returns}
+        return metrics.cumulative_regret(record.episodes, tops, record.phases[-1].stop)
 
     def phase_regret(self, record: Record, phase: int) -> float:
-        regret = self.regret(record)
-        return regret.at(record.phases[phase].stop) - regret.at(record.phases[phase].start)
+        """NaN if no episode ended in the phase."""
+        own = record.phases[phase]
+        shortfalls = [
+            self.scorings.of(record, task).top - earned
+            for task in own.tasks
+            for step, earned in record.episodes[task]
+            if own.start < step <= own.stop
+        ]
+        return math.fsum(shortfalls) if shortfalls else math.nan
+
+    def notes(self) -> Iterator[str]:
+        """Why values of `summary` and `matrix` are missing, and what else their reader has to know."""
+        yield from self.experiment.notes()
+        yield from self.scorings.notes
+        records, short = self.experiment.records, set()
+        for record in records:
+            self._forward_transfer(record)
+            yield from record.gaps()
+            if failed := record.failed_training_episodes:
+                yield f"In {record.path}, {failed:,} training episodes failed, and regret does not count them."
+            for at, phase in enumerate(record.phases):
+                if math.isnan(self.phase_regret(record, at)):
+                    yield f"In {record.path}, phase {at} has no regret, because it lacks whole training episodes."
+                short |= {at for task in phase.tasks if len(record.returns[task].during(phase).steps) < self._window}
+            for task, then, _ in metrics.retained(record.phases, self._returns(record)):
+                if then <= 0:
+                    yield f"Retention is a ratio, so it is missing in runs where {task} ends its phase at 0 or below."
+        if any(_MEMORY in record.scalars for record in records):
+            for record in (record for record in records if math.isnan(memory_bytes(record) or 0)):
+                yield f"In {record.path}, TensorBoard's logs do not say how many bytes the retention kept."
+        if short and self._window > 1:
+            phases = ", ".join(map(str, sorted(short)))
+            yield f"Phase {phases} has fewer than {self._window} evaluations, so the window there holds only those."
+        yield from self._references.notes if self._references else ()
 
     def _line(self, metric: str, task: str | None, phase: int | None, measure: Measure) -> Line:
-        return Line(metric, task, phase, [variant.estimate(measure) for variant in self.experiment.variants])
+        estimates, seeds = zip(*(variant.estimate(measure) for variant in self.experiment.variants), strict=True)
+        return Line(metric, task, phase, estimates, seeds)
 
-    def _range(self, task: str) -> tuple[float, float]:
-        records = [*self.experiment.records, *(record for record in self._references if task in record.returns)]
-        if best := records[0].best_returns[task]:
-            return 0.0, best
-        seen = np.concatenate([record.returns[task].values for record in records])
-        return (float(seen.min()), float(seen.max())) if len(seen) else (math.nan, math.nan)
+    def _smoothed_returns(self, record: Record) -> dict[str, Curve]:
+        return {task: curve.smoothed(self._window, record.phases) for task, curve in record.returns.items()}
 
-    def _returns(self, record: Record) -> dict[str, Curve]:
-        return {task: curve.smoothed(self._window) for task, curve in record.returns.items()}
+    def _return_after(self, record: Record, phase: int, task: str) -> float | None:
+        return self._returns(record)[task].at(record.phases[phase].stop) if task in record.returns else None
 
-    def _return_after(self, record: Record, phase: int, task: str) -> float:
-        return record.returns[task].smoothed(self._window).at(record.phases[phase].stop)
+    def _units(self, record: Record) -> dict[str, float]:
+        return {task: self._largest(task, id(self.scorings.of(record, task))) for task in record.returns}
 
-    def _score(self, record: Record, task: str) -> Curve:
-        """The rate of success, or where the task reports none, the return's place in its range."""
-        if len(record.successes[task].steps):
-            return record.successes[task]
-        returns, (low, high) = record.returns[task], self.ranges[task]
-        return Curve(returns.steps, (returns.values - low) / ((high - low) or math.nan))
+    def _largest_return(self, task: str, scoring: int) -> float:
+        """In absolute value, among the runs that define the task alike."""
+        alike = [r for r in self.experiment.records if task in r.returns and id(self.scorings.of(r, task)) == scoring]
+        return float(np.nanmax(np.abs(np.concatenate([[0], *(self._returns(r)[task].values for r in alike)]))))
+
+    def _score(self, record: Record, task: str, window: int = 1) -> Curve:
+        return self.scorings.of(record, task).scores(record).smoothed(window, record.phases)
 
     def _scores(self, record: Record, window: int = 1) -> dict[str, Curve]:
-        return {task: self._score(record, task).smoothed(window) for task in self.ranges}
+        return {task: self._score(record, task, window) for task in record.returns}
 
-    def _from_scratch(self, task: str, steps: int) -> float:
-        return metrics.known_mean(
-            self._score(record, task).during(next(p for p in record.phases if task in p.tasks)).mean_until(steps)
-            for record in self._references
-            if task in record.returns
-        )
+    def _forward_transfer(self, record: Record) -> float | None:
+        if self._references is None:
+            return None
+        return metrics.forward_transfer(record.phases, self._scores(record), partial(self._references.area, record))
 
-    def _learning_iqm(self, variant: Variant) -> Estimate:
-        def score(record: Record, task: str) -> float:
-            own = [phase for phase in record.phases if task in phase.tasks]
-            return metrics.known_mean(self._score(record, task).during(p).mean_until(p.stop - p.start) for p in own)
+    def _learning_score(self, record: Record, task: str) -> float:
+        scores, own = self._score(record, task), [phase for phase in record.phases if task in phase.tasks]
+        return metrics.whole_mean(scores.during(phase).mean_until(phase.stop - phase.start) for phase in own)
 
-        return self._iqm(variant, score)
+    def _iqm(self, metric: str, score: Callable[..., float]) -> Line:
+        trained, variants = dict.fromkeys(task for _, task in self.experiment.lessons), self.experiment.variants
 
-    def _final_iqm(self, variant: Variant) -> Estimate:
-        return self._iqm(variant, lambda r, task: self._score(r, task).smoothed(self._window).at(r.phases[-1].stop))
+        def estimate(variant: Variant) -> Estimate:
+            return interquartile_mean(np.transpose([variant.by_seed(partial(score, task=task)) for task in trained]))
 
-    def _iqm(self, variant: Variant, score: Callable[..., float]) -> Estimate:
-        trained = dict.fromkeys(task for _, task in self.experiment.lessons)
-        return interquartile_mean(np.transpose([variant.by_seed(partial(score, task=task)) for task in trained]))
+        return Line(metric, None, None, [*map(estimate, variants)], [len(variant.seeds) for variant in variants])

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from habitus import _printing
 from habitus._train import as_list, check_address, find_config
 from habitus.orchestration.comparison import combine, lay_out
 from habitus.orchestration.config_files import Source
@@ -38,7 +39,7 @@ def compare(
         out: The folder of the runs. By default, `runs/`, the config's name and `-compare`.
         address: The Ray cluster to train on. Without one, each run takes one CPU of this machine, without Ray.
         jobs: How many runs train at a time. By default, as many as fit.
-        quiet: Show no progress.
+        quiet: Show no progress, nor the settings that differ between the variants.
 
     Raises:
         InputError: A variant or the folder cannot be used. Nothing was started.
@@ -53,5 +54,7 @@ def compare(
     runs = lay_out(config, as_list(overrides), combine(named, vary or {}), seeds, every_order, folder)
     for plan in runs.values() if address is None else ():
         check_machine(plan, in_process=True)
+    if not quiet:
+        _printing.comparison(runs.values())
     train_all(runs, folder, address, jobs, quiet)
     return folder

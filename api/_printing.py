@@ -1,21 +1,26 @@
 """What the commands print for people."""
 
+import re
 import sys
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from rich.console import Console
 from rich.table import Column, Table
 
+from habitus.core.errors import DamagedDataError
+from habitus.core.numbers import readable
 from habitus.orchestration.time_use import shares
 
 if TYPE_CHECKING:
     from habitus.analysis.report import Report
+    from habitus.analysis.settings import Differences, Resolved
     from habitus.orchestration.plan import Plan
 
 _UNFOLDED = 10_000
+_MOST_COLUMNS = 6
 _REMEDIES = {
     "learners": "More actors would not help; a GPU or a lower control.updates_per_step would.",
     "actors": "Add actors with `habitus scale`, if there are CPUs for them.",
@@ -23,20 +28,40 @@ _REMEDIES = {
 }
 
 
-def table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    grid = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
+def table(columns: Sequence[str], rows: Sequence[Sequence[Any]], file: TextIO | None = None) -> None:
+    grid = Table(*(Column(_inert(name), overflow="fold") for name in columns), box=None, pad_edge=False)
     for row in rows:
-        grid.add_row(*map(str, row))
-    width = None if sys.stdout.isatty() else _UNFOLDED
-    Console(markup=False, highlight=False, emoji=False, width=width).print(grid)
+        grid.add_row(*(_inert(str(cell)) for cell in row))
+    width = None if (file or sys.stdout).isatty() else _UNFOLDED
+    Console(file=file, markup=False, highlight=False, emoji=False, width=width).print(grid)
 
 
 def matrix(run: Path) -> None:
     from habitus.analysis.records import Record
 
-    if (record := Record(run)).finished:
-        rows = [[task, *(f"{curve.at(p.stop):.1f}" for p in record.phases)] for task, curve in record.returns.items()]
-        table(["return after", *(f"phase {index}" for index in range(len(record.phases)))], rows)
+    try:
+        if not (record := Record(run)).finished:
+            return
+        rows = [[task, *(readable(curve.at(p.stop)) for p in record.phases)] for task, curve in record.returns.items()]
+    except DamagedDataError as error:  # The training has succeeded, whatever has become of its logs.
+        _lines([f"Warning: there is no table of returns, because {error}"], sys.stderr)
+        return
+    table(["return after", *(f"phase {index}" for index in range(len(record.phases)))], rows)
+    _lines(record.gaps(), sys.stderr)
+
+
+def comparison(plans: Iterable["Plan"]) -> None:
+    """What sets the variants apart, and the notes that their runs would show only in their own logs."""
+    from habitus.analysis.settings import Differences, resolve
+
+    variants: dict[str, list[Resolved]] = {}
+    notes: dict[str, None] = {}
+    for own in plans:
+        if (name := own.config.name or "") not in variants:
+            variants[name] = [resolve(own.config.model_dump(mode="json"), own.run.tasks)]
+        notes |= dict.fromkeys(f"Note: {note}" for note in own.notes)
+    _differences(Differences.of(variants), sys.stderr)
+    _lines(notes, sys.stderr)
 
 
 def report(made: "Report", out: Path) -> None:
@@ -44,13 +69,24 @@ def report(made: "Report", out: Path) -> None:
 
     for section in made.sections:
         variants = section.experiment.variants
-        print(section.experiment.title)
-        rows = [[label(line), *map(describe, line.estimates)] for line in section.summary]
+        _lines([section.experiment.title])
+        rows = [[label(line), *map(describe, line.estimates, line.seeds)] for line in section.summary]
         table(["", *(variant.name for variant in variants)], [["seeds", *(len(v.seeds) for v in variants)], *rows])
         print()
-    for note in made.notes:
-        print(note)
+        _differences(section.differences, sys.stdout)
+        _lines([*section.notes, ""] if section.notes else ())
+    _lines(made.notes)
     print(f"Intervals are 95%. Figures and definitions: {out / 'report.html'}")
+
+
+def caveats(made: "Report") -> None:
+    """What the rows of a report do not say."""
+    for section in made.sections:
+        if section.differences.values or section.notes:
+            _lines([section.experiment.title], sys.stderr)
+        _differences(section.differences, sys.stderr)
+        _lines(section.notes, sys.stderr)
+    _lines(made.notes, sys.stderr)
 
 
 def claims(judged: Sequence[Mapping[str, str]], out: Path) -> None:
@@ -93,7 +129,7 @@ def status(found: Mapping[str, Any]) -> None:
             [[p["name"], p["pid"], p["node"][:12], p.get("size", "")] for p in processes],
         )
     if found.get("returns"):
-        table(["task", "return"], [[name, f"{value:.1f}"] for name, value in found["returns"].items()])
+        table(["task", "return"], [[name, readable(value)] for name, value in found["returns"].items()])
 
 
 def choices() -> None:
@@ -119,3 +155,23 @@ def choices() -> None:
     print("atari/GAME, procgen/GAME and metaworld/TASK if EnvPool is installed, and")
     print(" ".join(f"gym/{name}" for name in gymnasium.registry if name.startswith("habitus/")))
     print(textwrap.fill(" ".join(f"dmc/{name}" for name in sorted(task_names())), 100, break_on_hyphens=False))
+
+
+def _differences(found: "Differences", file: TextIO) -> None:
+    if not found.values:
+        return
+    rows: list[Sequence[str]] = [["settings that differ", *found.variants], *found.rows()]
+    if len(found.variants) > max(_MOST_COLUMNS, len(rows)):
+        rows = list(zip(*rows, strict=True))
+    table(rows[0], rows[1:], file)
+    _lines([*found.sentences(), ""], file)
+
+
+def _lines(lines: Iterable[str], file: TextIO | None = None) -> None:
+    for line in lines:
+        print(_inert(line), file=file)
+
+
+def _inert(text: str) -> str:
+    """The names in another's run could hold characters that a terminal obeys."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)

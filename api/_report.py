@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from habitus import _printing
 from habitus.analysis.report import Report
 from habitus.core.errors import InputError
 
@@ -12,7 +13,12 @@ Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 def report(
-    runs: Folders, *, reference: Folders = (), out: str | os.PathLike[str] | None = None, window: int = 1
+    runs: Folders,
+    *,
+    reference: Folders = (),
+    out: str | os.PathLike[str] | None = None,
+    window: int = 1,
+    quiet: bool = False,
 ) -> list[dict[str, Any]]:
     """Writes a page, figures and CSV files on finished runs, and returns the rows of `metrics.csv`.
 
@@ -21,11 +27,15 @@ def report(
         reference: Runs that learned each task from scratch, for forward transfer.
         out: Where to write. By default, `report` in the first of `runs`.
         window: How many evaluations are averaged for the value at the end of a phase.
+        quiet: Do not show the settings that differ and the notes on the measures. The page still has them.
 
     Raises:
-        InputError: There is no finished run, one is damaged, or `out` cannot be written.
+        InputError: There is no finished run, one is damaged, or `out` cannot be written or has other files in the way.
     """
-    return write(runs, reference, out, window)[0].rows()
+    made, _ = write(runs, reference, out, window)
+    if not quiet:
+        _printing.caveats(made)
+    return made.rows()
 
 
 def write(runs: Folders, reference: Folders, out: str | os.PathLike[str] | None, window: int) -> tuple[Report, Path]:
@@ -33,6 +43,8 @@ def write(runs: Folders, reference: Folders, out: str | os.PathLike[str] | None,
         raise InputError("a report needs at least one folder of runs.")
     made = Report(folders, _paths(reference), window)
     folder = folders[0] / "report" if out is None else Path(out).expanduser()
+    if out is None and folder.is_symlink():
+        raise InputError(f"{folder} is a symbolic link, which a report does not follow. Choose another --out.")
     made.write(folder)
     return made, folder
 

@@ -25,6 +25,10 @@ def test_average_performance_and_forgetting():
     assert metrics.forgetting(PHASES, SCORES) == pytest.approx((0.6 + 0.1 + 0) / 3)
 
 
+def test_a_task_that_comes_twice_counts_once_in_average_performance():
+    assert metrics.average_performance([*PHASES[:2], Phase(20, 30, ("a",))], SCORES) == pytest.approx((0.2 + 0.9) / 2)
+
+
 def test_forward_transfer():
     # The areas are 0.6, 0.8 and 0.35.
     scratch = {"a": 0.6, "b": 0.6, "c": 0.5}
@@ -41,12 +45,12 @@ def test_isolated_forgetting_and_zero_shot_transfer():
 def test_coras_measures_end_where_a_task_comes_again():
     again = [*PHASES[:2], Phase(20, 30, ("a",))]
     assert metrics.isolated_forgetting(again, SCORES, LARGEST) == pytest.approx(2.5)
-    assert math.isnan(metrics.zero_shot_transfer(PHASES[:1], SCORES, LARGEST))
+    assert metrics.zero_shot_transfer(PHASES[:1], SCORES, LARGEST) is None
 
 
-def test_retention_is_of_earlier_tasks_with_a_positive_return():
+def test_retention_is_of_all_earlier_tasks_or_missing():
     assert metrics.retention(PHASES, SCORES) == pytest.approx((0.25 + 0.9) / 2)
-    assert metrics.retention(PHASES, SCORES | {"a": Curve.of([10, 30], [-100, -400])}) == pytest.approx(0.9)
+    assert math.isnan(metrics.retention(PHASES, SCORES | {"a": Curve.of([10, 30], [-100, -400])}))
 
 
 def test_regret_adds_up_every_episode():
@@ -61,6 +65,19 @@ def test_a_skipped_evaluation_leaves_its_steps_to_the_next():
     assert math.isnan(curve.mean_until(41))
     assert curve.smoothed(2).values.tolist() == [1, 2.5, 5.5]
     assert math.isnan(curve.at(9))
+
+
+def test_a_missing_value_spoils_only_what_is_computed_from_it():
+    curve = Curve.of([10, 20, 30, 40], [1, math.nan, 3, 5])
+    assert (curve.mean_until(10), curve.smoothed(2).at(40)) == (1, 4)
+    assert all(map(math.isnan, [curve.at(20), curve.mean_until(30), curve.smoothed(2).at(30)]))
+    band = Band.of([[curve, Curve.of([10, 40], [1, 1])], [Curve.of([10, 40], [3, 3])]])
+    assert [(estimate.value, estimate.seeds) for estimate in band.estimates] == [(2, 2), (3, 1), (2.5, 2), (3, 2)]
+
+
+def test_values_that_cancel_give_zero_and_small_ones_do_not():
+    assert metrics.whole_mean([0.1, 0.2, -0.3]) == 0
+    assert metrics.whole_mean([1e-20, 3e-20]) == pytest.approx(2e-20, abs=0)
 
 
 def test_students_interval():

@@ -1,0 +1,60 @@
+"""Puts a report's files in a folder, where they replace only those of an earlier report."""
+
+import base64
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from habitus.core.errors import InputError
+
+PAGE = "report.html"
+
+_TITLE = b"<title>habitus report</title>"
+_FIGURE = re.compile(r"(learning|continual|regret|default_policy)(-\d+)?\.svg")
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]\d+)?\Z)\s*[-=+@]")
+
+
+def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
+    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    for row in rows:
+        cells = (row[column] for column in columns)
+        writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells)
+    return text.getvalue().encode("utf-8-sig")  # The mark tells spreadsheets that it is UTF-8.
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """All of them, or if another's file is in the way, none. Figures that are no longer drawn are removed."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        there = [path for path in folder.iterdir() if path.name in files or _FIGURE.fullmatch(path.name)]
+        page = _contents(folder / PAGE)
+        ours = [path for path in there if _is_of_a_report(path, files.get(path.name, b""), page)]
+        for path in (path for path in there if path.name in files and path not in ours):
+            what = "a symbolic link" if path.is_symlink() else "not as a report wrote it"
+            raise InputError(f"{path} is {what}, so it is not replaced. Move it away, or choose another --out.")
+        for path in ours:
+            path.unlink()
+        for name in sorted(files, key=lambda name: name != PAGE):  # The page comes first, as it vouches for figures.
+            with (folder / name).open("xb") as file:
+                file.write(files[name])
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written ({error.strerror}). Choose another --out.") from None
+
+
+def _is_of_a_report(path: Path, new: bytes, page: bytes) -> bool:
+    """A table is known by its columns, the page by its title, and a figure by being in the page."""
+    if not (old := _contents(path)):
+        return False
+    if path.suffix == ".svg":
+        return old == new or b"base64," + base64.b64encode(old) + b'"' in page
+    return _TITLE in old if path.name == PAGE else old.partition(b"\n")[0] == new.partition(b"\n")[0]
+
+
+def _contents(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() and not path.is_symlink() else b""

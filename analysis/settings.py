@@ -1,0 +1,154 @@
+"""What a run's settings come to once they are resolved, and how they differ between variants."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from habitus.core.specs import TaskSpec
+
+Resolved = Mapping[str, str]
+"""Values as text, by `key.path`."""
+
+ROLES = ("control", "default_policy", "representation", "retention")
+NEXT_POLICY = "policy in each later phase"
+"""No key of a config, but what several of them come to."""
+
+_NOT_COMPARED = ("name", "seed", "phases", "checkpoint", "cluster")
+_OF_RUNNING = (
+    *("actors.", "learners.", "evaluation.every", "evaluation.episodes"),
+    *("replay.shards", "replay.resources", "replay.max_bytes", "replay.timeout_seconds"),
+)
+_CAPACITIES = {"sac": 10**6, "ddpg": 10**6, "dqn": 10**6, "impala": 10**5, "ppo": 10**5}
+
+
+def resolve(config: Mapping[str, Any], specs: Sequence[TaskSpec]) -> Resolved:
+    """Of a config as a run stores it, whatever the order of its phases. `specs` are its tasks', if they are known."""
+    tree = {key: value for key, value in config.items() if key not in _NOT_COMPARED}
+    found = dict(_flat(tree | _curriculum(config["phases"]), ""))
+    found |= {key: value for key, value in _usual(found, config["phases"]) if found.get(key) == "auto"}
+    if specs and not any(spec.observation.images for spec in specs):
+        found.pop("images.scale", None)
+    if specs and all(spec.reward_unit == 1 for spec in specs):
+        found["normalise.rewards"] = "none"
+    if len(config["phases"]) > 1:
+        found[NEXT_POLICY] = _next_policy(found)
+    return {key: _text(value) for key, value in found.items()}
+
+
+def of_variant(settings: Resolved) -> Resolved:
+    """Those that make a variant: not where or how fast it runs, nor how often it is evaluated."""
+    return {key: value for key, value in settings.items() if not key.startswith(_OF_RUNNING) and key != NEXT_POLICY}
+
+
+def definition(config: Mapping[str, Any], name: str) -> frozenset[tuple[str, str]]:
+    """The settings of the task that is evaluated under this name, which may be `TASK/held-out` or a pinned drift."""
+    tasks = _curriculum(config["phases"])["tasks"]
+    task = max((task for task in tasks if f"{name}/".startswith(f"{task}/")), key=len, default=None)
+    return frozenset((key, _text(value)) for key, value in _flat(tasks.get(task, {}), ""))
+
+
+@dataclass(frozen=True)
+class Differences:
+    """The settings that are not the same in all runs of some variants."""
+
+    variants: Sequence[str]
+    values: Mapping[str, Sequence[str]]
+    """By key, for each variant. It is empty where the variant has no such setting."""
+    of_kinds: Sequence[str]
+    """The keys that are there only because the kinds differ: all runs that have one have the same value."""
+
+    @classmethod
+    def of(cls, variants: Mapping[str, Sequence[Resolved]]) -> "Differences":
+        """Takes, by name, the settings of each variant's runs."""
+        runs = [run for own in variants.values() for run in own]
+        seen = {key: {run.get(key) for run in runs} for key in dict.fromkeys(key for run in runs for key in run)}
+        values = {
+            key: [" or ".join(sorted({run[key] for run in own if key in run})) for own in variants.values()]
+            for key in seen
+            if len(seen[key]) > 1
+        }
+        varied = tuple(f"{role}." for role in ROLES if f"{role}.kind" in values)
+        of_kinds = [key for key in values if key.startswith(varied) and len(seen[key] - {None}) == 1]
+        return cls(list(variants), values, of_kinds)
+
+    def rows(self) -> list[list[str]]:
+        """A key and then each variant's value, for all but `of_kinds`."""
+        return [[key, *own] for key, own in self.values.items() if key not in self.of_kinds]
+
+    def sentences(self) -> list[str]:
+        """`of_kinds`, in brief."""
+        grouped = defaultdict(list)
+        for key in self.of_kinds:
+            names = tuple(name for name, value in zip(self.variants, self.values[key], strict=True) if value)
+            role, _, rest = key.partition(".")
+            grouped[role, names].append(f"{rest}={max(self.values[key])}")
+        return [f"Only the {role} of {' and '.join(own)} has {', '.join(its)}." for (role, own), its in grouped.items()]
+
+
+def _curriculum(phases: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The tasks by name, and the steps and shares of the phases by their tasks."""
+    tasks, steps, shares = {}, defaultdict(list), defaultdict(list)
+    for phase in sorted(phases, key=lambda phase: (phase["steps"], _shares(phase))):
+        tasks |= {task["name"]: {k: v for k, v in task.items() if k != "weight"} for task in phase["tasks"]}
+        names, own = zip(*_shares(phase), strict=True)
+        steps[" + ".join(names)].append(phase["steps"])
+        if len(names) > 1:
+            shares[" + ".join(names)].append(list(own))
+    return {
+        "steps": {names: _one_or_all(own) for names, own in steps.items()},
+        "weights": {names: _one_or_all(own) for names, own in shares.items()},
+        "tasks": tasks,
+    }
+
+
+def _shares(phase: Mapping[str, Any]) -> list[tuple[str, float]]:
+    weights: dict[str, float] = defaultdict(float)
+    for task in phase["tasks"]:
+        weights[task["name"]] += task.get("weight", 1)
+    return sorted((name, float(f"{weight / sum(weights.values()):.6g}")) for name, weight in weights.items())
+
+
+def _usual(found: Mapping[str, Any], phases: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """What `auto` means where a run stores it undecided. The kinds know, but to import them is to import torch."""
+    if capacity := _CAPACITIES.get(found["control.kind"]):
+        yield "replay.capacity", capacity
+        yield "control.warmup_steps", _one_or_all(sorted(min(4000, phase["steps"] // 5) for phase in phases))
+        yield "control.updates_per_step", 0.25 / found.get("action_repeat", 1)
+
+
+def _next_policy(found: Mapping[str, Any]) -> str:
+    retention = found.get("retention.kind", "none")
+    if found.get("default_policy.starts_control"):
+        return "a copy of the default policy"
+    if not found.get("control.reset", True):
+        return "kept"
+    if ":" in retention:
+        return "renewed, unless the retention keeps it"
+    return {"none": "renewed", "progressive": "a new column"}.get(retention, "kept, with new critics")
+
+
+def _one_or_all(values: list[Any]) -> Any:
+    return values[0] if all(value == values[0] for value in values) else values
+
+
+def _flat(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _text(value: Any) -> str:
+    """The same for 1 and 1.0, and for a mapping in any order."""
+    if isinstance(value, str) and value:
+        return value
+    plain = json.loads(json.dumps(value, default=str), parse_float=_number)
+    return json.dumps(plain, sort_keys=True, ensure_ascii=False)
+
+
+def _number(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 1e15 else number
