@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
+from habitus.analysis.escapes import visible
 from habitus.analysis.intervals import Band, student_mean
 
 # The colours of Okabe and Ito, which most colour-blind readers can tell apart.
@@ -107,7 +108,7 @@ def draw(panels: Sequence[Picture], most_columns: int = 3) -> str:
             figure.legend(pens.values(), names, loc="outside lower center", ncols=across, frameon=False)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return text.getvalue()
+    return visible(text.getvalue())
 
 
 def _bars(axes: Axes, bars: Bars, pens: Mapping[str, Line2D]) -> None:

@@ -106,12 +106,13 @@ class Record:
         failed, late = defaultdict(list), defaultdict(list)
         for task, curve in self.returns.items():
             if steps := curve.steps[np.isnan(curve.values)].tolist():
-                failed[", ".join(map(str, steps[:5])) + f" and {len(steps) - 5} more" * (len(steps) > 5)].append(task)
+                listed = ", ".join(map(str, steps[:5])) + f" and {len(steps) - 5} more" * (len(steps) > 5)
+                failed[f"step{'s' * (len(steps) > 1)} {listed}"].append(task)
             if len(curve.steps) and curve.steps[0]:
                 late[curve.steps[0]].append(task)
         return [
             *(
-                f"In {self.path}, the evaluation of {', '.join(tasks)} at step {steps} is missing, because episodes "
+                f"In {self.path}, the evaluation of {', '.join(tasks)} at {steps} is missing, because episodes "
                 "failed or were not logged."
                 for steps, tasks in failed.items()
             ),
@@ -134,8 +135,12 @@ class Record:
         """Where the summary has no count of rows, the TensorBoard curves that begin with `tags` show a cut."""
         file, written = self.path / f"{name}.csv", self._summary.get("rows", {}).get(name)
         episodes = read_episodes(file, self.best_returns, written)
-        for task in self.best_returns if written is None else ():
-            steps = [episode.step for episode in episodes if (episode.task, episode.policy) == (task, "control")]
+        if written is not None:
+            return episodes
+        by_task: dict[str, list[int]] = {task: [] for task in self.best_returns}
+        for episode in (episode for episode in episodes if episode.policy == "control"):
+            by_task[episode.task].append(episode.step)
+        for task, steps in by_task.items():
             logged = self.scalars.get(tags + task, EMPTY).steps
             # A point of training is the mean of the episodes since the last point.
             since = np.append(0, logged)[:-1] if name == "episodes" else logged

@@ -8,23 +8,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from habitus.analysis.escapes import not_a_formula, visible
 from habitus.core.errors import InputError
 
 PAGE = "report.html"
 
 _TITLE = b"<title>habitus report</title>"
 _FIGURE = re.compile(r"(learning|continual|regret|default_policy)(-\d+)?\.svg")
-_FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]\d+)?\Z)\s*[-=+@]")
 
 
 def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
-    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns)
     for row in rows:
         cells = (row[column] for column in columns)
-        writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells)
+        writer.writerow(not_a_formula(visible(cell)) if isinstance(cell, str) else cell for cell in cells)
     return text.getvalue().encode("utf-8-sig")  # The mark tells spreadsheets that it is UTF-8.
 
 

@@ -129,7 +129,7 @@ class Scorecard:
                 yield f"In {record.path}, TensorBoard's logs do not say how many bytes the retention kept."
         if short and self._window > 1:
             phases = ", ".join(map(str, sorted(short)))
-            yield f"Phase {phases} has fewer than {self._window} evaluations, so the window there holds only those."
+            yield f"A window stays within its phase, and these have fewer than {self._window} evaluations: {phases}."
         yield from self._references.notes if self._references else ()
 
     def _line(self, metric: str, task: str | None, phase: int | None, measure: Measure) -> Line:

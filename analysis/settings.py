@@ -44,8 +44,8 @@ def of_variant(settings: Resolved) -> Resolved:
 
 def definition(config: Mapping[str, Any], name: str) -> frozenset[tuple[str, str]]:
     """The settings of the task that is evaluated under this name, which may be `TASK/held-out` or a pinned drift."""
-    tasks = _curriculum(config["phases"])["tasks"]
-    task = max((task for task in tasks if f"{name}/".startswith(f"{task}/")), key=len, default=None)
+    tasks = _tasks(config["phases"])
+    task = max((task for task in tasks if f"{name}/".startswith(f"{task}/")), key=len, default="")
     return frozenset((key, _text(value)) for key, value in _flat(tasks.get(task, {}), ""))
 
 
@@ -89,9 +89,8 @@ class Differences:
 
 def _curriculum(phases: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The tasks by name, and the steps and shares of the phases by their tasks."""
-    tasks, steps, shares = {}, defaultdict(list), defaultdict(list)
+    steps, shares = defaultdict(list), defaultdict(list)
     for phase in sorted(phases, key=lambda phase: (phase["steps"], _shares(phase))):
-        tasks |= {task["name"]: {k: v for k, v in task.items() if k != "weight"} for task in phase["tasks"]}
         names, own = zip(*_shares(phase), strict=True)
         steps[" + ".join(names)].append(phase["steps"])
         if len(names) > 1:
@@ -99,15 +98,21 @@ def _curriculum(phases: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {
         "steps": {names: _one_or_all(own) for names, own in steps.items()},
         "weights": {names: _one_or_all(own) for names, own in shares.items()},
-        "tasks": tasks,
+        "tasks": _tasks(phases),
     }
+
+
+def _tasks(phases: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    named = {task["name"]: task for phase in phases for task in phase["tasks"]}
+    return {name: {key: value for key, value in task.items() if key != "weight"} for name, task in named.items()}
 
 
 def _shares(phase: Mapping[str, Any]) -> list[tuple[str, float]]:
     weights: dict[str, float] = defaultdict(float)
     for task in phase["tasks"]:
         weights[task["name"]] += task.get("weight", 1)
-    return sorted((name, float(f"{weight / sum(weights.values()):.6g}")) for name, weight in weights.items())
+    total = sum(weights.values())
+    return sorted((name, float(f"{weight / total:.6g}")) for name, weight in weights.items())
 
 
 def _usual(found: Mapping[str, Any], phases: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, Any]]:

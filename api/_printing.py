@@ -1,6 +1,5 @@
 """What the commands print for people."""
 
-import re
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from rich.console import Console
 from rich.table import Column, Table
 
+from habitus.analysis.escapes import visible
 from habitus.core.errors import DamagedDataError
 from habitus.core.numbers import readable
 from habitus.orchestration.time_use import shares
@@ -29,9 +29,9 @@ _REMEDIES = {
 
 
 def table(columns: Sequence[str], rows: Sequence[Sequence[Any]], file: TextIO | None = None) -> None:
-    grid = Table(*(Column(_inert(name), overflow="fold") for name in columns), box=None, pad_edge=False)
+    grid = Table(*(Column(visible(name), overflow="fold") for name in columns), box=None, pad_edge=False)
     for row in rows:
-        grid.add_row(*(_inert(str(cell)) for cell in row))
+        grid.add_row(*(visible(str(cell)) for cell in row))
     width = None if (file or sys.stdout).isatty() else _UNFOLDED
     Console(file=file, markup=False, highlight=False, emoji=False, width=width).print(grid)
 
@@ -169,9 +169,4 @@ def _differences(found: "Differences", file: TextIO) -> None:
 
 def _lines(lines: Iterable[str], file: TextIO | None = None) -> None:
     for line in lines:
-        print(_inert(line), file=file)
-
-
-def _inert(text: str) -> str:
-    """The names in another's run could hold characters that a terminal obeys."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+        print(visible(line), file=file)

@@ -77,7 +77,7 @@ def test_a_missing_value_spoils_only_what_is_computed_from_it():
 
 def test_values_that_cancel_give_zero_and_small_ones_do_not():
     assert metrics.whole_mean([0.1, 0.2, -0.3]) == 0
-    assert metrics.whole_mean([1e-20, 3e-20]) == pytest.approx(2e-20, abs=0)
+    assert metrics.whole_mean([1e-20, 3e-20]) == pytest.approx(2e-20, abs=1e-30)
 
 
 def test_students_interval():

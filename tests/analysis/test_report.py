@@ -2,53 +2,18 @@
 
 import base64
 import csv
-import json
 import os
 import re
 from xml.etree import ElementTree
 
 import pytest
 from runs import command
+from written_runs import values, write_run
 
 import habitus
 from habitus import InputError
 
 NASTY = '<script>alert("$x$")</script>'
-
-
-def write_run(path, name, seed, order, returns, best=100, finished=True, **sections):
-    """Phases of 10 steps. `returns` has, by task, the evaluations at steps 0, 5, 10 and so on."""
-    path.mkdir(parents=True)
-    config = {
-        **{"name": name, "seed": seed, "control": {"kind": "sac"}, "default_policy": {"kind": "none"}, **sections},
-        "phases": [{"tasks": [{"name": task}], "steps": 10} for task in order],
-    }
-    manifest = {"format": 1, "tasks": [{"name": task, "best_return": best} for task in order]}
-    for file, content in {
-        "config.yaml": config,
-        "manifest.json": manifest,
-        "summary.json": {"finished": finished},
-    }.items():
-        (path / file).write_text(json.dumps(content))
-    evaluations = [
-        [5 * at, task, policy, value + spread + 7 * (policy == "default"), ""]
-        for task, own in returns.items()
-        for at, value in enumerate(own)
-        for policy in ("control", "default")
-        for spread in (-1, 1)
-    ]
-    episodes = [[10 * at + 5, task, returns[task][2 * at + 1]] for at, task in enumerate(order)]
-    for file, rows in {
-        "evaluations.csv": [["step", "task", "policy", "return", "success"], *evaluations],
-        "episodes.csv": [["step", "task", "return"], *episodes],
-    }.items():
-        with (path / file).open("w", newline="") as opened:
-            csv.writer(opened).writerows(rows)
-    return path
-
-
-def values(rows, metric, **where):
-    return [row["value"] for row in rows if row["metric"] == metric and where.items() <= row.items()]
 
 
 @pytest.fixture
@@ -127,7 +92,7 @@ def test_the_page_stands_alone_and_names_stay_text(runs, tmp_path):
     ("damage", "message"),
     [
         (lambda text: text.replace(",", ";"), "no column .* comma-separated"),
-        (lambda text: text.replace("39", "3x"), "evaluations.csv cannot be read"),
+        (lambda text: text.replace("40", "4x"), "evaluations.csv cannot be read"),
     ],
 )
 def test_a_damaged_file_is_named(runs, damage, message):
