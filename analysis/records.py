@@ -24,8 +24,6 @@ from habitus.core.manifests import MANIFEST, read_json, read_manifest
 from habitus.core.specs import TaskSpec
 from habitus.core.upgrades import upgraded
 
-_OF_EVALUATION = "Dropped an evaluation episode"
-
 
 class Record:
     def __init__(self, path: Path) -> None:
@@ -34,6 +32,8 @@ class Record:
         """By task, in the run's order."""
         self._summary = read_json(path / "summary.json")
         self.finished = bool(self._summary.get("finished"))
+        self._lost: Mapping[str, int] = self._summary.get("rows_lost_until", {})
+        """For each CSV file that a resume found deleted, the step up to which its rows are gone."""
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -76,8 +76,10 @@ class Record:
 
     @cached_property
     def episodes(self) -> Mapping[str, list[tuple[int, float]]]:
-        """By task, the step and return of each training episode."""
+        """By task, the step and return of each training episode. A NaN stands for the lost ones of a phase."""
         points = defaultdict(list)
+        for phase in (phase for phase in self.phases if phase.start < self._lost.get("episodes", 0)):
+            points[phase.tasks[0]].append((phase.start + 1, math.nan))
         for episode in self._trained:
             points[episode.task].append((episode.step, episode.total))
         return points
@@ -99,7 +101,7 @@ class Record:
 
     @property
     def failed_training_episodes(self) -> int:
-        return self._dropped(of_evaluation=False)
+        return self._dropped("Dropped an episode")
 
     def gaps(self) -> list[str]:
         """A sentence for each cause of an evaluation that has no value."""
@@ -113,7 +115,7 @@ class Record:
         return [
             *(
                 f"In {self.path}, the evaluation of {', '.join(tasks)} at {steps} is missing, because episodes "
-                "failed or were not logged."
+                "failed or their rows are gone."
                 for steps, tasks in failed.items()
             ),
             *(
@@ -156,9 +158,9 @@ class Record:
             found[episode.task][episode.step].append(episode)
         config, end = self.config.get("evaluation", {}), self.phases[-1].stop
         due = {0, *(phase.stop for phase in self.phases), *(step for own in found.values() for step in own)}
+        due.add(self._lost.get("evaluations", 0))
         # The first release wrote no row for an episode that failed.
-        unwritten = self._dropped(of_evaluation=True) > sum(math.isnan(episode.total) for episode in self._evaluated)
-        if unwritten:
+        if unwritten := self._dropped("Dropped an evaluation episode"):
             skipped = {event["due"] for event in self._events("evaluation_skipped")}
             due |= set(range(0, end, config.get("every") or end)) - skipped
         # A resume may have added tasks, and may have raised the number of episodes.
@@ -180,9 +182,8 @@ class Record:
             for task, own in self._evaluations.items()
         }
 
-    def _dropped(self, of_evaluation: bool) -> int:
-        events = self._events("episode_dropped")
-        return sum(own["episodes"] for own in events if own["message"].startswith(_OF_EVALUATION) == of_evaluation)
+    def _dropped(self, beginning: str) -> int:
+        return sum(own["episodes"] for own in self._events("episode_dropped") if own["message"].startswith(beginning))
 
     def _events(self, name: str) -> list[dict[str, Any]]:
         return self._event_log.get(name, [])

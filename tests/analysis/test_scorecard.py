@@ -1,5 +1,7 @@
 """A measure is whole, or else it is missing or marked, and a note says why."""
 
+import json
+
 import pytest
 from written_runs import Measured, write_events, write_run
 
@@ -92,6 +94,17 @@ def test_more_episodes_and_a_new_task_after_a_resume_spoil_only_what_needs_them(
     assert found("average_performance") == [0.5]
     assert found("zero_shot_transfer") == [None]
     assert found.notes == f"In {run}, the first evaluation of b is at step 15, so earlier ones are missing."
+
+
+def test_a_phase_whose_first_rows_were_deleted_is_not_measured_by_the_rest(tmp_path):
+    run = write_run(tmp_path / "0", "x", 0, "ab", {"a": [[], 40, 80, 80, 40], "b": [[], *SOLVED[1:]]})
+    summary = {"finished": True, "rows_lost_until": {"evaluations": 3, "episodes": 3}}
+    (run / "summary.json").write_text(json.dumps(summary))
+    write_events(run, {"event": "resumed", "step": 3})
+    found = Measured(run)
+    assert found("mean_return") == [None, 60]
+    assert found("regret") == [None, 20]
+    assert found("average_performance") == [0.4]
 
 
 def test_a_window_stays_within_its_phase(tmp_path):
