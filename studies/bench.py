@@ -13,6 +13,9 @@ from habitus.orchestration.run_directory import RunDirectory
 from habitus.orchestration.run_queue import train_all
 from habitus.orchestration.stored import stored_probe
 
+AS_PUBLISHED = ("normalise={observations: per_space, rewards: none}",)
+"""The papers' weights are in their tasks' own units of reward, and their networks have one normaliser."""
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -25,7 +28,7 @@ class Bench:
         self, name: str, config: Mapping[str, Any], variants: Variants, seeds: int, orders: Orders | None = None
     ) -> Experiment:
         folder = self.out / "runs" / name
-        runs = lay_out(config, (), variants, seeds, orders, folder)
+        runs = lay_out(config, AS_PUBLISHED, variants, seeds, orders, folder)
         train_all(runs, folder, self.address, self.jobs, self.quiet)
         (experiment,) = sort_records(map(Record, runs))
         return experiment

@@ -67,7 +67,7 @@ def judge(claim: str, published: str, values: BySeed, higher: Sequence[str], low
     verdict = (
         "held" if all(gap.low > 0 for gap in gaps) else "failed" if any(gap.high < 0 for gap in gaps) else "unclear"
     )
-    ours = "; ".join(f"{name} {describe(student_mean(values[name])) or 'unknown'}" for name in [*higher, *lower])
+    ours = "; ".join(f"{name} {_described(values[name])}" for name in [*higher, *lower])
     return Claim(claim, published, ours, verdict)
 
 
@@ -79,21 +79,21 @@ def effect(claim: str, published: str, higher: ArrayLike, lower: ArrayLike = 0, 
         p = test(higher, lower).pvalue
     verdict = "unclear" if not p < 0.05 else "held" if gap.value > 0 else "failed"
     sides = f"{higher.mean():.3g} against {lower.mean():.3g}: " * bool(lower.any())
-    return Claim(claim, published, f"{sides}{describe(gap)}; {_TESTS[test]} p = {p:.2g}", verdict)
+    return Claim(claim, published, f"{sides}{_described(higher - lower)}; {_TESTS[test]} p = {p:.2g}", verdict)
 
 
 def agrees(claim: str, source: str, published: tuple[float, float], values: ArrayLike) -> Claim:
     """The claim that the mean of `values` is a published mean, within 3 of their combined standard errors."""
     (mean, error), ours = published, student_mean(values)
     close = abs(ours.value - mean) < 3 * np.hypot(error, stats.sem(values))
-    return Claim(claim, f"{source}: {mean:,.0f}", describe(ours), "held" if close else "failed")
+    return Claim(claim, f"{source}: {mean:,.0f}", _described(values), "held" if close else "failed")
 
 
 def at_least(claim: str, values: ArrayLike, bound: float) -> Claim:
     """An aim of our own: that the mean of `values` reaches `bound`, by its 95% interval."""
     ours = student_mean(values)
     verdict = "held" if ours.low >= bound else "failed" if ours.high < bound else "unclear"
-    return Claim(claim, "our aim", describe(ours), verdict)
+    return Claim(claim, "our aim", _described(values), verdict)
 
 
 def best(claim: str, published: str, values: BySeed, name: str) -> Claim:
@@ -103,6 +103,10 @@ def best(claim: str, published: str, values: BySeed, name: str) -> Claim:
 
 def others(values: BySeed, *names: str) -> list[str]:
     return [name for name in values if name not in names]
+
+
+def _described(values: ArrayLike) -> str:
+    return describe(student_mean(values), np.size(values))
 
 
 def _one_line(text: str) -> str:

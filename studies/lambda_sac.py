@@ -12,11 +12,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from habitus.analysis.figures import Bars, Panel, Picture
 from habitus.analysis.scorecard import learning_curve, mean_return
+from habitus.core.numbers import readable
 from habitus.orchestration import training
 from habitus.orchestration.config_files import read_config
 from habitus.orchestration.plan import make_plan
-from habitus.studies.bench import Bench, lambda_features
-from habitus.studies.findings import BySeed, Findings, judge
+from habitus.studies.bench import AS_PUBLISHED, Bench, lambda_features
+from habitus.studies.findings import BySeed, Claim, Findings, judge
 
 _TASKS = ("gym/HalfCheetah-v5", "gym/Hopper-v5")
 _PUBLISHED = {"hidden": [256, 256], "batch_size": 256, "learning_rate": 3e-4}
@@ -52,9 +53,10 @@ def run(bench: Bench, scale: Scale) -> Findings:
         )
         bands = {v.name: v.band(partial(learning_curve, phase=0, task=task)) for v in variants}
         panels.append(Panel(name, "steps", "return", bands))
-    # The count is exact, and is given twice so that its interval has no width.
-    flops = {name: [_megaflops(_config(_TASKS[0], scale), own)] * 2 for name, own in methods.items()}
-    claims.append(judge("λ-SAC takes fewer FLOPs than two critics", "Fig. 7.17", flops, ["two critics"], ["λ-SAC"]))
+    flops = {name: [_megaflops(_config(_TASKS[0], scale), own)] for name, own in methods.items()}
+    (ours,), (usual,) = flops["λ-SAC"], flops["two critics"]  # The counts are exact, and need no interval.
+    counts, verdict = f"two critics {readable(usual)}; λ-SAC {readable(ours)}", "held" if ours < usual else "failed"
+    claims.append(Claim("λ-SAC takes fewer FLOPs than two critics", "Fig. 7.17", counts, verdict))
     return Findings({**measures, "MFLOPs an update": flops}, claims, [*panels, Bars("cost", "MFLOPs an update", flops)])
 
 
@@ -75,7 +77,7 @@ def _megaflops(config: dict[str, Any], overrides: Sequence[str]) -> float:
     """In the matrix products of a run of a few updates, over their number. Acting adds under 1%."""
     brief = [f"phases.0.steps={_COUNTED_UPDATES + 2}", "control.warmup_steps=2", "control.updates_per_step=1"]
     brief += ["evaluation={every: null, episodes: 1, max_length: 1}", "learners.compile=false"]
-    plan = make_plan(read_config(config, [*overrides, *brief]))
+    plan = make_plan(read_config(config, [*AS_PUBLISHED, *overrides, *brief]))
     with tempfile.TemporaryDirectory() as folder, FlopCounterMode(display=False) as counter:
         training.train(plan, Path(folder), None, True, True, time.monotonic())
     return counter.get_total_flops() / _COUNTED_UPDATES / 1e6

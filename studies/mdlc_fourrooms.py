@@ -72,8 +72,9 @@ def run(bench: Bench, scale: Scale) -> Findings:
     maps = {v.name: np.ma.stack([*map(_kl_map, v.records)]) for v in both.variants}
     door = np.zeros_like(WALLS)
     door[tuple(np.transpose(DOORS))] = True
-    kl = {name: own.mean((1, 2)).data for name, own in maps.items()}
-    places = {"doors": maps["MDL-C"][:, door].mean(1).data, "elsewhere": maps["MDL-C"][:, ~door].mean(1).data}
+    kl = {name: own.mean((1, 2)).filled(np.nan) for name, own in maps.items()}
+    cells = {"doors": door, "elsewhere": ~door}
+    places = {name: maps["MDL-C"][:, own].mean(1).filled(np.nan) for name, own in cells.items()}
     measures |= {"gate on the goal after phase 0": gates, "KL after phase 0": kl, "KL of MDL-C": places}
     claims += [
         judge("MDL-C's default gates out the goal more than RPO's", "Figs 4.2, 4.6", gates, ["RPO"], ["MDL-C"]),

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -8,9 +7,7 @@ from scipy import stats
 
 import habitus
 from habitus import InputError
-from habitus._reproduce import find_study
-from habitus.orchestration import training
-from habitus.studies import bench, tvpo_tree
+from habitus.studies import tvpo_tree
 from habitus.studies.findings import effect, judge
 
 
@@ -50,18 +47,6 @@ def test_an_effect_is_judged_by_its_test_and_its_sign(lower, test, verdict, p):
     assert (claim.verdict, claim.ours.rpartition(" ")[2]) == (verdict, f"{p:.2g}")
 
 
-@pytest.mark.slow
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", ["navigation", "stroop", "two-step", "perseveration", "omission", "heuristics"])
-def test_a_dual_process_study_measures_all_that_it_claims(name, out, monkeypatch):
-    def train_here(runs, *_):
-        for path, plan in runs.items():
-            training.train(plan, path, None, in_process=True, quiet=True, began=0)
-
-    study = find_study(name)
-    more = {"updates": 3} | {"omission": {"trainings": (1, 2)}, "navigation": {"updates": 20}}.get(name, {})
-    monkeypatch.setattr(study, "QUICK", replace(study.QUICK, batch=2, memory=4, seeds=2, **more))
-    monkeypatch.setattr(bench, "train_all", train_here)
-    result = habitus.reproduce(name, out=out)
-    assert {own["seeds"] for measure in result["measures"].values() for own in measure.values()} == {2}
-    assert all(" p = " in claim["ours"] for claim in result["claims"])
+def test_a_claim_says_when_it_rests_on_fewer_seeds():
+    claim = judge("", "", {"ours": [5, 7, np.nan], "rival": [1, 1, 1]}, ["ours"], ["rival"])
+    assert claim.ours == "ours 6 (-6.71 to 18.7) [2 of 3 seeds]; rival 1 (1 to 1)"

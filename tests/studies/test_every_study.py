@@ -1,0 +1,120 @@
+"""Every study runs from its configs to its figure, at a size that can judge nothing."""
+
+import json
+import math
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+
+import habitus
+from habitus._reproduce import STUDIES, find_study
+from habitus.orchestration import comparison, training
+from habitus.orchestration.config import ROLES, Config
+from habitus.orchestration.plan import make_plan
+from habitus.studies import bench, mdlc_fourrooms
+
+SEEDS = 2
+RECURRENT = {"updates": 3, "batch": 2, "memory": 4}
+# For each study: its toy scale, and how many claims it judges.
+TOYS = {
+    "tvpo-tree": ({"steps_a_task": 40}, 6),
+    "mdlc-fourrooms": ({"share_of_episodes": 0.001}, 5),
+    "mdlc-sequential": ({"steps": {"walker": 64, "cartpole": 64}}, 6),
+    "mdlc-parallel": ({"steps": {"walker": 48, "cartpole": 48}}, 5),
+    "exploration": ({"runs": SEEDS}, 9),
+    "deep-sea": ({"sizes": (4, 5), "episodes": 28}, 1),
+    "fr-planning": ({"episodes": SEEDS, "visits": 2}, 4),
+    "escape": ({"outing_steps": 20}, 2),
+    "mountain-car": ({"episodes": 1, "updates": 2}, 5),
+    "apf-jaco": ({"steps": 16}, 1),
+    "lambda-evaluation": ({"episodes": 20, "updates": 20}, 3),
+    "lambda-control": (
+        {"tabular_episodes": 5, "tabular_seeds": SEEDS, "recurrent_episodes": 8, "recurrent_seeds": SEEDS},
+        3,
+    ),
+    "lambda-gpi": ({"episodes": SEEDS, "updates": 2}, 3),
+    "foraging": ({"steps": 200}, 5),
+    "lambda-sac": ({"steps": 8}, 3),
+    "retention": ({"length": 1 / 1000, "episodes": 1}, 5),
+    "hippo-memory": ({"steps": (40, 16), "budgets": (10_000, 30_000)}, 2),
+    "drift": ({"steps": 720}, 3),
+    "navigation": (RECURRENT | {"updates": 20}, 4),
+    "stroop": (RECURRENT, 12),
+    "two-step": (RECURRENT, 7),
+    "perseveration": (RECURRENT, 4),
+    "omission": (RECURRENT | {"trainings": (1, 2)}, 6),
+    "heuristics": (RECURRENT, 5),
+}
+SHORT_EPISODES = {
+    name: (episodes, published, [(kwargs, 10) for kwargs, _ in phases])
+    for name, (episodes, published, phases) in mdlc_fourrooms._EXPERIMENTS.items()
+}
+CONSTANTS = {
+    "exploration": {"_STEPS": 200},
+    "mdlc-fourrooms": {
+        "_EXPERIMENTS": SHORT_EPISODES,
+        "_A2C": mdlc_fourrooms._A2C | {"memory": 4, "batch_size": 1, "unroll": 20},
+    },
+}
+MOST = {"final_states": 16, "final_updates": 2, "fisher_batches": 2}
+EXACT = ("MFLOPs an update", "mean square of the true values")
+"""The measures that are one number, and not one for each seed."""
+WITHOUT_MEMORY = [("memory in bytes", "none"), ("memory in bytes", "no memory")]
+OF_THE_THEOREM = "theorem's time"
+"""A forager that has learned nothing may reach no patch, and then has no time at which it left."""
+
+
+def shrunk(config):
+    """What no study's scale reaches: the episodes of DeepMind Control, evaluations, and the work between phases."""
+    tree = config.model_dump(mode="json")
+    simulated = [task for phase in tree["phases"] for task in phase["tasks"] if task["id"].startswith("dmc/")]
+    for task in simulated:
+        # A cheetah earns exactly 0 in so few steps, of which no share can be kept.
+        task |= {"time_limit": 8, "id": task["id"].replace("cheetah-run", "cartpole-two_poles")}
+    if simulated:
+        tree["actors"] |= {"backend": "native", "envs": 1, "unroll": 2}
+        tree["control"] |= {"hidden": [8], "batch_size": 8, "warmup_steps": 4, "max_lag": 0}
+        if "return_threshold" in tree["default_policy"]:
+            tree["default_policy"]["return_threshold"] = 0
+    tree["evaluation"] |= {"every": None, "episodes": 1}
+    if tree["control"]["kind"] != "impala":  # Those studies go on to play whole episodes.
+        tree["evaluation"]["max_length"] = 2
+    for role in ROLES:
+        tree[role] |= {key: min(most, tree[role][key]) for key, most in MOST.items() if key in tree[role]}
+    return make_plan(Config.model_validate(tree))
+
+
+def train_here(runs, *_):
+    for path, plan in runs.items():
+        assert (plan.config.normalise.observations, plan.config.normalise.rewards) == ("per_space", "none")
+        assert plan.config.images.scale == 255 or not any(task.observation.images for task in plan.run.tasks)
+        training.train(plan, path, None, in_process=True, quiet=True, began=0)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_study_measures_all_that_it_claims(name, out, monkeypatch):
+    study, (scale, claims) = find_study(name), TOYS[name]
+    seeds = {"seeds": SEEDS} if hasattr(study.QUICK, "seeds") else {}
+    monkeypatch.setattr(study, "QUICK", replace(study.QUICK, **scale, **seeds))
+    for constant, value in CONSTANTS.get(name, {}).items():
+        monkeypatch.setattr(study, constant, value)
+    monkeypatch.setattr(comparison, "make_plan", shrunk)
+    monkeypatch.setattr(bench, "train_all", train_here)
+    result = habitus.reproduce(name, out=out)
+
+    assert json.loads((out / "result.json").read_text())["measures"] == result["measures"]
+    assert len(result["claims"]) == claims
+    for claim in result["claims"]:
+        assert claim["verdict"] in ("held", "failed", "unclear")
+        unknown = re.search(r"\b(missing|inf|seeds)\b|(?<!p = )\bnan\b", claim["ours"])
+        assert not unknown or OF_THE_THEOREM in claim["ours"], claim
+    for measure, estimates in result["measures"].items():
+        for of, own in estimates.items():
+            if (measure, of) not in WITHOUT_MEMORY and OF_THE_THEOREM not in measure:
+                assert own["seeds"] == (1 if measure in EXACT else SEEDS), (measure, of)
+                assert math.isfinite(own["value"])
+    assert ElementTree.parse(out / "figure.svg").findall(".//{*}g[@id='axes_1']")
