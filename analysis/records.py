@@ -28,7 +28,9 @@ from habitus.core.upgrades import upgraded
 class Record:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.best_returns: dict[str, float | None] = {t["name"]: t["best_return"] for t in read_manifest(path)["tasks"]}
+        manifest = read_manifest(path)
+        self._withdrawn = list(manifest.get("former_tasks", ()))
+        self.best_returns: dict[str, float | None] = {task["name"]: task["best_return"] for task in manifest["tasks"]}
         """By task, in the run's order."""
         self._summary = read_json(path / "summary.json")
         self.finished = bool(self._summary.get("finished"))
@@ -136,7 +138,7 @@ class Record:
     def _read(self, name: str, tags: str) -> list[Episode]:
         """Where the summary has no count of rows, the TensorBoard curves that begin with `tags` show a cut."""
         file, written = self.path / f"{name}.csv", self._summary.get("rows", {}).get(name)
-        episodes = read_episodes(file, self.best_returns, written)
+        episodes = read_episodes(file, self.best_returns, written, self._withdrawn)
         if written is not None:
             return episodes
         by_task: dict[str, list[int]] = {task: [] for task in self.best_returns}

@@ -18,8 +18,11 @@ class Episode(NamedTuple):
     success: float | None
 
 
-def read_episodes(path: Path, tasks: Collection[str], written: int | None) -> list[Episode]:
-    """In the order of their steps. `written` is how many rows the run wrote, if that is known."""
+def read_episodes(path: Path, tasks: Collection[str], written: int | None, withdrawn: Collection[str]) -> list[Episode]:
+    """In the order of their steps. `written` is how many rows the run wrote, if that is known.
+
+    The rows of tasks that have been `withdrawn` from the run are left out.
+    """
     episodes = []
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -29,14 +32,14 @@ def read_episodes(path: Path, tasks: Collection[str], written: int | None) -> li
             for row in filter(lambda row: any(row.values()), reader):
                 if None in row or None in row.values():
                     raise damaged(path, f"line {reader.line_num} is torn")
-                if row["task"] not in tasks:
+                if row["task"] not in tasks and not any(f"{row['task']}/".startswith(f"{n}/") for n in withdrawn):
                     raise damaged(path, f"line {reader.line_num} names {row['task']!r}, which is no task of the run")
                 episodes.append(_episode(row))
     except (OSError, csv.Error, ValueError, OverflowError) as error:
         raise damaged(path, str(error)) from None
     if written is not None and len(episodes) != written:
         raise damaged(path, f"it has {len(episodes):,} rows, and the run wrote {written:,}")
-    return sorted(episodes, key=lambda episode: episode.step)
+    return sorted((episode for episode in episodes if episode.task in tasks), key=lambda episode: episode.step)
 
 
 def damaged(path: Path, cause: str) -> DamagedDataError:

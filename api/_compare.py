@@ -8,6 +8,8 @@ from typing import Any
 
 from habitus import _printing
 from habitus._train import as_list, check_address, find_config
+from habitus.core.paths import local_path
+from habitus.orchestration.checks import check_runtime
 from habitus.orchestration.comparison import combine, lay_out
 from habitus.orchestration.config_files import Source
 from habitus.orchestration.machine import check_machine
@@ -48,12 +50,14 @@ def compare(
     check_address(address)
     path = find_config(config)
     default = Path("runs", f"{path.stem if path else 'experiment'}-compare")
-    folder = Path(default if out is None else out).expanduser().absolute()
+    folder = local_path(default if out is None else out).absolute()
     named = {name: as_list(own) for name, own in (variants or {}).items()}
     every_order = itertools.permutations if orders else None
     runs = lay_out(config, as_list(overrides), combine(named, vary or {}), seeds, every_order, folder)
-    for plan in runs.values() if address is None else ():
-        check_machine(plan, in_process=True)
+    for plan in runs.values():
+        check_runtime(plan, in_process=address is None)
+        if address is None:
+            check_machine(plan, in_process=True)
     if not quiet:
         _printing.comparison(runs.values())
     train_all(runs, folder, address, jobs, quiet)

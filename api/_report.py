@@ -8,6 +8,7 @@ from typing import Any
 from habitus import _printing
 from habitus.analysis.report import Report
 from habitus.core.errors import InputError
+from habitus.core.paths import local_path
 
 Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -41,8 +42,8 @@ def report(
 def write(runs: Folders, reference: Folders, out: str | os.PathLike[str] | None, window: int) -> tuple[Report, Path]:
     if not (folders := _paths(runs)):
         raise InputError("a report needs at least one folder of runs.")
+    folder = folders[0] / "report" if out is None else local_path(out)
     made = Report(folders, _paths(reference), window)
-    folder = folders[0] / "report" if out is None else Path(out).expanduser()
     if out is None and folder.is_symlink():
         raise InputError(f"{folder} is a symbolic link, which a report does not follow. Choose another --out.")
     made.write(folder)
@@ -50,4 +51,4 @@ def write(runs: Folders, reference: Folders, out: str | os.PathLike[str] | None,
 
 
 def _paths(folders: Folders) -> list[Path]:
-    return [Path(folder).expanduser() for folder in ([folders] if isinstance(folders, str | os.PathLike) else folders)]
+    return [local_path(folder) for folder in ([folders] if isinstance(folders, str | os.PathLike) else folders)]
