@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from habitus.core.spaces import Arrays, stack
 from habitus.core.specs import TaskSpec
 from habitus.networks.columns import Columns
 from habitus.networks.composition import GPI, Composer
+from habitus.networks.encoder import Encoder
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import freeze, tensors, thaw
 from habitus.orchestration.config_files import read_stored_tree
@@ -173,6 +175,13 @@ class Run:
                 self._networks[policy] = thaw(self._snapshot(policy), ActingPolicy)
         if task is None and isinstance(self._networks[policy], Columns) and len(self.tasks) > 1:
             raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
+        if task is None and any(
+            own.differs_by_task for own in self._networks[policy].modules() if isinstance(own, Encoder)
+        ):
+            warnings.warn(
+                f"Some tasks of this run are normalised apart. No task is given, so it takes {self.tasks[index]}.",
+                stacklevel=3,
+            )
         return self._networks[policy], self._saved.tasks[index], index
 
     def _task(self, name: str | None) -> int:

@@ -125,7 +125,9 @@ class Agent(nn.Module):
             figures |= _prefixed(role, self.parts[role].observe(moment, stacked))
             batches[role] = {name: iter(batch.unstack()) for name, batch in stacked.items()}
             if role == "control" and stacked:
-                figures |= self.observation_statistics.clipping(next(iter(stacked.values())))
+                seen = next(iter(stacked.values()))
+                clipped = self.encoder.clipped(seen.inputs, seen.task)
+                figures |= {"units/clipped": clipped.mean(), "units/most_clipped": clipped.max()}
 
         logs: defaultdict[tuple[str, ...], list[Tensor]] = defaultdict(list)
         progress = torch.full((), moment.progress, device=self.device)

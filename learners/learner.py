@@ -23,7 +23,6 @@ from habitus.learners.defaults.distilled import Distilled
 from habitus.learners.feeder import Feeder, Shards
 from habitus.learners.group import Group
 from habitus.learners.kinds import Kind
-from habitus.learners.observation_statistics import MOST_CLIPPED
 from habitus.learners.parts import Figures, Moment, Needs, Part
 from habitus.learners.reports import PendingReport, Report
 from habitus.learners.state import export_state
@@ -36,6 +35,12 @@ from habitus.replay.budget import LARGEST_PAGE
 
 _MOST_SKIPPED_IN_A_ROW = 200
 _MOST_CLIPPED_UNSAID = 0.25
+_CLIPPING = {
+    "units/most_clipped": "an input is often clipped, so the networks cannot see how it varies: it lies far outside "
+    "the statistics that normalise it. See units/clipped in TensorBoard, and normalise.observations.",
+    "default_policy/most_clipped": "an input lies far outside what the default policy has learned on, and is often "
+    "clipped for it, so its advice in this phase may be blind.",
+}
 
 
 @dataclass(frozen=True)
@@ -130,6 +135,7 @@ class Learner:
 
     def inherit(self, snapshot: bytes) -> None:
         cast(Distilled, self.agent.parts["default_policy"]).start_from(thaw(snapshot, Policy))
+        self.agent.observation_statistics.inherit()
 
     def close(self) -> None:
         self.agent.programs.close()
@@ -147,11 +153,9 @@ class Learner:
     def _checked(self, pending: PendingReport) -> Report:
         """Ends a run that has stopped learning, and warns of one that cannot see."""
         report, updates = pending.result(), pending.updates
-        if report.metrics.get(MOST_CLIPPED, 0) > _MOST_CLIPPED_UNSAID:
-            self.agent.warnings.add(
-                "an input is often clipped, so the networks cannot see how it varies: it lies far outside the "
-                "statistics that normalise it. See units/clipped in TensorBoard, and normalise.observations."
-            )
+        for tag, warning in _CLIPPING.items():
+            if report.metrics.get(tag, 0) > _MOST_CLIPPED_UNSAID:
+                self.agent.warnings.add(warning)
         report = replace(report, warnings=self.agent.warnings.take())
         if updates:
             stuck = [role for role, count in report.skipped.items() if count >= updates]

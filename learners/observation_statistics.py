@@ -13,12 +13,9 @@ from torch import Tensor, nn
 
 from habitus.core.spaces import VECTOR
 from habitus.core.specs import PhaseSpec, RunSpec
-from habitus.learners.batches import Batch
 from habitus.learners.group import Group
 from habitus.networks.encoder import Encoder
-from habitus.networks.normaliser import CLIP, Normaliser, mean_and_deviation
-
-MOST_CLIPPED = "units/most_clipped"
+from habitus.networks.normaliser import NOISE, ROUNDING, Normaliser, mean_and_deviation
 
 _NARROWEST, _WIDEST, _FURTHEST = 1 / 5, 4.0, 2.0
 """The shared statistics fit a task whose deviation and mean, in shared deviations, are within these."""
@@ -37,8 +34,9 @@ def fitted(moments: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
     # The narrower a task is, the more an offset hides how it varies.
     distance = offset.abs() * (-log_width.clamp(max=0) / 2).exp()
     kept = ((_SHIFT_RAMP - distance / _FURTHEST) / (_SHIFT_RAMP - 1)).clamp(0, 1) * (1 - rescaled)
-    # A constant may be all that tells this task from another, so it stays on its side.
-    offset = torch.where(varies, kept * offset, offset.clamp(-_FURTHEST, _FURTHEST))
+    # A constant may be all that tells this task from another, so far ones are drawn in but keep their order.
+    drawn_in = offset.clamp(-_FURTHEST, _FURTHEST) + offset.sign() * (offset.abs() / _FURTHEST).clamp(min=1).log() / 2
+    offset = torch.where(varies, kept * offset, drawn_in)
     return torch.stack([(own_mean - offset / own_scale).where(moments[0] > 0, mean), own_scale])
 
 
@@ -47,19 +45,37 @@ class _Measurer(nn.Module):
 
     moments: Tensor
     """[count | sum | sum of squares, width, tasks]."""
+    departures: Tensor
+    """For an input that was constant in its first phase: the count and the sum of squared distances from that
+    constant, over the first phase in which it has other values. They give it a scale, and leave the constant at 0."""
+    scaled: Tensor
+    """Whether that phase is over."""
 
     def __init__(self, normaliser: Normaliser) -> None:
         super().__init__()
         self._normaliser = [normaliser]  # In a list, it is not saved a second time.
         if normaliser.tasks:
             self.register_buffer("moments", normaliser.moments.new_zeros(*normaliser.moments.shape, normaliser.tasks))
+            self.register_buffer("departures", torch.zeros_like(normaliser.moments[:2]))
+            self.register_buffer("scaled", torch.zeros_like(normaliser.mean, dtype=torch.bool))
+
+    def start_phase(self, afresh: list[int]) -> None:
+        if self._normaliser[0].tasks:
+            self.moments[..., afresh] = 0
+            self.scaled |= self.departures[0] > 0
 
     def absorb(self, moments: Tensor, settled: Tensor) -> None:
         """`moments` are by task. Inputs that are `settled` keep their shared statistics."""
-        normaliser = self._normaliser[0]
-        normaliser.absorb(moments.sum(-1) * ~settled)
+        normaliser, (count, total, squares) = self._normaliser[0], (pooled := moments.sum(-1))
+        normaliser.absorb(pooled * ~settled)
         if normaliser.tasks:
             self.moments += moments
+            mean, deviation = mean_and_deviation(normaliser.moments)
+            distances = squares - 2 * mean * total + count * mean.square()
+            departs = settled & (deviation == 0) & ~self.scaled & (distances > ROUNDING * squares + NOISE * count)
+            self.departures += torch.stack([count, distances]) * departs
+            count, distances = self.departures
+            normaliser.scale.copy_((count / distances).sqrt().where(count > 0, normaliser.scale))
         self.refresh()
 
     def refresh(self) -> None:
@@ -70,10 +86,10 @@ class _Measurer(nn.Module):
 
 
 class ObservationStatistics(nn.Module):
-    """Each of its tensors has the run's tasks on its last axis."""
-
     brightest: Tensor
-    """By image, the largest value that each task has shown."""
+    """[images, tasks]: the largest value that each task has shown."""
+    inherited_scales: Tensor
+    """[images, 1]: the shared divisors of the run that the default policy came from, or 0."""
 
     def __init__(self, run: RunSpec, encoder: Encoder, group: Group) -> None:
         super().__init__()
@@ -82,12 +98,19 @@ class ObservationStatistics(nn.Module):
         self.pixels = _Measurer(encoder.pixel_normaliser) if encoder.pixel_normaliser else None
         if encoder.spec.measures_images:
             self.register_buffer("brightest", torch.zeros(len(run.observation.images), len(run.tasks)))
+            self.register_buffer("inherited_scales", torch.zeros(len(run.observation.images), 1))
 
     def start_phase(self, phase: PhaseSpec) -> None:
         """A task that drifts may have other units by now."""
-        for task in (task for task in phase.weights if self._run.tasks[task].drifts):
-            for measured in self.buffers():
-                measured[..., task] = 0
+        afresh = [task for task in phase.weights if self._run.tasks[task].drifts]
+        for measurer in filter(None, (self.numbers, self.pixels)):
+            measurer.start_phase(afresh)
+
+    def inherit(self) -> None:
+        """The encoder has been given another run's statistics, which are to be the shared ones."""
+        if self._encoder[0].spec.measures_images:
+            self.inherited_scales.copy_(self._encoder[0].image_scales[:, :1])
+        self.refresh()
 
     def refresh(self) -> None:
         """Gives the encoder what follows from the measurements, for tasks that the run has gained too."""
@@ -97,17 +120,17 @@ class ObservationStatistics(nn.Module):
             # Whole bits, so that the divisor seldom moves, and is 255 for nearly every picture.
             own = (self.brightest + 1).log2().ceil().exp2() - 1
             first = own[:, list(self._run.phases[0].weights)].amax(1, keepdim=True)
-            first = first.where(first > 0, 255)
+            first = self.inherited_scales.where(self.inherited_scales > 0, first.where(first > 0, 255))
             own = own.where((own > first) | ((own > 0) & (own < first / 4)), first)
-            self._encoder[0].image_scales.copy_(torch.cat([first, own], dim=1))
+            scales = self._encoder[0].image_scales
+            scales.copy_(torch.cat([first, own], dim=1)[:, : scales.shape[1]])
 
     def measure(self, phase: PhaseSpec, columns: Mapping[str, Tensor]) -> None:
         """Takes in stored observations, whose leading axes begin with those of their `task`."""
         run, encoder = self._run, self._encoder[0]
         earlier = {task for own in run.phases[: phase.index] for task in own.weights}
         known = {run.tasks[task].space for task in earlier}
-        by_task = encoder.spec.normalised_tasks or encoder.spec.measures_images
-        if not by_task and all(run.tasks[task].space in known for task in phase.weights):
+        if not encoder.spec.normalised_tasks and all(run.tasks[task].space in known for task in phase.weights):
             return
         task = encoder.task_of_each(columns, columns["task"]).flatten()
         present = self._flags(phase.weights, task.device)
@@ -130,15 +153,6 @@ class ObservationStatistics(nn.Module):
             # Several learners take the mean of their largest, which is near enough once it is rounded up.
             self.brightest.copy_(self.brightest.maximum(self._group.mean([largest])[0] * present))
             self.refresh()
-
-    def clipping(self, batch: Batch) -> dict[str, Tensor]:
-        """The share of a batch's numbers that are clipped: of all, and of the input for which that is largest."""
-        encoder = self._encoder[0]
-        if not self.numbers:
-            return {}
-        clipped = (batch.inputs[..., : encoder.spec.numbers].abs() >= CLIP).flatten(end_dim=-2).float().mean(0)
-        used = encoder.owned[batch.task.flatten()].mean(0) if encoder.spec.spaces else torch.ones_like(clipped)
-        return {"units/clipped": clipped.sum() / used.sum(), MOST_CLIPPED: (clipped / used.clamp(min=1e-6)).max()}
 
     def _moments(self, rows: Tensor, task: Tensor) -> Tensor:
         rows, tasks = rows.double(), len(self._run.tasks)

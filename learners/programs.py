@@ -80,10 +80,10 @@ class Programs:
         program = programs[key]
         if not program.trusted and program.recording.source:
             program.trusted = True
-            if self._record(update, arguments)[0].source != program.recording.source:
+            if not program.recording.equals(self._record(update, arguments)[0]):
                 self.problems.append(
                     "an update runs as written, because a number in it has changed although its part is repeatable. "
-                    "Keep such a number in a buffer"
+                    "Keep such a number in a buffer, and change that in place"
                 )
                 self._replaced.append(program.function)
                 programs[key] = program = _Program(Recording("", [], []), ())

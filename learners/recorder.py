@@ -22,6 +22,10 @@ class Recording:
     state: list[Tensor]
     """Every other tensor that it reads or changes: weights, buffers and the optimisers' moments."""
 
+    def equals(self, other: "Recording") -> bool:
+        """Whether it is the same operations on the very same state."""
+        return self.source == other.source and [*map(_memory, self.state)] == [*map(_memory, other.state)]
+
     def inputs(self, arguments: Sequence[Tensor]) -> list[Tensor]:
         return [arguments[index] for index in self.used] + self.state
 

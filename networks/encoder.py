@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,8 @@ from habitus.core.spaces import SYMBOLS, VECTOR, ObservationSpec
 from habitus.core.specs import Convolutions, RunSpec
 from habitus.networks.distributions import one_hot
 from habitus.networks.normaliser import CLIP, Normaliser, of_task
+
+_BY_TASK = ("by_task", "image_scales")
 
 
 def channels_last(shape: tuple[int, ...]) -> bool:
@@ -39,8 +42,6 @@ class InputSpec(Settings):
     """How many tasks may have statistics of their own."""
     image_scale: float | None = 255.0
     """What an image's values are divided by. None: it is measured."""
-    image_tasks: int = 0
-    """For how many tasks it is."""
 
     @classmethod
     def of(cls, run: RunSpec) -> "InputSpec":
@@ -57,7 +58,6 @@ class InputSpec(Settings):
             normalised=run.normalise.observations != "none",
             normalised_tasks=len(run.tasks) * (run.normalise.observations in ("auto", "per_task")),
             image_scale=run.image_scale if run.observation.images else 255.0,
-            image_tasks=len(run.tasks) * bool(run.observation.images and run.image_scale is None),
         )
 
     @property
@@ -138,7 +138,7 @@ class Encoder(nn.Module):
         )
         if spec.measures_images:
             self.register_buffer(
-                "image_scales", torch.full((len(spec.observation.images), 1 + spec.image_tasks), 255.0)
+                "image_scales", torch.full((len(spec.observation.images), 1 + spec.normalised_tasks), 255.0)
             )
         if spec.spaces:
             numbers, actions = (torch.tensor([getattr(s, key) for s in spec.spaces]) for key in ("numbers", "actions"))
@@ -169,11 +169,17 @@ class Encoder(nn.Module):
             parts.append(one_hot(task, self.spec.tasks))
         return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
 
+    @cached_property
+    def differs_by_task(self) -> bool:
+        """Of one that no longer changes: whether some task has statistics of its own."""
+        tables = [table for name, table in self.named_buffers() if name.endswith(_BY_TASK)]
+        return not all(torch.allclose(table, table[..., :1], rtol=1e-3, atol=0) for table in tables)
+
     @torch.no_grad()
     def follow(self, source: "Encoder", tasks: Tensor) -> None:
         """Takes over the statistics of `source`, but a task's own only where `tasks` is true."""
         for (name, own), theirs in zip(self.named_buffers(), source.buffers(), strict=True):
-            by_task = name.endswith("by_task")
+            by_task = name.endswith(_BY_TASK)
             own.copy_(theirs.where(nn.functional.pad(tasks, (1, 0)), theirs[..., :1]) if by_task else theirs)
 
     def translate(self, inputs: Tensor, task: Tensor, source: "Encoder") -> Tensor:
@@ -188,7 +194,22 @@ class Encoder(nn.Module):
             numbers = numbers * self.owned[task] if spec.spaces else numbers
         if self.pixel_normaliser and source.pixel_normaliser:
             pixels = self.pixel_normaliser.translate(pixels, task, source.pixel_normaliser)
+        if spec.measures_images:
+            ratios = of_task(source.image_scales / self.image_scales, task).split(1, dim=-1)
+            images = pixels.split(
+                [spec.observation.frames * leaf.width for leaf in spec.observation.images.values()], -1
+            )
+            pixels = torch.cat([image * ratio for image, ratio in zip(images, ratios, strict=True)], -1).clamp(max=CLIP)
         return torch.cat([numbers, symbols, pixels, ids], dim=-1)
+
+    def clipped(self, inputs: Tensor, task: Tensor) -> Tensor:
+        """For each input, the share of these rows, of those that have it, in which it is clipped."""
+        spec = self.spec
+        shares = (inputs.abs() >= CLIP).flatten(end_dim=-2).float().mean(0)
+        numbers, others = shares.tensor_split([spec.numbers])
+        if spec.spaces:
+            numbers = numbers / self.owned.index_select(0, task.flatten()).mean(0).clamp(min=1e-6)
+        return torch.cat([numbers * spec.normalised, others * (spec.image_scale is None)])
 
     def task_of_each(self, observation: Mapping[str, Tensor], task: Tensor) -> Tensor:
         """`task`, spread over all the leading axes of the observation."""

@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 CLIP = 10.0
 """No input is further from 0 than this."""
+ROUNDING, NOISE = 1e-13, 1e-26
+"""A variance is none if it is within that share of the mean square, as float32 rounds, or as small as that."""
 
 
 class Normaliser(nn.Module):
@@ -64,4 +66,4 @@ def mean_and_deviation(moments: Tensor) -> tuple[Tensor, Tensor]:
     """From counts, sums and sums of squares. The deviation is 0 where all that varies is rounding."""
     mean, mean_square = moments[1:] / moments[0].clamp(min=1e-6)
     variance = mean_square - mean.square()
-    return mean, torch.where(variance > 1e-13 * mean_square + 1e-26, variance, 0).sqrt()
+    return mean, torch.where(variance > ROUNDING * mean_square + NOISE, variance, 0).sqrt()

@@ -254,6 +254,8 @@ class Distilled(Part):
             noise = noise.reshape(-1, self.default.spec.noise_width)
             noise = noise.index_select(0, torch.arange(batch["reward"].numel(), device=noise.device) % len(noise))
         inputs = self.default.encoder.translate(batch.inputs, batch.task, self._context.encoder)
+        if self.default.spec.inputs.normalised_tasks:
+            step.log("most_clipped", self.default.encoder.clipped(inputs, batch.task).max())
         return self.default.distribution(inputs, noise, batch.columns.get("first"))
 
     def _trial(self, moment: Moment) -> tuple[Tensor, Tensor] | None:

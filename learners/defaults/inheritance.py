@@ -6,7 +6,7 @@ from torch import nn
 from habitus.core.errors import InputError
 from habitus.learners.state import resized
 from habitus.networks.dropout import VariationalLinear
-from habitus.networks.normaliser import Normaliser
+from habitus.networks.normaliser import Normaliser, mean_and_deviation
 from habitus.networks.policies import Policy, PolicySpec
 
 _OVERWHELMING = 1e12
@@ -36,9 +36,14 @@ def inherit(source: Policy, target: Policy) -> None:
     # What the source's encoder has for each of its own tasks means nothing here.
     weights = {key: own for key, own in state.items() if not key.endswith(("by_task", "image_scales"))}
     target.load_state_dict({key: resized(weights.get(key, own), own) for key, own in target.state_dict().items()})
+    if target.spec.inputs.measures_images:
+        target.encoder.image_scales.copy_(source.encoder.image_scales[:, :1])
     # Its inputs have to keep their meaning, so what this run sees must count for nothing.
     for normaliser in target.encoder.children():
         assert isinstance(normaliser, Normaliser)
+        # An input that was constant has a scale of 1 or its own, which would give way to any later variation.
+        count, constant = normaliser.moments[0], mean_and_deviation(normaliser.moments)[1] == 0
+        normaliser.moments[2] += constant * count / normaliser.scale.double().square()
         normaliser.moments *= _OVERWHELMING
         if normaliser.tasks:
             normaliser.by_task.copy_(torch.stack([normaliser.mean, normaliser.scale])[..., None])

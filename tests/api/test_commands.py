@@ -52,7 +52,12 @@ def test_bad_input_exits_2_before_ray_or_the_directory_is_touched(tmp_path, with
 def test_a_dry_run_prints_a_config_that_means_the_same(tmp_path, without_ray):
     result = command("train", "quickstart", "seed=7", "--dry-run", **without_ray)
     (tmp_path / "printed.yaml").write_text(result.stdout)
-    decided = ["action_repeat=2", "task_input=false", "images={frames: 1, convolutions: []}"]
+    decided = [
+        "action_repeat=2",
+        "task_input=false",
+        "images={frames: 1, convolutions: []}",
+        "normalise.observations=per_task",
+    ]
     assert read_config(tmp_path / "printed.yaml") == read_config("quickstart", ["seed=7", *decided])
     assert not (tmp_path / "runs").exists()
 

@@ -50,6 +50,7 @@ def test_a_run_that_fails_ends_no_other(out, capsys):
     assert summary(out / "phases.0.tasks.kwargs.period=1000" / "seed-0")["finished"]
 
 
+@pytest.mark.slow
 def test_a_comparison_that_is_stopped_goes_on_from_its_checkpoints(tmp_path, out):
     config = small((toy("Spy", folder=str(tmp_path), delay=0.005), 4000), control="own_kinds:Puppet")
     line = [sys.executable, "-m", "habitus", "compare", saved(config, tmp_path), "--seeds", "2", "--jobs", "1"]

@@ -43,6 +43,7 @@ def stored(out, name, phase):
     return thaw(RunDirectory(out).load_policies(phase).policies[name], Policy)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("control", CONTROLS)
 @pytest.mark.parametrize(
     ("default", "carried"),

@@ -126,4 +126,4 @@ def test_bfloat16_rounds_only_hidden_layers(device):
     ours, theirs = (learn(agent, seed=0, updates=1)["control/critic_loss"] for agent in (half, full))
     assert ours != theirs
     assert ours == pytest.approx(theirs, rel=0.03)
-    assert {value.dtype for value in tensors(half).values()} == {torch.float32, torch.float64}
+    assert {value.dtype for value in tensors(half).values()} == {torch.float32, torch.float64, torch.bool}

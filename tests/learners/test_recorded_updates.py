@@ -87,6 +87,7 @@ def test_the_cases_have_every_kind_that_can_be_recorded():
     assert {name for role in ROLES for name in registry.names(role)} - named == {"impala", "ppo"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_recorded_updates_make_the_run_that_eager_ones_do(tmp_path, replayed, case):
     tasks, control, *others = CASES[case]
@@ -98,9 +99,9 @@ def test_recorded_updates_make_the_run_that_eager_ones_do(tmp_path, replayed, ca
     torch.testing.assert_close(tensors(last_agent(recorded)), tensors(last_agent(eager)), rtol=1e-4, atol=1e-6)
 
 
-@pytest.mark.parametrize("promises", [False, True])
-def test_a_schedule_that_a_users_part_keeps_in_python_goes_on(out, replayed, promises):
-    retention = {"kind": "gauges:Scheduled", "promises": promises}
+@pytest.mark.parametrize(("promises", "keeps"), [(False, "number"), (True, "number"), (True, "new tensor")])
+def test_a_schedule_that_a_users_part_keeps_in_python_goes_on(out, replayed, promises, keeps):
+    retention = {"kind": "gauges:Scheduled", "promises": promises, "keeps": keeps}
     train(small((side(), 400), retention=retention, learners={"compile": True}), out)
     weights = [value for _, value in curves(out)["retention/weight"]]
     assert weights[0] < 0.5 < 0.85 < weights[-1]

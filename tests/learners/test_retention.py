@@ -148,6 +148,7 @@ def test_the_memory_is_dealt_to_other_shards_on_a_resume(out):
     assert events(out, "checkpoint")[-1]["replay"]["memory"] == {"first": 60, "second": 60}
 
 
+@pytest.mark.slow
 def test_with_a_byte_budget_memory_is_flat_from_4_tasks_to_40(out):
     phases = [(toy("Copy", f"task{n}", numbers=2 + n % 3, motors=1), 120) for n in range(40)]
     retention = {"kind": "hippo", "bytes": 4800, "coefficients": 2}

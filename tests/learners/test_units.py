@@ -1,5 +1,7 @@
 """What is learned does not depend on the units of rewards and observations."""
 
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from gauges import side
 from runs import curves, events, rows, small, summary, toy, train
 
 import habitus
+from habitus.core.spaces import VECTOR
 from habitus.learners.group import Group
 from habitus.learners.observation_statistics import fitted
 from habitus.networks.normaliser import Normaliser
@@ -33,6 +36,7 @@ def test_a_control_learns_at_any_scale_of_reward(out, kind, pay):
     assert curves(out)["units/reward/side"][-1][1] == pytest.approx(pay, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sac", "ppo"])
 def test_two_tasks_of_one_phase_are_both_learned_although_one_pays_a_million_times_more(out, kind):
     train(config(([side("rich", pay=1e3), side("poor", pay=-1e-3)], 1600), kind=kind), out)
@@ -79,6 +83,7 @@ CHANGES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES, ids=str)
 @pytest.mark.parametrize(("reset", "pay"), [(True, -1), (False, 1)])
 def test_a_later_task_is_learned_in_any_units(out, change, reset, pay):
@@ -87,12 +92,14 @@ def test_a_later_task_is_learned_in_any_units(out, change, reset, pay):
     assert max(value for _, value in curves(out)["units/clipped"]) == 0
 
 
+@pytest.mark.slow
 def test_tasks_of_one_phase_are_each_well_scaled(out):
     train(config(([side("wide", scale=1e3), side("narrow", scale=1e-3, pay=-1)], 1600)), out)
     assert summary(out)["final_return"]["wide"] > 9
     assert summary(out)["final_return"]["narrow"] > -1
 
 
+@pytest.mark.slow
 def test_a_task_that_has_drifted_to_other_units_is_learned_in_them(out):
     drift = [{"of": "observation_shift", "at": {0: 0, 400: 1000}}, {"of": "reward_scale", "at": {0: 1e3, 400: 1e-3}}]
     task = side(continuous=True) | {"drift": drift}
@@ -112,8 +119,10 @@ def test_stored_networks_act_on_an_earlier_task_as_they_did(out):
         np.testing.assert_array_equal(*actions)
 
 
-def test_frozen_statistics_that_do_not_fit_a_task_are_logged_and_warned_of(out):
-    train(config((side("a"), 100), (side("b", shift=1000), 100), normalise={"observations": "per_space"}), out)
+@pytest.mark.parametrize(("id", "change"), [("Side", {"shift": 1000}), ("Codes", {"scale": 50})])
+def test_frozen_statistics_that_do_not_fit_a_task_are_logged_and_warned_of(out, id, change):
+    phases = (side("a", id), 100), (side("b", id, **change), 100)
+    train(config(*phases, normalise={"observations": "per_space"}), out)
     assert {(step > 100, share) for step, share in curves(out)["units/clipped"]} == {(False, 0), (True, 1)}
     (warning,) = events(out, "warning")
     assert "often clipped" in warning["message"]
@@ -133,7 +142,7 @@ def test_without_normalisation_networks_read_numbers_as_they_are(out):
         ((1e4, 2), (1e4, 1 / 2)),
         ((10, 2e3), (10, 1 / 2e3)),
         ((10.1, 1e-3), (10.1, 1e3)),
-        ((1e4, 0), (1e4 - 4, 1 / 2)),  # A constant stays on its side.
+        ((10 + 4 * np.e**2, 0), (4 + 4 * np.e**2, 1 / 2)),  # A constant at 2e² is drawn in to 3.
     ],
 )
 def test_a_task_keeps_the_shared_statistics_only_as_far_as_they_fit(own, expected):
@@ -143,6 +152,7 @@ def test_a_task_keeps_the_shared_statistics_only_as_far_as_they_fit(own, expecte
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("convolutions", [[], [[8, 2, 1]]])
 def test_small_codes_in_bytes_are_learned(tmp_path, convolutions):
     def earned(scale):
@@ -176,6 +186,7 @@ def test_a_task_of_which_nothing_is_distilled_is_named(out):
     assert "learns nothing of unpaid," in warning["message"]
 
 
+@pytest.mark.slow
 def test_a_default_advises_on_a_new_task_in_the_units_that_it_has_learned(out):
     """The second task is a tenth as wide, so the control has its own statistics for it. The default has not."""
     default = {**MDLC, "kl": {"rule": "fixed", "weight": 10}, "trial": False, "final_updates": 200}
@@ -185,3 +196,37 @@ def test_a_default_advises_on_a_new_task_in_the_units_that_it_has_learned(out):
     assert taught.act([0.5, 0], "aim", policy="default") > 0.3
     for seen in ([-0.05, 0.03], [0.05, 0.03]):
         assert taker.act(seen, "narrow") == pytest.approx(taught.act(seen, "aim", policy="default"), abs=0.1)
+
+
+@pytest.mark.parametrize("goals", [(200, 2000), (-1e-3, 1e-3), (1e-6, 1e-6)])
+def test_a_goal_that_is_constant_in_each_task_tells_them_apart_in_any_units(out, goals):
+    later = [side(name, goal=goal) for name, goal in zip("bc", goals, strict=True)]
+    train(config((side("a", goal=0), 50), (later, 200), task_input=False), out)
+    seen = last_agent(out).encoder({VECTOR: torch.tensor([[0.0, goal] for goal in (0, *goals)])}, torch.arange(3))[:, 1]
+    assert (seen[0], 0.7 < seen.abs().max() < 3) == (0, True)
+    assert (seen[2] - seen[1] > 0.7) == (goals[0] != goals[1])
+
+
+def test_an_inherited_default_keeps_the_scales_of_its_images_and_of_an_input_that_was_constant(tmp_path):
+    default = {**MDLC, "final_updates": 2}
+    for name, old, new, images in [
+        ("codes", side(id="Codes"), side(id="Codes", scale=50), {"convolutions": [[2, 2, 1]]}),
+        ("goal", side(goal=0), side(scale=0.05), {}),
+    ]:
+        first = train(config((old, 100), default_policy=default, images=images), tmp_path / name)
+        kept = default | {"start_from": str(first.path), "final_updates": 0}
+        second = train(config((new, 100), default_policy=kept, images=images), tmp_path / f"{name} again")
+        seen = [np.arange(16, dtype=np.uint8).reshape(4, 4, 1) % 4 if images else [0.3, 0.05]]
+        np.testing.assert_allclose(*(run.probe().read(seen).default for run in (first, second)), atol=1e-5)
+
+
+def test_a_user_is_told_of_a_blind_default_and_of_acting_without_a_task(out):
+    run = train(
+        config((side("a"), 100), (side("b", shift=1000), 100), default_policy={**MDLC, "final_updates": 2}), out
+    )
+    assert "its advice in this phase may be blind" in events(out, "warning")[0]["message"]
+    with pytest.warns(UserWarning, match="No task is given, so it takes b"):
+        run.act([0.5, 0.5])
+    with warnings.catch_warnings(action="error"):
+        run.act([0.5, 0.5], "a")
+        habitus.load(out, phase=0).act([0.5, 0.5])

@@ -1,6 +1,5 @@
 import itertools
 import runpy
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from habitus import InputError
 from habitus.orchestration import plan
 from habitus.orchestration.config_files import read_config
+from habitus.orchestration.resuming import plan_anew
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "combinations.py"))
 DEFAULTS = ("mdlc", "rpo", "distral", "manual_ia", "tvpo", "vdo")
@@ -39,16 +39,16 @@ def covering():
 
 
 def test_just_these_combinations_are_refused(monkeypatch):
-    configs, find_task = {}, plan.find_task
-    found = cache(lambda name, *more: find_task(configs[name], *more))
+    found, find_task = {}, plan.find_task
 
     def found_once(config, *more):
-        configs[key := config.model_dump_json()] = config
-        return found(key, *more)
+        if (key := config.model_dump_json()) not in found:
+            found[key] = find_task(config, *more)
+        return found[key]
 
     def refusal(combination):
         try:
-            plan.make_plan(read_config(SCRIPT["configure"](*combination)))
+            plan_anew(read_config(SCRIPT["configure"](*combination)))
         except InputError as error:
             return str(error).partition(":")[0]
         return None
@@ -58,6 +58,7 @@ def test_just_these_combinations_are_refused(monkeypatch):
     assert {own: refusal(own) for own in combinations} == {own: refuser(own) for own in combinations}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("combination", list(covering()), ids="-".join)
 def test_a_combination_that_is_not_refused_runs(combination):
     assert SCRIPT["attempt"](*combination) is None

@@ -28,7 +28,7 @@ CONFIG = small(
     actors={"count": 3, "envs": 2, "unroll": 8},
     replay={"shards": 3},
     evaluation={"every": 200, "episodes": 1},
-    checkpoint={"every_seconds": 0.03},
+    checkpoint={"every_seconds": 0.05},
 )
 
 
@@ -37,6 +37,8 @@ def flaky(monkeypatch):
     def install(seed, chances):
         runtime = FlakyRuntime(seed, chances)
         monkeypatch.setattr(training, "LocalRuntime", lambda: runtime)
+        monkeypatch.setattr("time.monotonic", lambda: runtime.now)
+        monkeypatch.setattr("time.sleep", runtime.sleep)
         return runtime
 
     return install

@@ -107,10 +107,8 @@ def test_a_recurrent_policy_on_images_goes_through_actor_shard_and_checkpoint(ou
         assert [run.act(picture) for picture in (cue, blank, blank)][-1] == side
 
 
-@pytest.mark.parametrize(
-    ("variable", "ending"),
-    [(None, "term"), *(pytest.param(*case, marks=pytest.mark.slow) for case in [("1", "twice"), ("64", "stop")])],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("variable", "ending"), [(None, "term"), ("1", "twice"), ("64", "stop")])
 def test_threads_are_as_configured_and_no_process_outlives_the_run(out, tmp_path, variable, ending):
     home = tmp_path / "home"
     home.mkdir()

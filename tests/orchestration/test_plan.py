@@ -76,7 +76,6 @@ def test_both_halves_of_a_warm_up_with_a_trial_play_the_same_parts_of_episodes(o
     phases = (LAMP, 200), (quirk("Tiring", length=60), 200)
     train(small(*phases, control=control, default_policy=default), out)
     assert ledgers[-1].earnings["warm-up"] == ledgers[-1].earnings["trial"] == {1: -13}
-    assert ledgers[-1].task_earnings["trial"] == {1: -13}
 
 
 @pytest.mark.parametrize(

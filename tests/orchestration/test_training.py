@@ -190,7 +190,7 @@ def test_dropped_episodes_are_reported_and_the_run_goes_on(out):
 
 def test_a_loss_that_is_never_finite_ends_the_run(out):
     with pytest.raises(RunError, match="the loss of control was not finite"):
-        train(small((toy("Aim", pay=1e30), 5000)), out)
+        train(small((toy("Aim", pay=1e30), 5000), normalise={"rewards": "none"}), out)
     assert events(out, "updates_skipped")
     assert habitus.status(out)["state"] == "failed"
 

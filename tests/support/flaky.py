@@ -51,6 +51,11 @@ class FlakyRuntime(LocalRuntime):
     def __init__(self, seed, chances):
         """`chances` gives, by method, how likely a role is to die just before a call, and just after."""
         self.rng, self.chances, self.peers, self.kills = random.Random(seed), chances, [], Counter()
+        self.now = 0.0
+        """A clock that only waiting moves. With it in place of the real one, a seed fixes every interleaving."""
+
+    def sleep(self, seconds):
+        self.now += seconds
 
     def maybe_kill(self, peer, method):
         if not peer.dead and self.rng.random() < self.chances.get(method, 0):
@@ -66,6 +71,7 @@ class FlakyRuntime(LocalRuntime):
         self.peers.remove(peer)
 
     def wait(self, futures, seconds):
+        self.sleep(0.001)
         for _ in range(self.rng.randrange(1, 4)):
             if busy := [peer for peer in self.peers if peer.queue]:
                 self.rng.choice(busy).work()

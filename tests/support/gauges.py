@@ -13,7 +13,8 @@ class Side(gymnasium.Env):
 
     observation_space = spaces.Box(-np.inf, np.inf, (2,))
 
-    def __init__(self, continuous=False, pay=1.0, cost=0.0, scale=1.0, shift=0.0, best=None):
+    def __init__(self, continuous=False, pay=1.0, cost=0.0, scale=1.0, shift=0.0, best=None, goal=None):
+        self.goal = goal
         self.pay, self.cost, self.scale, self.shift, self.best_return = pay, cost, scale, shift, best
         self.action_space = spaces.Box(-1, 1, (1,)) if continuous else spaces.Discrete(2)
 
@@ -28,7 +29,8 @@ class Side(gymnasium.Env):
     def show(self):
         self.right = bool(self.np_random.integers(2))
         seen = self.np_random.uniform(0.2, 1, 2) * [2 * self.right - 1, self.np_random.choice([-1, 1])]
-        return (seen * self.scale + self.shift).astype(np.float32)
+        seen = seen * self.scale + self.shift
+        return np.float32([seen[0], seen[1] if self.goal is None else self.goal])
 
 
 class Codes(Side):
@@ -39,7 +41,7 @@ class Codes(Side):
     def show(self):
         self.right, grid = bool(self.np_random.integers(2)), np.ones((4, 4, 1), np.uint8)
         grid[self.np_random.integers(4), 3 * self.right] = 3
-        return grid
+        return (grid * self.scale).astype(np.uint8)
 
 
 gymnasium.register("Side-v0", "gauges:Side", max_episode_steps=10)
@@ -70,17 +72,22 @@ class TipPart(extend.Part):
 
 
 class Scheduled(extend.RetentionKind):
-    """Logs a weight that it keeps as a Python number."""
+    """Logs a weight that it keeps as a Python number, or in a new tensor each time."""
 
+    keeps: str = "number"
     promises: bool = False
 
     def build(self, context):
-        return (PromisingPart if self.promises else ScheduledPart)(context)
+        return (PromisingPart if self.promises else ScheduledPart)(context, self.keeps)
 
 
 class ScheduledPart(extend.Retainer):
+    def __init__(self, context, keeps):
+        super().__init__(context)
+        self.keep = {"number": float, "new tensor": torch.tensor}[keeps]
+
     def needs(self, moment):
-        self.weight = moment.progress
+        self.weight = self.keep(moment.progress)
         return extend.Needs()
 
     def policy_loss(self, step, batch, policy):
