@@ -60,6 +60,12 @@ class Group:
         parts = flat.div_(self.size).split([tensor.numel() for tensor in tensors])
         return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
 
+    def gather(self, tensor: Tensor) -> Tensor:
+        """Every learner's tensor, stacked by rank."""
+        stacked = tensor.new_zeros(self.size, *tensor.shape)
+        stacked[self.rank] = tensor * self.size
+        return self.mean([stacked])[0]
+
     def of_first(self, tensor: Tensor) -> Tensor:
         """The tensor that rank 0 has."""
         return self.mean([tensor * (0 if self.rank else self.size)])[0]

@@ -6,15 +6,18 @@ from torch import Tensor, nn
 from habitus.core.specs import PhaseSpec, RunSpec
 from habitus.learners.group import Group
 
+_HEADROOM = 5
+"""An untrained agent earns a small part of what it will, and a temperature that starts in those units is too low."""
+
 
 class RewardUnits(nn.Module):
-    """A task's unit is the root mean square of those rewards of a step that are not 0, in all batches so far.
+    """A task's unit is min(max |r|, 5 mean |r|), over the rewards of a step that are not 0, in all batches so far.
 
     To leave out the zeros keeps a rare reward at about 1. Until a task has paid, its unit is 1.
     """
 
     moments: Tensor
-    """[count | sum of squares, tasks]."""
+    """[count | sum | largest, tasks] of those rewards' absolute values."""
     units: Tensor
 
     def __init__(self, run: RunSpec, group: Group) -> None:
@@ -22,7 +25,7 @@ class RewardUnits(nn.Module):
         self._run, self._group = run, group
         self._normalises = run.normalise.rewards == "per_task"
         declared = [(self._normalises and task.reward_unit) or 1.0 for task in run.tasks]
-        self.register_buffer("moments", torch.zeros(2, len(declared), dtype=torch.float64), self._normalises)
+        self.register_buffer("moments", torch.zeros(3, len(declared), dtype=torch.float64), self._normalises)
         self.register_buffer("units", torch.tensor(declared), self._normalises)
 
     def of(self, task: Tensor | None) -> Tensor:
@@ -45,11 +48,15 @@ class RewardUnits(nn.Module):
         """
         measured = self.measured(phase)
         counted = torch.tensor([index in measured for index in range(len(self.units))])
-        reward = reward.reshape(task.numel(), -1).double()
-        sums = torch.stack([(reward != 0).sum(1), reward.square().sum(1)])
-        new = torch.zeros_like(self.moments).index_add_(1, task.flatten(), sums)
+        size, task = reward.reshape(task.numel(), -1).double().abs(), task.flatten()
+        new = torch.zeros_like(self.moments)
+        new[:2].index_add_(1, task, torch.stack([(size != 0).sum(1), size.sum(1)]))
+        new[2].scatter_reduce_(0, task.long(), size.amax(1), "amax")
+        by_learner = self._group.gather(new) * counted.to(new.device, non_blocking=True)
         known, before = self.moments[0] > 0, self.units.clone()
-        self.moments += self._group.mean([new])[0] * counted.to(new.device, non_blocking=True)
-        count, squares = self.moments
-        self.units.copy_((squares / count).sqrt().clamp(min=torch.finfo().tiny).where(count > 0, before))
+        self.moments[:2] += by_learner[:, :2].sum(0)
+        self.moments[2] = self.moments[2].maximum(by_learner[:, 2].amax(0))
+        count, total, largest = self.moments
+        units = largest.minimum(_HEADROOM * total / count).clamp(min=torch.finfo().tiny)
+        self.units.copy_(units.where(count > 0, before))
         return ((before.log() - self.units.log()) * known).sum().div(len(phase.weights)).exp()
