@@ -21,8 +21,9 @@ from habitus.core.spaces import Arrays
 from habitus.core.specs import LEVEL, Feed, PhaseSpec, Stage
 from habitus.core.stopwatch import Seconds, Stopwatch
 from habitus.networks.policies import ActingPolicy
-from habitus.networks.snapshots import thaw
+from habitus.networks.snapshots import deserialise
 from habitus.networks.threads import threads
+from habitus.replay.shard import ReplayShard
 from habitus.tasks.drift import Values, drift_values, effort
 from habitus.tasks.episodes import Episode, Simulator
 from habitus.tasks.generators import Streams
@@ -35,8 +36,8 @@ class Order:
     grant: Grant
     phase: PhaseSpec
     feeds: Sequence[Feed]
-    shard: Peer
-    policy: Future
+    shard: Peer[ReplayShard]
+    policy: Future[bytes]
     """A snapshot, which is fetched only if its version is new."""
     version: int
     envs: int
@@ -101,7 +102,7 @@ class Actor:
             receipt, payloads = self._roll_out(order)
         try:
             with self._stopwatch.timing("inserting"):
-                sizes = order.shard.call("insert", receipt, payloads).result()
+                sizes = order.shard.call(ReplayShard.insert, receipt, payloads).result()
         except PeerLostError:
             sizes = None
         return Delivery(receipt, sizes, self._stopwatch.take())
@@ -164,7 +165,7 @@ class Actor:
             self._simulator.release(rollout.episode)
         if self._policy is None or self._version != order.version:
             self._policy, self._version = (
-                thaw(order.policy.result(), ActingPolicy, self._policy),
+                deserialise(order.policy.result(), ActingPolicy, self._policy),
                 order.version,
             )
         return self._policy

@@ -13,7 +13,7 @@ from habitus.actors.acting import policy_inputs
 from habitus.core.messages import EpisodeResult
 from habitus.core.seeds import derive_seed
 from habitus.networks.policies import ActingPolicy
-from habitus.networks.snapshots import thaw
+from habitus.networks.snapshots import deserialise
 from habitus.networks.threads import threads
 from habitus.networks.values import ValueEstimator
 from habitus.tasks.drift import Values
@@ -27,7 +27,7 @@ _TRIES = 3
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvaluationJob:
     """One policy on one task."""
 
     policy: bytes
@@ -50,7 +50,7 @@ class Scores:
     failures: tuple[str, ...] = ()
     """A message for each try that failed."""
     cut_off: int = 0
-    """How many episodes were ended by the trial's `max_length`."""
+    """How many episodes were ended by the job's `max_length`."""
 
 
 class Evaluator:
@@ -61,13 +61,13 @@ class Evaluator:
         self._streams = Streams(seed)  # For an environment that draws too rarely for the start-up check to see.
         self._playing: Generator[None, None, Scores] | None = None
 
-    def play(self, trial: Trial | None, seconds: float = float("inf")) -> Scores | None:
-        """Starts `trial`, or with None goes on with the last. None if it is not over in `seconds`.
+    def play(self, job: EvaluationJob | None, seconds: float = float("inf")) -> Scores | None:
+        """Starts `job`, or with None goes on with the last. None if it is not over in `seconds`.
 
-        Unless those are 0, it takes a step at the least. How a trial is sliced does not change its scores.
+        Unless those are 0, it takes a step at the least. How a job is sliced does not change its scores.
         """
-        if trial is not None:
-            self._playing = self._play(trial)
+        if job is not None:
+            self._playing = self._play(job)
         assert self._playing is not None
         deadline = time.monotonic() + seconds
         try:
@@ -85,39 +85,39 @@ class Evaluator:
         with self._streams:
             self._simulator.close()
 
-    def _start(self, trial: Trial, episode: int) -> int:
-        seed, levels = derive_seed(self._seed, "evaluation", trial.task, episode), self._tasks[trial.task].spec.levels
-        if trial.held_out:
+    def _start(self, job: EvaluationJob, episode: int) -> int:
+        seed, levels = derive_seed(self._seed, "evaluation", job.task, episode), self._tasks[job.task].spec.levels
+        if job.held_out:
             return levels + seed % 2**30
         return seed % levels if levels else seed
 
-    def _play(self, trial: Trial) -> Generator[None, None, Scores]:
-        policy = thaw(trial.policy, ActingPolicy)
-        estimators = {name: thaw(snapshot, ValueEstimator) for name, snapshot in trial.estimators.items()}
+    def _play(self, job: EvaluationJob) -> Generator[None, None, Scores]:
+        policy = deserialise(job.policy, ActingPolicy)
+        estimators = {name: deserialise(snapshot, ValueEstimator) for name, snapshot in job.estimators.items()}
         scores = Scores(values={name: [] for name in estimators})
-        generator = torch.Generator().manual_seed(self._seed) if trial.explore else None
-        size = 1 if self._tasks[trial.task].habits.alone else _MOST_AT_ONCE
-        for first in range(0, trial.episodes, size):
+        generator = torch.Generator().manual_seed(self._seed) if job.explore else None
+        size = 1 if self._tasks[job.task].habits.alone else _MOST_AT_ONCE
+        for first in range(0, job.episodes, size):
             batch: dict[int, Episode] = {}
             noise = None if generator is None else generator.get_state()
             for _ in range(_TRIES):
-                numbers = [n for n in range(first, min(first + size, trial.episodes)) if n not in scores.episodes]
+                numbers = [n for n in range(first, min(first + size, job.episodes)) if n not in scores.episodes]
                 if not numbers:
                     break
                 if generator is not None and noise is not None:
                     generator.set_state(noise)
-                self._streams.reseed(self._start(trial, first))
-                if self._tasks[trial.task].habits.remembers:
-                    self._simulator.renew(trial.task)
-                batch |= {n: self._simulator.begin(trial.task, self._start(trial, n), trial.drift) for n in numbers}
-                yield from self._play_batch(trial, batch, policy, estimators, generator, scores)
+                self._streams.reseed(self._start(job, first))
+                if self._tasks[job.task].habits.remembers:
+                    self._simulator.renew(job.task)
+                batch |= {n: self._simulator.begin(job.task, self._start(job, n), job.drift) for n in numbers}
+                yield from self._play_batch(job, batch, policy, estimators, generator, scores)
         scores.episodes = dict(sorted(scores.episodes.items()))
         scores.failures = self._simulator.take_failures()
         return scores
 
     def _play_batch(
         self,
-        trial: Trial,
+        job: EvaluationJob,
         batch: Mapping[int, Episode],
         policy: ActingPolicy,
         estimators: Mapping[str, ValueEstimator],
@@ -138,7 +138,7 @@ class Evaluator:
             for episode, action, earned in zip(episodes, actions.numpy(), rewards, strict=True):
                 if not episode.over:
                     earned += self._simulator.step([episode], [action], [self._repeat])
-                if not episode.over and episode.length >= trial.max_length:
+                if not episode.over and episode.length >= job.max_length:
                     self._simulator.release(episode)
                     scores.cut_off += 1
             yield

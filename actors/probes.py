@@ -51,7 +51,7 @@ class Trace(Reading):
 
 
 @dataclass(frozen=True)
-class Arena:
+class ProbeSetting:
     """Where a run's policies play one of its tasks."""
 
     task: Task
@@ -64,8 +64,8 @@ class Arena:
 class Probe:
     """A run's policies, on one of its tasks. Observations and actions are as the environment has them."""
 
-    def __init__(self, policies: Mapping[str, ActingPolicy], arena: Arena) -> None:
-        self._policies, self._arena, self._spec = policies, arena, arena.task.spec
+    def __init__(self, policies: Mapping[str, ActingPolicy], setting: ProbeSetting) -> None:
+        self._policies, self._setting, self._spec = policies, setting, setting.task.spec
 
     @property
     def gates(self) -> dict[str, np.ndarray]:
@@ -99,24 +99,24 @@ class Probe:
             raise InputError(f"this run has no {policy} policy to probe. {suggest(policy, self._policies)}")
         generator = torch.Generator().manual_seed(seed) if explore else None
         seeds = (derive_seed(seed, "probe", number) for number in itertools.count())
-        simulator = Simulator([self._arena.task], lambda: next(seeds), patience=1, records=True)
-        most = 1 if self._arena.task.habits.alone else _MOST_AT_ONCE
+        simulator = Simulator([self._setting.task], lambda: next(seeds), patience=1, records=True)
+        most = 1 if self._setting.task.habits.alone else _MOST_AT_ONCE
         with Streams(seed), contextlib.closing(simulator):
             sizes = [min(most, episodes - done) for done in range(0, episodes, most)]
             return [trace for size in sizes for trace in self._play(simulator, size, policy, generator)]
 
     def _play(self, simulator: Simulator, count: int, policy: str, generator: torch.Generator | None) -> list[Trace]:
-        arena, pair = self._arena, _Pair(self._policies, self._spec, self._arena.index)
-        episodes = [simulator.begin(0, drift=arena.drift) for _ in range(count)]
+        setting, pair = self._setting, _Pair(self._policies, self._spec, self._setting.index)
+        episodes = [simulator.begin(0, drift=setting.drift) for _ in range(count)]
         readings, steps = [], [list[tuple[Any, Any, float, Any]]() for _ in episodes]
         while not all(episode.over for episode in episodes):
             readings.append(pair.see([episode.observation for episode in episodes]))
             for episode, action, own in zip(episodes, pair.wishes[policy].act(generator).numpy(), steps, strict=True):
                 if not episode.over:
                     shown = episode.shown
-                    simulator.step([episode], [action], [arena.action_repeat])
+                    simulator.step([episode], [action], [setting.action_repeat])
                     own.append((shown, self._spec.action.unpack(action), episode.reported, episode.info))
-                if not episode.over and episode.length >= arena.max_length:
+                if not episode.over and episode.length >= setting.max_length:
                     simulator.release(episode)
         columns = {name: np.stack([getattr(own, name) for own in readings], axis=1) for name in vars(readings[0])}
         traces = []
@@ -126,7 +126,7 @@ class Probe:
         return traces
 
     def _prime(self, observations: Iterable[Any], after: Iterable[Any]) -> tuple["_Pair", list[Arrays]]:
-        pair, last = _Pair(self._policies, self._spec, self._arena.index), Arrays()
+        pair, last = _Pair(self._policies, self._spec, self._setting.index), Arrays()
         for observation in after:
             pair.see([last := self._spec.take_in(observation, last)])
         rows = [self._spec.take_in(observation, last) for observation in observations]

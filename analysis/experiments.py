@@ -66,7 +66,7 @@ class Experiment:
         return " → ".join(phases) if self.ordered else f"{', '.join(phases)}, in several orders"
 
     @property
-    def lessons(self) -> list[tuple[int, str]]:
+    def trained(self) -> list[tuple[int, str]]:
         """Each phase's number with each task that some run trained in it."""
         found = {
             (at, task) for record in self.records for at, phase in enumerate(record.phases) for task in phase.tasks

@@ -26,7 +26,7 @@ def learning_panels(experiment: Experiment) -> list[Panel]:
             "return",
             {v.name: v.band(partial(learning_curve, phase=phase, task=task)) for v in experiment.variants},
         )
-        for phase, task in experiment.lessons
+        for phase, task in experiment.trained
     ]
 
 

@@ -18,11 +18,11 @@ from ruamel.yaml import YAML, YAMLError
 from habitus.analysis.curves import EMPTY, Curve, Phase
 from habitus.analysis.settings import Resolved, resolve
 from habitus.analysis.sheets import Episode, damaged, read_episodes
+from habitus.configs.upgrades import upgraded
 from habitus.core import codec
 from habitus.core.errors import DamagedDataError, InputError
 from habitus.core.manifests import MANIFEST, read_json, read_manifest
 from habitus.core.specs import TaskSpec
-from habitus.core.upgrades import upgraded
 
 
 class Record:

@@ -75,7 +75,7 @@ class Scorecard:
         lines = [
             *(
                 self._line("mean_return", t, p, partial(mean_return, phase=p, task=t))
-                for p, t in self.experiment.lessons
+                for p, t in self.experiment.trained
             ),
             *(self._line("regret", None, p, partial(self.phase_regret, phase=p)) for p in phases),
             *(self._line(metric, None, None, measure) for metric, measure in overall.items()),
@@ -166,7 +166,7 @@ class Scorecard:
         return metrics.whole_mean(scores.during(phase).mean_until(phase.stop - phase.start) for phase in own)
 
     def _iqm(self, metric: str, score: Callable[..., float]) -> Line:
-        trained, variants = dict.fromkeys(task for _, task in self.experiment.lessons), self.experiment.variants
+        trained, variants = dict.fromkeys(task for _, task in self.experiment.trained), self.experiment.variants
 
         def estimate(variant: Variant) -> Estimate:
             return interquartile_mean(np.transpose([variant.by_seed(partial(score, task=task)) for task in trained]))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from habitus._train import train
     from habitus.actors.probes import Probe, Reading, Trace
     from habitus.core.errors import HabitusError, InputError, RunError
-    from habitus.orchestration.control import scale, status, stop
+    from habitus.orchestration.storage.requests import scale, status, stop
 
 __all__ = [
     "HabitusError",
@@ -43,7 +43,7 @@ _HOMES = {
     "habitus._train": ("train",),
     "habitus.actors.probes": ("Probe", "Reading", "Trace"),
     "habitus.core.errors": ("HabitusError", "InputError", "RunError"),
-    "habitus.orchestration.control": ("scale", "status", "stop"),
+    "habitus.orchestration.storage.requests": ("scale", "status", "stop"),
 }
 
 

@@ -15,7 +15,7 @@ import typer
 
 from habitus.core.errors import InputError, RunError, exiting
 from habitus.core.numbers import readable
-from habitus.orchestration.terminal import lasting_output
+from habitus.orchestration.telemetry.terminal import lasting_output
 
 _BEGAN = time.monotonic()
 
@@ -51,7 +51,7 @@ def train(
     gc.disable()  # Imports leave no garbage, and to look for it takes a fifth of their time.
     from habitus import _printing
     from habitus._train import prepare
-    from habitus.orchestration import training
+    from habitus.orchestration.coordinator import training
 
     plan, directory = prepare(config, overrides or (), out, address, in_process)
     gc.freeze()
@@ -80,7 +80,7 @@ def compare(
 ) -> None:
     """Train every variant with every seed, or resume the runs that DIR holds."""
     from habitus import _compare
-    from habitus.orchestration.config_files import read_values
+    from habitus.orchestration.config.files import read_values
 
     folder = _compare.compare(
         config,
@@ -155,9 +155,9 @@ def evaluate(
 def status(directory: Directory, as_json: AsJson = False) -> None:
     """Print a run's state, counts and processes."""
     from habitus import _printing
-    from habitus.orchestration import control
+    from habitus.orchestration.storage import requests
 
-    found = control.status(directory)
+    found = requests.status(directory)
     if as_json:
         print(json.dumps(found))
     else:
@@ -169,21 +169,21 @@ def scale(
     directory: Directory, actors: Annotated[str, typer.Option(metavar="N", help="How many actors, or auto.")]
 ) -> None:
     """Change the number of actors of a run while it trains."""
-    from habitus.orchestration import control
+    from habitus.orchestration.storage import requests
 
-    control.scale(directory, int(actors) if actors.isdecimal() else actors.lower())
+    requests.scale(directory, int(actors) if actors.isdecimal() else actors.lower())
     print(f"Asked for {actors} actors. `habitus status` shows those that run.")
 
 
 @app.command()
 def stop(directory: Directory) -> None:
     """Checkpoint a run and end it. The same train command resumes it."""
-    from habitus.orchestration import control
+    from habitus.orchestration.storage import requests
 
     print("Waiting for the run to checkpoint and end.", file=sys.stderr)
-    if not control.stop(directory):
-        raise RunError(f"the run has not ended yet. It waits for {control.status(directory)['waiting_for']}.")
-    found = control.status(directory)
+    if not requests.stop(directory):
+        raise RunError(f"the run has not ended yet. It waits for {requests.status(directory)['waiting_for']}.")
+    found = requests.status(directory)
     print(f"The run is {found['state']} at step {found['steps']:,}.")
 
 

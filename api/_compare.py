@@ -9,11 +9,11 @@ from typing import Any
 from habitus import _printing
 from habitus._train import as_list, check_address, find_config
 from habitus.core.paths import local_path
-from habitus.orchestration.checks import check_runtime
-from habitus.orchestration.comparison import combine, lay_out
-from habitus.orchestration.config_files import Source
-from habitus.orchestration.machine import check_machine
-from habitus.orchestration.run_queue import train_all
+from habitus.orchestration.config.checks import check_runtime
+from habitus.orchestration.config.files import Source
+from habitus.orchestration.coordinator.machine import check_machine
+from habitus.orchestration.sweeps.comparison import combine, lay_out
+from habitus.orchestration.sweeps.queue import train_all
 
 
 def compare(

@@ -12,12 +12,12 @@ from rich.table import Column, Table
 from habitus.analysis.escapes import visible
 from habitus.core.errors import DamagedDataError
 from habitus.core.numbers import readable
-from habitus.orchestration.time_use import shares
+from habitus.orchestration.telemetry.time_use import shares
 
 if TYPE_CHECKING:
     from habitus.analysis.report import Report
     from habitus.analysis.settings import Differences, Resolved
-    from habitus.orchestration.plan import Plan
+    from habitus.orchestration.config.plan import Plan
 
 _UNFOLDED = 10_000
 _MOST_COLUMNS = 6
@@ -97,8 +97,8 @@ def claims(judged: Sequence[Mapping[str, str]], out: Path) -> None:
 
 def plan(plan: "Plan", directory: Path) -> None:
     """A config that runs as it is, with what follows from it in comments."""
-    from habitus.networks.encoder import InputSpec
-    from habitus.orchestration.config_files import write_yaml
+    from habitus.networks.preprocessor import InputSpec
+    from habitus.orchestration.config.files import write_yaml
 
     run = plan.run
     print(
@@ -136,15 +136,15 @@ def choices() -> None:
     import gymnasium
 
     from habitus._reproduce import STUDIES, find_study
-    from habitus.core import registry
-    from habitus.orchestration.config import ROLES, kind_class
-    from habitus.orchestration.config_files import presets
+    from habitus.orchestration.config import catalogue
+    from habitus.orchestration.config.files import presets
+    from habitus.orchestration.config.schema import ROLES, kind_class
     from habitus.tasks.dmc import task_names
 
     summaries = {name: path.read_text(encoding="utf-8").splitlines()[0] for name, path in presets().items()}
     table(["preset", ""], [[name, line.removeprefix("# ")] for name, line in summaries.items()])
     print()
-    kinds = [(role, name) for role in ROLES for name in registry.names(role)]
+    kinds = [(role, name) for role in ROLES for name in catalogue.names(role)]
     table(
         ["section", "kind", ""],
         [[role, name, kind_class(role, {"kind": name}).__doc__] for role, name in kinds],

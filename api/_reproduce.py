@@ -11,7 +11,7 @@ from habitus._train import check_address
 from habitus.analysis.figures import draw
 from habitus.core.errors import InputError, suggest
 from habitus.core.paths import local_path
-from habitus.orchestration.run_directory import RunDirectory, write_atomically
+from habitus.orchestration.storage.run_directory import RunDirectory, write_atomically
 from habitus.studies.bench import Bench
 
 _DUAL_PROCESS = ("navigation", "stroop", "two-step", "perseveration", "omission", "heuristics")

@@ -21,13 +21,13 @@ from habitus.core.spaces import Arrays, stack
 from habitus.core.specs import TaskSpec
 from habitus.networks.columns import Columns
 from habitus.networks.composition import GPI, Composer
-from habitus.networks.encoder import Encoder
 from habitus.networks.policies import ActingPolicy
-from habitus.networks.snapshots import freeze, tensors, thaw
-from habitus.orchestration.config_files import read_stored_tree
-from habitus.orchestration.own_modules import OwnModules
-from habitus.orchestration.run_directory import RunDirectory, SavedPolicies, write_atomically
-from habitus.orchestration.stored import Examiner, stored_plan, stored_probe, stored_task
+from habitus.networks.preprocessor import Preprocessor
+from habitus.networks.snapshots import deserialise, serialise, tensors
+from habitus.orchestration.config.files import read_stored_tree
+from habitus.orchestration.storage.run_directory import RunDirectory, SavedPolicies, write_atomically
+from habitus.orchestration.storage.stored_run import StoredEvaluator, stored_plan, stored_probe, stored_task
+from habitus.orchestration.storage.user_modules import UserModules
 
 _OTHER_FORMATS = (".onnx", ".ort", ".safetensors", ".tflite", ".pb", ".h5", ".keras", ".npz", ".mlpackage")
 
@@ -108,10 +108,10 @@ class Run:
         _check_episodes(episodes)
         _check_name(task)
         with self._environments():
-            examiner = Examiner(self._directory, self._saved, self._snapshot(policy), task)
+            evaluator = StoredEvaluator(self._directory, self._saved, self._snapshot(policy), task)
             if video is not None:
-                _save(video, lambda: examiner.film(Path(video)))
-            return examiner.returns(episodes)
+                _save(video, lambda: evaluator.film(Path(video)))
+            return evaluator.returns(episodes)
 
     def export(self, file: str | os.PathLike[str], task: str | None = None, *, policy: str = "control") -> None:
         """Saves what `act` does on one task, for `torch.export.load`. The file's name should end in .pt2."""
@@ -132,11 +132,11 @@ class Run:
             raise InputError(f"{self.path} has no policies to compose. Train with representation.compose.enabled=true.")
         _check_episodes(episodes)
         with self._environments():
-            composer, plan = thaw(self._snapshot(GPI), Composer), stored_plan(self._directory)
+            composer, plan = deserialise(self._snapshot(GPI), Composer), stored_plan(self._directory)
             task = stored_task(plan, self._saved, self._saved.last_task)
             aim(composer, task, plan.run.action_repeat, reward, episodes)
         aimed = Run(self.path, phase=self._phase)
-        aimed._saved = self._saved.model_copy(update={"policies": self._saved.policies | {GPI: freeze(composer)}})
+        aimed._saved = self._saved.model_copy(update={"policies": self._saved.policies | {GPI: serialise(composer)}})
         return aimed
 
     def probe(self, task: str | None = None) -> Probe:
@@ -150,8 +150,8 @@ class Run:
         return self._directory.load_policies(self._phase)
 
     @cached_property
-    def _modules(self) -> OwnModules:
-        return OwnModules(self._directory)
+    def _modules(self) -> UserModules:
+        return UserModules(self._directory)
 
     @cached_property
     def _action_repeat(self) -> int:
@@ -172,11 +172,11 @@ class Run:
         index = self._task(task)
         if policy not in self._networks:
             with self._modules.imported():
-                self._networks[policy] = thaw(self._snapshot(policy), ActingPolicy)
+                self._networks[policy] = deserialise(self._snapshot(policy), ActingPolicy)
         if task is None and isinstance(self._networks[policy], Columns) and len(self.tasks) > 1:
             raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
         if task is None and any(
-            own.differs_by_task for own in self._networks[policy].modules() if isinstance(own, Encoder)
+            own.differs_by_task for own in self._networks[policy].modules() if isinstance(own, Preprocessor)
         ):
             warnings.warn(
                 f"Some tasks of this run are normalised apart. No task is given, so it takes {self.tasks[index]}.",

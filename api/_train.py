@@ -8,15 +8,15 @@ from pathlib import Path
 
 from habitus._run import Run
 from habitus.core.errors import InputError, reading
-from habitus.orchestration import training
-from habitus.orchestration.checks import check_runtime
-from habitus.orchestration.config_files import Source, folder_of, labelled, locate, read_written
-from habitus.orchestration.history import History
-from habitus.orchestration.machine import check_machine
-from habitus.orchestration.own_modules import check_beside, search_beside
-from habitus.orchestration.plan import Plan
-from habitus.orchestration.resuming import check_startable, noting, plan_after, plan_anew
-from habitus.orchestration.run_directory import RunDirectory
+from habitus.orchestration.config.checks import check_runtime
+from habitus.orchestration.config.files import Source, folder_of, labelled, locate, read_written
+from habitus.orchestration.config.plan import Plan
+from habitus.orchestration.coordinator import training
+from habitus.orchestration.coordinator.machine import check_machine
+from habitus.orchestration.storage.history import History
+from habitus.orchestration.storage.resuming import check_startable, noting, plan_after, plan_anew
+from habitus.orchestration.storage.run_directory import RunDirectory
+from habitus.orchestration.storage.user_modules import check_beside, search_beside
 
 
 def train(

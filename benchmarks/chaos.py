@@ -20,7 +20,7 @@ from clusters import nodes
 from runs import SMALL_SAC, Training, events, rows, small, summary, toy
 
 import habitus
-from habitus.orchestration.checkpoints import CheckpointStore
+from habitus.orchestration.storage.checkpoints import CheckpointStore
 
 COUNTS = {"actors": 2, "shards": 2, "learners": 1, "evaluators": 1}
 TARGETS = {"actors": 34, "shards": 34, "learners": 14, "evaluators": 12, "node": 6}

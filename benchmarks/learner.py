@@ -14,13 +14,13 @@ import torch
 
 from habitus.core.spaces import ActionSpec, Leaf, ObservationSpec
 from habitus.core.specs import PhaseSpec, RunSpec, TaskSpec
-from habitus.learners.agent import Agent
+from habitus.learners.compilation.execution import Execution, has_bfloat16
 from habitus.learners.control.sac import SacConfig
-from habitus.learners.group import Group
-from habitus.learners.parts import Moment
-from habitus.learners.reports import PendingReport
-from habitus.learners.transfers import upload
-from habitus.learners.tuning import Tuning, has_bfloat16
+from habitus.learners.engine.agent import Agent
+from habitus.learners.engine.group import Group
+from habitus.learners.engine.parts import Moment
+from habitus.learners.engine.reports import PendingReport
+from habitus.learners.engine.transfers import upload
 
 BLOCK, ROUNDS = 64, 5
 TASK = TaskSpec(
@@ -37,7 +37,10 @@ def ways():
         for compiled in (False, True):
             for precision in ("float32", "bfloat16")[: 1 + has_bfloat16(torch.device(DEVICE))]:
                 name = ", ".join([precision, "compiled" if compiled else "as written", *["captured"] * captured])
-                yield name, Tuning(precision=precision, compile=compiled, cuda_graphs=captured, wait_for_compiler=True)
+                yield (
+                    name,
+                    Execution(precision=precision, compile=compiled, cuda_graphs=captured, wait_for_compiler=True),
+                )
 
 
 def made_up(batch):
@@ -53,8 +56,8 @@ def rate(agent, arrays, seconds):
     began, blocks = time.perf_counter(), 0
     while not blocks or time.perf_counter() - began < seconds:
         needs = {"control": agent.control.needs(moment)}
-        figures = agent.learn(moment, needs, {"control": {"transitions": upload(arrays, agent.device)}}, BLOCK)
-        earlier, pending = pending, PendingReport(agent, figures, BLOCK, snapshots=True)
+        metrics = agent.learn(moment, needs, {"control": {"transitions": upload(arrays, agent.device)}}, BLOCK)
+        earlier, pending = pending, PendingReport(agent, metrics, BLOCK, snapshots=True)
         if earlier:
             earlier.result()
         blocks += 1
@@ -66,7 +69,7 @@ def main(width="256", threads="1"):
     torch.set_num_threads(int(threads))
     width = int(width)
     kinds, arrays = {"control": SacConfig(kind="sac", hidden=[width] * 2, batch_size=width)}, made_up(width)
-    agents = {name: Agent(RUN, kinds, Group(device=DEVICE), tuning) for name, tuning in ways()}
+    agents = {name: Agent(RUN, kinds, Group(device=DEVICE), execution) for name, execution in ways()}
     for agent in agents.values():
         rate(agent, arrays, 0)
         assert not (problems := agent.programs.take_problems()), problems

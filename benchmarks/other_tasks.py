@@ -10,7 +10,7 @@ from statistics import fmean
 
 from results import curve, over_seeds, train
 
-from habitus.orchestration.runtime import usable_cpus
+from habitus.orchestration.runtime.capacity import usable_cpus
 
 STEPS = 100_000
 # The lowest and highest of the three seeds at 100,000 steps, in the SAC results that accompany TD-MPC2

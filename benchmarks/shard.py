@@ -5,6 +5,7 @@ Usage: python benchmarks/shard.py [TRANSITIONS ...]
 
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import psutil
@@ -12,12 +13,12 @@ from results import spread
 
 from habitus.core.specs import EXPERIENCE
 from habitus.core.trajectories import HEADER, Trajectories
-from habitus.learners.batches import Request
-from habitus.learners.feeder import Feeder, Shards
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
-from habitus.orchestration.ray_connection import connect
-from habitus.orchestration.runtime import Needs
+from habitus.learners.engine.batches import Request
+from habitus.learners.engine.prefetcher import Prefetcher, Shards
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
+from habitus.orchestration.runtime.hosts import Host, Resources
+from habitus.orchestration.runtime.ray_connection import connect
 from habitus.replay.shard import ReplayShard
 from habitus.replay.views import Transitions
 
@@ -37,10 +38,10 @@ def delivery(table):
 
 def serving_rate(shards):
     """As a learner gets them: 3-step transitions, a block ahead, shuffled into batches."""
-    feeder, requests = Feeder(1, seed=0), [Request(EXPERIENCE, Transitions(3, 0.99), BATCH)]
+    prefetcher, requests = Prefetcher(1, seed=0), [Request(EXPERIENCE, Transitions(3, 0.99), BATCH)]
     began, blocks = time.perf_counter(), 0
     while time.perf_counter() - began < 1:
-        feeder.take(shards, requests, BLOCK, ahead=True)
+        prefetcher.take(shards, requests, BLOCK, ahead=True)
         blocks += 1
     return blocks * BLOCK * BATCH / (time.perf_counter() - began)
 
@@ -48,14 +49,14 @@ def serving_rate(shards):
 def measure(runtime, capacity):
     config = {"phases": {"tasks": "dmc/walker-walk", "steps": 10**9}, "replay": {"capacity": capacity}}
     (table,) = make_plan(read_config(config)).tables
-    shard, payload = runtime.start(Needs()), {EXPERIENCE: delivery(table)}
-    shard.call("build", ReplayShard, [table], 0, 1, 0, 0).result()
-    shard.call("write", payload).result()
-    process = psutil.Process(shard.call("identify").result().pid)
+    shard, payload = runtime.start(Resources()), {EXPERIENCE: delivery(table)}
+    shard.call(Host.build, partial(ReplayShard, [table], 0, 1, 0, 0)).result()
+    shard.call(ReplayShard.write, payload).result()
+    process = psutil.Process(shard.call(Host.identify).result().pid)
     empty, began = process.memory_info().rss, time.perf_counter()
     count = capacity * 11 // 10 // (ENVS * UNROLL)  # Enough to wrap around.
     for _ in range(count):
-        sizes = shard.call("write", payload).result()
+        sizes = shard.call(ReplayShard.write, payload).result()
     taken = count * ENVS * UNROLL / (time.perf_counter() - began)
     each = (process.memory_info().rss - empty) / capacity
     served = [serving_rate(Shards([shard], [sizes])) / 1e6 for _ in range(5)]

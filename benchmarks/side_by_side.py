@@ -24,7 +24,7 @@ from statistics import median
 
 from results import progress, spread, steady_rate, warm_cache
 
-from habitus.orchestration.ray_connection import private_head
+from habitus.orchestration.runtime.ray_connection import private_head
 
 PEERS = Path(__file__).parent / "peers"
 ROUNDS, SEEDS, SOLVED = 3, (41, 42, 43, 44, 45), 800

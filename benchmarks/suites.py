@@ -13,7 +13,7 @@ from results import command, train
 
 import habitus
 from habitus.core.stopwatch import busy
-from habitus.orchestration.config_files import presets, read_yaml
+from habitus.orchestration.config.files import presets, read_yaml
 
 PPO = ["control=ppo", "control.hidden=[512]", "control.reward_clip=1", "control.reset=false"]
 METHODS = {

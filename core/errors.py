@@ -3,7 +3,7 @@
 import contextlib
 import difflib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 
 class HabitusError(Exception):
@@ -48,6 +48,11 @@ def reading(path: object) -> Iterator[None]:
         raise InputError(
             f"{error.filename or path} cannot be read ({error.strerror}). Put that right, and try again."
         ) from None
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

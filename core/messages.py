@@ -1,27 +1,33 @@
 """How roles call one another, and the records that pass between actors, shards and the coordinator."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar, TypeVarTuple
 
 Sizes = dict[str, dict[int, int]]
 """The rows that one shard holds, by table and task index."""
 
 
-class Future(Protocol):
-    def result(self) -> Any:
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+Arguments = TypeVarTuple("Arguments")
+
+
+class Future(Protocol[T_co]):
+    def result(self) -> T_co:
         """Waits for the value. Raises `PeerLostError` if whoever should give it is gone."""
 
 
-class Peer(Protocol):
+class Peer(Protocol[T_co]):
     """A role in this process or another. Calls from one caller run in order."""
 
-    def call(self, method: str, *arguments: Any) -> Future: ...
+    def call(self, method: Callable[[T_co, *Arguments], T], *arguments: *Arguments) -> Future[T]:
+        """`method` is one of the role's class, as in `shard.call(ReplayShard.sizes)`."""
 
 
 @dataclass(frozen=True)
 class Grant:
-    """Leave to take the global steps [start, stop)."""
+    """Permission to take the global steps [start, stop)."""
 
     epoch: int
     ticket: int

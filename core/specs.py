@@ -1,6 +1,8 @@
 """What a run consists of, in the terms that every role understands."""
 
+import math
 from collections.abc import Mapping
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal
 
@@ -179,3 +181,11 @@ class Pacing(Settings):
     round_steps: int | None = None
     """If given, no grant reaches past a multiple of this many steps of the phase, nor acts with older weights than
     the updates so far allow. With one update a round and no lag, learning is on-policy."""
+
+    def updates_in(self, steps: int) -> int:
+        """How many updates are owed for so many steps after the warm-up, if there is a ratio."""
+        return math.floor(max(0, steps) * self._ratio)
+
+    @cached_property
+    def _ratio(self) -> Fraction:
+        return Fraction(self.updates_per_step or 0).limit_denominator(10**9)

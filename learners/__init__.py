@@ -1,1 +1,5 @@
-"""The update step, and the kinds that take part in it."""
+"""The learner role, and the methods that it runs.
+
+A method lies in `control`, `defaults`, `representations`, `retention` or `plasticity`, and reaches `engine` only
+through `habitus.extend`. Nothing here imports a simulator.
+"""

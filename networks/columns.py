@@ -10,14 +10,14 @@ from torch.nn import functional
 
 from habitus.core.settings import Settings
 from habitus.networks.distributions import distribution_over
-from habitus.networks.encoder import Encoder
 from habitus.networks.policies import DISTRIBUTION, VALUE, ActingPolicy, Decision, Policy, PolicySpec
+from habitus.networks.preprocessor import Preprocessor
 
 
 class Column(Policy):
     """Each hidden layer of the earlier columns feeds this one's next layer, by weights that start at 0."""
 
-    def __init__(self, spec: PolicySpec, encoder: Encoder | None = None) -> None:
+    def __init__(self, spec: PolicySpec, encoder: Preprocessor | None = None) -> None:
         super().__init__(spec, encoder)
         self.earlier: tuple[Column, ...] = ()
         """A tuple, so that their weights do not count among this one's."""

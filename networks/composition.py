@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from habitus.core.settings import Settings
 from habitus.networks.distributions import Distribution, action_vector
-from habitus.networks.encoder import Encoder
 from habitus.networks.features import BaseFeatures, FeatureValues, FeatureValuesSpec
 from habitus.networks.policies import DISTRIBUTION, ActingPolicy, Decision, Policy, PolicySpec
+from habitus.networks.preprocessor import Preprocessor
 
 GPI = "gpi"
 """The name under which a run evaluates and saves its composer."""
@@ -31,7 +31,7 @@ class Composer(ActingPolicy):
 
     def __init__(self, spec: ComposerSpec, base: BaseFeatures | None = None) -> None:
         super().__init__(spec)
-        self.base = base or BaseFeatures(spec.values.features, Encoder(spec.values.inputs))
+        self.base = base or BaseFeatures(spec.values.features, Preprocessor(spec.values.inputs))
         self.policies = nn.ModuleList(Policy(spec.policy, self.base.encoder) for _ in range(spec.count))
         self.values = nn.ModuleList(FeatureValues(spec.values, self.base) for _ in range(spec.count))
         self.register_buffer("reward_weights", torch.zeros(self.base.width))

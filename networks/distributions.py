@@ -24,7 +24,7 @@ class SquashedGaussian:
 
     parameters: Tensor
 
-    def probe(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def rsample_with_log_prob(self, noise: Tensor) -> tuple[Tensor, Tensor]:
         """An action to value, differentiably, and its log density. `noise` is standard normal."""
         mean, log_std = self.parameters.chunk(2, dim=-1)
         raw = torch.addcmul(mean, log_std.exp(), noise)
@@ -47,7 +47,7 @@ class SquashedGaussian:
         shift = (mean - other_mean) * (-other_log_std).exp()
         return (0.5 * ((2 * log_ratio).expm1() + shift.square()) - log_ratio).sum(-1)
 
-    def surprise_at(self, other: "Distribution") -> Tensor:
+    def nll_of_mode(self, other: "Distribution") -> Tensor:
         """Minus the log density, before tanh, of the action that `other` takes when it does not explore."""
         mean, log_std = self.parameters.chunk(2, dim=-1)
         shift = (other.parameters.chunk(2, dim=-1)[0] - mean) * (-log_std).exp()
@@ -76,7 +76,7 @@ class SquashedGaussian:
         noise = torch.randn(mean.shape, generator=generator).to(mean.device)
         return self._total(mean * noise * (-log_std.detach()).exp() + log_std * (noise.square() - 1))
 
-    def within(self, available: Tensor | None) -> "SquashedGaussian":
+    def masked(self, available: Tensor | None) -> "SquashedGaussian":
         if available is None:
             return self
         mean, log_std = self.parameters.chunk(2, dim=-1)
@@ -95,7 +95,7 @@ class Categorical:
 
     parameters: Tensor
 
-    def probe(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def rsample_with_log_prob(self, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The mean one-hot action and the mean log probability.
 
         Action values are linear in a one-hot action, so the expectation is exact and needs no noise.
@@ -113,7 +113,7 @@ class Categorical:
         """KL(self ‖ other)."""
         return (self.parameters.exp() * (self.parameters - other.parameters)).sum(-1)
 
-    def surprise_at(self, other: "Distribution") -> Tensor:
+    def nll_of_mode(self, other: "Distribution") -> Tensor:
         """Minus the log probability of the action that `other` takes when it does not explore."""
         return -self.log_prob(other.parameters.argmax(-1))
 
@@ -132,7 +132,7 @@ class Categorical:
         """For parameters that have been rounded or smoothed."""
         return Categorical(self.parameters.log_softmax(-1))
 
-    def within(self, available: Tensor | None) -> "Categorical":
+    def masked(self, available: Tensor | None) -> "Categorical":
         return self if available is None else Categorical(self.parameters.where(available, _IMPOSSIBLE).log_softmax(-1))
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from habitus.core.settings import Count, Positive, Settings, Share, Widths
 from habitus.core.spaces import ActionSpec
 from habitus.networks.distributions import action_vector
-from habitus.networks.encoder import Encoder, InputSpec
+from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.values import ActionValues, ValueEstimator, mlp
 
 MOST_FEATURES = 1024
@@ -38,7 +38,7 @@ class BaseFeatures(nn.Module):
     centres: Tensor
     scale: Tensor
 
-    def __init__(self, spec: FeatureSpec, encoder: Encoder) -> None:
+    def __init__(self, spec: FeatureSpec, encoder: Preprocessor) -> None:
         super().__init__()
         self.spec, self.encoder, observation = spec, encoder, encoder.spec.observation
         self._constant = not (spec.kind == "raw" and observation.symbols)
@@ -116,7 +116,7 @@ class FeatureValues(ValueEstimator):
     def __init__(self, spec: FeatureValuesSpec, base: BaseFeatures | None = None) -> None:
         super().__init__(spec)
         self.discount = spec.discount
-        self.base = base or BaseFeatures(spec.features, Encoder(spec.inputs))
+        self.base = base or BaseFeatures(spec.features, Preprocessor(spec.inputs))
         self.network = ActionValues(spec.inputs.width, spec.action, spec.hidden, outputs=self.base.width)
         with torch.no_grad():
             self.network.head.weight.zero_()

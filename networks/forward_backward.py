@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from habitus.core.settings import Settings
 from habitus.core.spaces import ActionSpec
-from habitus.networks.encoder import Encoder, InputSpec
 from habitus.networks.policies import ActingPolicy, Decision
+from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.values import ActionValues, mlp
 
 
@@ -29,9 +29,9 @@ class ForwardBackward(ActingPolicy):
     goals: Tensor
     """By task, the mean of reward · B."""
 
-    def __init__(self, spec: ForwardBackwardSpec, encoder: Encoder | None = None) -> None:
+    def __init__(self, spec: ForwardBackwardSpec, encoder: Preprocessor | None = None) -> None:
         super().__init__(spec)
-        self.encoder, self._seen = encoder or Encoder(spec.inputs), spec.inputs.observation.width
+        self.encoder, self._seen = encoder or Preprocessor(spec.inputs), spec.inputs.observation.width
         self.ahead = ActionValues(spec.width + self._seen, spec.action, spec.hidden, outputs=spec.width)
         self.behind = mlp(self._seen, *spec.hidden, spec.width)
         self.register_buffer("goals", torch.zeros(spec.tasks, spec.width))

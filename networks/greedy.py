@@ -8,8 +8,8 @@ from torch import Tensor
 from habitus.core.settings import Settings
 from habitus.core.spaces import ActionSpec
 from habitus.networks.distributions import Categorical
-from habitus.networks.encoder import Encoder, InputSpec
 from habitus.networks.policies import ActingPolicy, Decision
+from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.values import ActionValues
 
 
@@ -25,15 +25,15 @@ class Greedy(ActingPolicy):
     spec: GreedySpec
     epsilon: Tensor
 
-    def __init__(self, spec: GreedySpec, encoder: Encoder | None = None) -> None:
+    def __init__(self, spec: GreedySpec, encoder: Preprocessor | None = None) -> None:
         super().__init__(spec)
-        self.encoder = encoder or Encoder(spec.inputs)
+        self.encoder = encoder or Preprocessor(spec.inputs)
         self.values = ActionValues(spec.inputs, spec.action, spec.hidden, layer_norm=spec.layer_norm)
         self.register_buffer("epsilon", torch.ones(()))
 
     def distribution(self, inputs: Tensor, noise: Tensor | None = None, first: Tensor | None = None) -> Categorical:
         """The softmax of the values, which stands for the policy where one is to be retained."""
-        return Categorical(self.values.of_each_choice(inputs)[0, ..., 0].log_softmax(-1)).within(
+        return Categorical(self.values.of_each_choice(inputs)[0, ..., 0].log_softmax(-1)).masked(
             self.encoder.available(inputs)
         )
 

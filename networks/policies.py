@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from habitus.core.settings import Settings
 from habitus.core.spaces import ActionSpec
+from habitus.networks.convolutions import vision
+from habitus.networks.cores import Lstm
 from habitus.networks.distributions import (
     Categorical,
     Distribution,
@@ -18,11 +20,9 @@ from habitus.networks.distributions import (
     parameters_column,
 )
 from habitus.networks.dropout import InputGates, VariationalLinear
-from habitus.networks.encoder import Encoder, InputSpec
-from habitus.networks.memory import Memory
 from habitus.networks.precision import HiddenLinear, MixedPrecision
+from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.snapshots import Portable
-from habitus.networks.vision import vision
 
 DISTRIBUTION = "distribution"
 """The extra that holds the parameters of the distribution that an action was drawn from."""
@@ -98,9 +98,9 @@ class Policy(ActingPolicy, MixedPrecision):
     visible: Tensor
     log_std: Tensor
 
-    def __init__(self, spec: PolicySpec, encoder: Encoder | None = None) -> None:
+    def __init__(self, spec: PolicySpec, encoder: Preprocessor | None = None) -> None:
         super().__init__(spec)
-        self.encoder = encoder or Encoder(spec.inputs)
+        self.encoder = encoder or Preprocessor(spec.inputs)
         self.gates = InputGates(spec.inputs.width) if spec.gated else None
         self.register_buffer("visible", torch.ones(spec.inputs.width), persistent=False)
         self.visible[list(spec.withheld)] = 0
@@ -110,7 +110,7 @@ class Policy(ActingPolicy, MixedPrecision):
         widths = (spec.inputs.network_width, *spec.hidden)
         layer = VariationalLinear if spec.variational else HiddenLinear
         self.layers = nn.ModuleList(layer(*sizes) for sizes in pairwise(widths))
-        self.memory = Memory(widths[-1], spec.memory, spec.variational) if spec.memory else None
+        self.memory = Lstm(widths[-1], spec.memory, spec.variational) if spec.memory else None
         self.head = nn.Linear(spec.feature_width, parameters_column(spec.action).shape[0])
         with torch.no_grad():
             self.head.weight *= 0.1
@@ -130,7 +130,7 @@ class Policy(ActingPolicy, MixedPrecision):
     ) -> tuple[Tensor, Tensor | None]:
         """What the head reads, and the memory's state after each step.
 
-        With a memory, `inputs` is [batch, time, width], and `first` and `stored` are as `Memory` takes them.
+        With a memory, `inputs` is [batch, time, width], and `first` and `stored` are as `Lstm` takes them.
         `noise` has the spec's `noise_width` for each step, and samples the variational weights.
         """
         spec = self.spec
@@ -154,14 +154,14 @@ class Policy(ActingPolicy, MixedPrecision):
         """From the `features` of those `inputs`."""
         outputs, available = self.head(features), self.encoder.available(inputs)
         if self.spec.action.choices:
-            return Categorical(outputs.log_softmax(-1)).within(available)
+            return Categorical(outputs.log_softmax(-1)).masked(available)
         mean, raw = outputs.chunk(2, dim=-1)
         low, high = self.spec.log_std
         if self.spec.fixed_std:
             log_std = self.log_std.expand_as(mean)
         else:  # The offset makes an output of 0 a deviation of 1.
             log_std = low + (high - low) * torch.sigmoid(raw + math.log(-low / high))
-        return SquashedGaussian(torch.cat([mean, log_std], dim=-1)).within(available)
+        return SquashedGaussian(torch.cat([mean, log_std], dim=-1)).masked(available)
 
     def outputs(self, features: Tensor, inputs: Tensor) -> dict[str, Tensor]:
         """Those of its heads, as extras."""

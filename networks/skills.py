@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from habitus.core.settings import Settings
-from habitus.networks.encoder import Encoder
 from habitus.networks.policies import ActingPolicy, Decision, Policy, PolicySpec
+from habitus.networks.preprocessor import Preprocessor
 
 SKILL = "skill"
 AGE = "age"
@@ -32,11 +32,11 @@ class Skilled(ActingPolicy):
     chosen: Tensor
     """Whether it explores with `skill` too."""
 
-    def __init__(self, spec: SkilledSpec, encoder: Encoder | None = None) -> None:
+    def __init__(self, spec: SkilledSpec, encoder: Preprocessor | None = None) -> None:
         super().__init__(spec)
         inputs = spec.policy.inputs
         wider = inputs.model_copy(update={"tasks": inputs.tasks + spec.width})
-        self.policy = Policy(spec.policy.model_copy(update={"inputs": wider}), encoder or Encoder(inputs))
+        self.policy = Policy(spec.policy.model_copy(update={"inputs": wider}), encoder or Preprocessor(inputs))
         self.register_buffer("skill", functional.normalize(torch.ones(spec.width), dim=0))
         self.register_buffer("chosen", torch.tensor(False))
 

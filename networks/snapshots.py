@@ -7,8 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from habitus.core import codec, registry
+from habitus.core import codec
+from habitus.core.registry import Registry
 from habitus.core.settings import Settings
+
+NETWORKS = Registry(
+    "network",
+    {
+        "policy": "habitus.networks.policies:Policy",
+        "columns": "habitus.networks.columns:Columns",
+        "greedy": "habitus.networks.greedy:Greedy",
+        "skilled": "habitus.networks.skills:Skilled",
+        "feature_values": "habitus.networks.features:FeatureValues",
+        "composer": "habitus.networks.composition:Composer",
+        "forward_backward": "habitus.networks.forward_backward:ForwardBackward",
+    },
+)
+"""A stored policy names its class in this way, so that classes can move."""
 
 
 class Portable(nn.Module):
@@ -24,21 +39,21 @@ class Portable(nn.Module):
 N = TypeVar("N", bound=Portable)
 
 
-def freeze(network: Portable, state: Mapping[str, Tensor] | None = None) -> bytes:
+def serialise(network: Portable, state: Mapping[str, Tensor] | None = None) -> bytes:
     """A snapshot: the network's class, spec and weights, with its normaliser. `state` is a copy of those."""
     return codec.encode(
         {
-            "kind": registry.name_of("network", type(network)),
+            "kind": NETWORKS.name_of(type(network)),
             "spec": network.spec.model_dump_json(),
             "weights": {name: tensor.numpy(force=True) for name, tensor in (state or network.state_dict()).items()},
         }
     )
 
 
-def thaw(snapshot: bytes, base: type[N], reuse: N | None = None) -> N:
+def deserialise(snapshot: bytes, base: type[N], reuse: N | None = None) -> N:
     """The network of a snapshot, on the CPU. It is loaded into `reuse` if that has the same shape."""
     stored = codec.decode(snapshot)
-    cls = registry.find("network", stored["kind"], base)
+    cls = NETWORKS.find(stored["kind"], base)
     spec = cls.spec_type.model_validate_json(stored["spec"])
     network = reuse
     if network is None or type(network) is not cls or network.spec != spec:

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from habitus.core.spaces import ActionSpec
-from habitus.networks.encoder import InputSpec
+from habitus.networks.convolutions import vision
 from habitus.networks.precision import MixedPrecision
+from habitus.networks.preprocessor import InputSpec
 from habitus.networks.snapshots import Portable
-from habitus.networks.vision import vision
 
 
 class EnsembleLinear(nn.Module):

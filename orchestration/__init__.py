@@ -1,1 +1,4 @@
-"""The coordinator, the runtimes that host its roles, and the run directory."""
+"""Everything that turns a config into a run.
+
+A folder imports only from those after it: `sweeps`, `coordinator`, `telemetry`, `storage`, `config`, `runtime`.
+"""

@@ -11,8 +11,8 @@ from collections import Counter
 from pathlib import Path
 
 import habitus
-from habitus.core import registry
-from habitus.orchestration.config import ROLES, kind_class
+from habitus.orchestration.config import catalogue
+from habitus.orchestration.config.schema import ROLES, kind_class
 
 TASKS = {
     "continuous": [{"id": "gym/habitus/Reach-v0", "kwargs": {"target": [x, 0]}} for x in (-0.5, 0.5)],
@@ -26,7 +26,7 @@ SMALL = {
 
 
 def combinations():
-    return itertools.product(TASKS, *map(registry.names, ROLES))
+    return itertools.product(TASKS, *map(catalogue.names, ROLES))
 
 
 def configure(actions, *kinds):

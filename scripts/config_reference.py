@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-from habitus.core import registry
 from habitus.core.settings import Settings
-from habitus.learners.control.off_policy import OffPolicyKind
-from habitus.learners.control.on_policy import OnPolicyKind
-from habitus.learners.defaults.distilled import DistilledKind
+from habitus.learners.bases.distilled import DistilledKind
+from habitus.learners.bases.off_policy import OffPolicyKind
+from habitus.learners.bases.on_policy import OnPolicyKind
 from habitus.learners.retention.cloning import CloningKind
-from habitus.orchestration.config import ROLES, Config, PhaseConfig, kind_class
+from habitus.orchestration.config import catalogue
+from habitus.orchestration.config.schema import ROLES, Config, PhaseConfig, kind_class
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.drift import DriftConfig
 
@@ -52,7 +52,7 @@ def page():
             sections["`retention`: shared by `rehearsal` and `hippo`"] = CloningKind
         if role == "default_policy":
             sections["`default_policy`: shared by all but `vdo`"] = DistilledKind
-        for name in registry.names(role):
+        for name in catalogue.names(role):
             if name != "none":
                 sections[f"`{role}: {name}`"] = kind_class(role, {"kind": name})
     sections |= {f"`{n}`": type(f.default) for n, f in Config.model_fields.items() if isinstance(f.default, Settings)}

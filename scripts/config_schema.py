@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic.json_schema import models_json_schema
 
-from habitus.core import registry
-from habitus.orchestration.config import ROLES, Config, kind_class
+from habitus.orchestration.config import catalogue
+from habitus.orchestration.config.schema import ROLES, Config, kind_class
 
 PAGE = Path(__file__).parent.parent / "docs" / "config.schema.json"
 TEXT, OWN_KIND = {"type": "string"}, {"type": "string", "pattern": ":"}
@@ -30,7 +30,7 @@ def tidied(node):
 
 
 def role_schema(role, references):
-    names = registry.names(role)
+    names = catalogue.names(role)
     cases = [
         {
             "if": {"properties": {"kind": {"const": name}}, "required": ["kind"] * (name != ROLES[role])},
@@ -43,7 +43,7 @@ def role_schema(role, references):
 
 
 def page():
-    kinds = dict.fromkeys(kind_class(role, {"kind": name}) for role in ROLES for name in registry.names(role))
+    kinds = dict.fromkeys(kind_class(role, {"kind": name}) for role in ROLES for name in catalogue.names(role))
     references, schema = models_json_schema([(cls, "validation") for cls in (Config, *kinds)])
     known = schema["$defs"]
     config, phase, task = known.pop("Config"), known["PhaseConfig"]["properties"], known["TaskConfig"]

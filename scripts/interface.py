@@ -14,9 +14,9 @@ from pydantic import BaseModel
 
 import habitus
 from habitus import _cli, _reproduce, extend, tabular
-from habitus.core import registry
-from habitus.orchestration.config import ROLES, Config, PhaseConfig, kind_class
-from habitus.orchestration.config_files import presets
+from habitus.orchestration.config import catalogue
+from habitus.orchestration.config.files import presets
+from habitus.orchestration.config.schema import ROLES, Config, PhaseConfig, kind_class
 from habitus.tasks.config import TaskConfig, WrapperConfig
 from habitus.tasks.drift import DriftConfig
 
@@ -92,7 +92,7 @@ def interface():
         "drift.": DriftConfig,
     }
     sections |= {
-        f"{role}[{name}].": kind_class(role, {"kind": name}) for role in ROLES for name in registry.names(role)
+        f"{role}[{name}].": kind_class(role, {"kind": name}) for role in ROLES for name in catalogue.names(role)
     }
     return {
         *names(),

@@ -8,10 +8,10 @@ from typing import Any
 from habitus.actors.probes import Probe
 from habitus.analysis.experiments import Experiment, sort_records
 from habitus.analysis.records import Record
-from habitus.orchestration.comparison import Orders, Variants, lay_out
-from habitus.orchestration.run_directory import RunDirectory
-from habitus.orchestration.run_queue import train_all
-from habitus.orchestration.stored import stored_probe
+from habitus.orchestration.storage.run_directory import RunDirectory
+from habitus.orchestration.storage.stored_run import stored_probe
+from habitus.orchestration.sweeps.comparison import Orders, Variants, lay_out
+from habitus.orchestration.sweeps.queue import train_all
 
 AS_PUBLISHED = ("normalise={observations: per_space, rewards: none}",)
 """The papers' weights are in their tasks' own units of reward, and their networks have one normaliser."""

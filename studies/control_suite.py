@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from habitus.orchestration.config_files import presets, read_yaml
+from habitus.orchestration.config.files import presets, read_yaml
 
 DOMAINS = {
     "walker": [f"dmc/walker-{task}" for task in ("stand", "walk", "run")],

@@ -27,17 +27,17 @@ QUICK, FULL = Scale(2000, 10), Scale(2000, 100)
 def run(bench: Bench, scale: Scale) -> Findings:
     measures: dict[str, BySeed] = {}
     panels: list[Picture] = []
-    for arena in ("open", "barrier"):
-        grid, steps = _arena(arena == "barrier"), {}
+    for setting in ("open", "barrier"):
+        grid, steps = _setting(setting == "barrier"), {}
         for name, decay in ("FR", 0), ("SR", 1):
             paths = [_Mouse(grid, decay, seed).live(scale.outing_steps) for seed in range(scale.seeds)]
             for trial, own in zip(_TRIALS, zip(*paths, strict=True), strict=True):
                 steps[f"{name}, {trial}"] = [len(path) for path in own]
-                if arena == "barrier":
+                if setting == "barrier":
                     share = np.mean([np.isin(range(grid.states), path) for path in own], axis=0)
                     panels.append(Map(f"{name}: cells on the {trial} escape", grid.picture(share)))
-        measures[f"steps to the shelter, {arena}"] = steps
-        panels.append(Bars(arena, f"steps to the shelter, up to {_LIMIT}", steps))
+        measures[f"steps to the shelter, {setting}"] = steps
+        panels.append(Bars(setting, f"steps to the shelter, up to {_LIMIT}", steps))
     claims = [
         judge("With a barrier, the FR escapes sooner than the SR", "Fig. 6.16", steps, ["SR, second"], ["FR, second"]),
         judge("Its second escape is quicker than its first", "Fig. 6.6", steps, ["FR, first"], ["FR, second"]),
@@ -45,7 +45,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     return Findings(measures, claims, panels)
 
 
-def _arena(barrier: bool) -> tabular.Grid:
+def _setting(barrier: bool) -> tabular.Grid:
     cells, middle = np.full((_SIZE, _SIZE), "."), _SIZE // 2
     cells[0, middle], cells[-1, middle], cells[middle, 5:-5] = "S", "G", "#" if barrier else "."
     return tabular.Grid([*map("".join, cells)], {"G": 1}, moves=_MOVES)

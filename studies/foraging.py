@@ -13,8 +13,8 @@ from habitus.analysis.experiments import Variant
 from habitus.analysis.figures import Bars, Map, Picture
 from habitus.analysis.records import Record
 from habitus.networks.forward_backward import ForwardBackward
-from habitus.networks.snapshots import thaw
-from habitus.orchestration.run_directory import RunDirectory
+from habitus.networks.snapshots import deserialise
+from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.studies.bench import Bench
 from habitus.studies.findings import BySeed, Findings, judge
 from habitus.studies.foragers import forage
@@ -110,7 +110,7 @@ def _config(layout: list[str], steps: int, discount: float) -> dict[str, Any]:
 
 
 def _agent(record: Record) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    network = thaw(RunDirectory(record.path).load_policies(None).policies["forward_backward"], ForwardBackward)
+    network = deserialise(RunDirectory(record.path).load_policies(None).policies["forward_backward"], ForwardBackward)
     seen = torch.eye(network.spec.inputs.width)
 
     def choose(states: np.ndarray, left: np.ndarray) -> np.ndarray:

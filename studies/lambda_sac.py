@@ -13,9 +13,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from habitus.analysis.figures import Bars, Panel, Picture
 from habitus.analysis.scorecard import learning_curve, mean_return
 from habitus.core.numbers import readable
-from habitus.orchestration import training
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
+from habitus.orchestration.coordinator import training
 from habitus.studies.bench import AS_PUBLISHED, Bench, lambda_features
 from habitus.studies.findings import BySeed, Claim, Findings, judge
 

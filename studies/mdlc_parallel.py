@@ -10,8 +10,8 @@ from habitus.analysis.panels import learning_panels
 from habitus.analysis.records import Record
 from habitus.analysis.scorecard import Scorecard
 from habitus.networks.policies import Policy
-from habitus.networks.snapshots import thaw
-from habitus.orchestration.run_directory import RunDirectory
+from habitus.networks.snapshots import deserialise
+from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.studies.bench import Bench, default_policy
 from habitus.studies.control_suite import DOMAINS, Scale, config
 from habitus.studies.findings import BySeed, Findings, judge, others
@@ -74,5 +74,5 @@ def _gates(variant: Variant) -> dict[str, np.ndarray]:
 def _final_gates(record: Record) -> dict[str, np.ndarray]:
     if not (snapshot := RunDirectory(record.path).load_policies(None).policies.get("default")):
         return {}
-    default = thaw(snapshot, Policy)
+    default = deserialise(snapshot, Policy)
     return {part: default.openness()[at].numpy() for part, at in default.spec.inputs.groups().items()}

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from habitus import tabular
 from habitus.core.spaces import ActionSpec, Leaf, ObservationSpec
-from habitus.learners.group import Group
+from habitus.learners.engine.group import Group
 from habitus.learners.representations.feature_learning import BaseLearner, LambdaLearner
-from habitus.networks.encoder import Encoder, InputSpec
 from habitus.networks.features import BaseFeatures, FeatureSpec, FeatureValues, FeatureValuesSpec
+from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.threads import threads
 
 BATCH = 128
@@ -29,7 +29,7 @@ def seeded(seed: int) -> Iterator[np.random.Generator]:
 def base_features(spec: FeatureSpec, numbers: int, policies: int = 0) -> BaseFeatures:
     """For inputs that are taken as they are, and then end with a one-hot number of the policy."""
     observation = ObservationSpec(leaves=(Leaf(shape=(numbers,)),))
-    return BaseFeatures(spec, Encoder(InputSpec(observation=observation, tasks=policies)))
+    return BaseFeatures(spec, Preprocessor(InputSpec(observation=observation, tasks=policies)))
 
 
 def laplacian(mdp: tabular.Mdp, seen: Tensor, count: int, updates: int, rng: np.random.Generator) -> BaseFeatures:

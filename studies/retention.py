@@ -10,7 +10,7 @@ from habitus.analysis.figures import Bars, Panel
 from habitus.analysis.intervals import Band
 from habitus.analysis.records import Record
 from habitus.analysis.scorecard import memory_bytes
-from habitus.orchestration.config_files import presets, read_yaml
+from habitus.orchestration.config.files import presets, read_yaml
 from habitus.studies.bench import Bench
 from habitus.studies.findings import BySeed, Findings, at_least, judge
 

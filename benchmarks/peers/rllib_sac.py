@@ -14,8 +14,8 @@ import gymnasium
 import numpy as np
 import ray
 import shimmy
+from ray.decide_execution.registry import register_env
 from ray.rllib.algorithms.sac import SACConfig
-from ray.tune.registry import register_env
 
 
 def walker(_):

@@ -1,1 +1,4 @@
-"""How the current task is learned."""
+"""The controls, which learn the task at hand.
+
+Each may import `habitus.extend`, `losses`, `networks` and this folder.
+"""

@@ -12,13 +12,13 @@ from habitus.core.errors import InputError
 from habitus.core.settings import Count, Positive, Settings
 from habitus.core.spaces import ArraySpec
 from habitus.core.specs import RunSpec
-from habitus.learners.batches import Batch
-from habitus.learners.control.off_policy import OffPolicyKind
-from habitus.learners.kinds import ControlKind
-from habitus.learners.optimiser import Optimiser, track
-from habitus.learners.parts import Block, Context, Control, Figures, Moment, Needs, Step, weight_noise
-from habitus.networks.encoder import InputSpec
+from habitus.learners.bases.off_policy import OffPolicyKind
+from habitus.learners.engine.batches import Batch
+from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.optimiser import Optimiser, polyak_update
+from habitus.learners.engine.parts import Block, Context, Control, Metrics, Moment, Needs, Step, weight_noise
 from habitus.networks.policies import Policy, PolicySpec
+from habitus.networks.preprocessor import InputSpec
 from habitus.networks.skills import AGE, SKILL
 from habitus.networks.values import ActionValues
 
@@ -107,7 +107,7 @@ class Ddpg(Control):
         }
         return Needs({"transitions": config.transitions(run)}, noise)
 
-    def observe(self, moment: Moment, block: Block) -> Figures:
+    def observe(self, moment: Moment, block: Block) -> Metrics:
         self.policy.log_std.fill_(math.log(self._config.noise))  # Until now it was 1, which is nearly uniform.
         return {}
 
@@ -115,7 +115,7 @@ class Ddpg(Control):
         batch = step.batches["transitions"]
         inputs, next_inputs = self._told(batch, batch.inputs), self._told(batch, batch.next_inputs)
         with torch.no_grad():
-            action, _ = self.policy.distribution(next_inputs).probe(step.noise["next_action"])
+            action, _ = self.policy.distribution(next_inputs).rsample_with_log_prob(step.noise["next_action"])
             ahead = self.targets(next_inputs, action)
             first, second = self._parts(batch, ahead).sum(-1, keepdim=True)
         target = self._target(step, batch, torch.where(first < second, ahead[0], ahead[1])).detach()
@@ -129,7 +129,7 @@ class Ddpg(Control):
         saturation = _SATURATION_WEIGHT * mean.square().mean()
         actor_loss = saturation - self._parts(batch, self.critics(inputs, mean.tanh())).sum(-1).amin(0).mean()
         self.actor_optimiser.minimise(sum(step.policy_terms(batch, policy), actor_loss))
-        track(self.targets, self.critics, self._config.polyak)
+        polyak_update(self.targets, self.critics, self._config.polyak)
         step.log("critic_loss", critic_loss)
         step.log("actor_loss", actor_loss)
         step.log("value", target.sum(-1) * self._context.reward_units.of(batch.task))

@@ -10,10 +10,10 @@ from torch.nn import functional
 from habitus.core.errors import InputError
 from habitus.core.settings import Share
 from habitus.core.specs import PhaseSpec, RunSpec
-from habitus.learners.control.off_policy import OffPolicyKind
-from habitus.learners.kinds import ControlKind
-from habitus.learners.optimiser import Optimiser, track
-from habitus.learners.parts import Block, Context, Control, Figures, Moment, Needs, Step
+from habitus.learners.bases.off_policy import OffPolicyKind
+from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.optimiser import Optimiser, polyak_update
+from habitus.learners.engine.parts import Block, Context, Control, Metrics, Moment, Needs, Step
 from habitus.networks.distributions import Categorical, one_hot
 from habitus.networks.greedy import Greedy, GreedySpec
 from habitus.networks.policies import Policy
@@ -69,7 +69,7 @@ class Dqn(Control):
     def needs(self, moment: Moment) -> Needs:
         return Needs({"transitions": self._request})
 
-    def observe(self, moment: Moment, block: Block) -> Figures:
+    def observe(self, moment: Moment, block: Block) -> Metrics:
         config, phase = self._config, moment.phase
         since = max(0, moment.progress - config.pacing(self._run, phase).warmup_steps / phase.steps)
         epsilon = max(config.epsilon, 1 - since / config.epsilon_fade if config.epsilon_fade else 0)
@@ -87,6 +87,6 @@ class Dqn(Control):
         each = values.of_each_choice(batch.inputs)[0, ..., 0]
         loss = functional.mse_loss((each * one_hot(batch["action"], choices)).sum(-1), target)
         self.optimiser.minimise(sum(step.policy_terms(batch, Categorical(each.log_softmax(-1))), loss))
-        track(self.target, values, self._config.polyak)
+        polyak_update(self.target, values, self._config.polyak)
         step.log("critic_loss", loss)
         step.log("value", target * self._units(batch.task))

@@ -7,10 +7,10 @@ from torch.nn import functional
 from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Natural
 from habitus.core.specs import Pacing, PhaseSpec, RunSpec
-from habitus.learners.batches import Batch
-from habitus.learners.control.on_policy import ESTIMATE, ActorCritic, OnPolicyKind, advantages, unrolls
-from habitus.learners.kinds import ControlKind
-from habitus.learners.parts import Context, Moment, Needs, Step, weight_noise
+from habitus.learners.bases.on_policy import ESTIMATE, ActorCritic, OnPolicyKind, advantages, unrolls
+from habitus.learners.engine.batches import Batch
+from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.parts import Context, Moment, Needs, Step, weight_noise
 from habitus.networks.distributions import Categorical
 from habitus.networks.policies import DISTRIBUTION
 

@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from habitus.core.specs import EXPERIENCE
-from habitus.learners.batches import Batch, Request
 from habitus.learners.control.ddpg import Ddpg, DdpgConfig
-from habitus.learners.optimiser import Optimiser
-from habitus.learners.parts import Block, Context, Figures, Moment, Needs, Step
+from habitus.learners.engine.batches import Batch, Request
+from habitus.learners.engine.optimiser import Optimiser
+from habitus.learners.engine.parts import Block, Context, Metrics, Moment, Needs, Step
 from habitus.learners.representations.feature_learning import lambda_target
 from habitus.networks.features import fit_rewards, reward_moments
 from habitus.networks.policies import ActingPolicy
@@ -74,7 +74,7 @@ class Skills(_Pretrained):
         self.features = mlp(self._seen, *config.hidden, config.skill_width)
         self.feature_optimiser = Optimiser(context.group, (self.features.parameters(), config.learning_rate))
 
-    def observe(self, moment: Moment, block: Block) -> Figures:
+    def observe(self, moment: Moment, block: Block) -> Metrics:
         if not self._unpaid and self._aimed != moment.phase.index:
             self._aimed, steps = moment.phase.index, block["transitions"]
             with torch.no_grad():
@@ -132,7 +132,7 @@ class Distances(_Pretrained):
         return replace(needs, batches={**needs.batches, "paths": paths}) if self._unpaid else needs
 
     @torch.no_grad()
-    def observe(self, moment: Moment, block: Block) -> Figures:
+    def observe(self, moment: Moment, block: Block) -> Metrics:
         settings = self._config.pretraining
         number = int((moment.phase.index + moment.progress) * settings.goals)
         if self._unpaid and number != self._aimed:

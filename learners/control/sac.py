@@ -11,14 +11,14 @@ from torch.nn import functional
 
 from habitus.core.settings import Auto, Count, Positive
 from habitus.core.specs import RunSpec
-from habitus.learners.batches import Batch
-from habitus.learners.control.off_policy import OffPolicyKind
-from habitus.learners.kinds import ControlKind
-from habitus.learners.optimiser import Optimiser, track
-from habitus.learners.parts import Block, Context, Control, Figures, Moment, Needs, Step, weight_noise
+from habitus.learners.bases.off_policy import OffPolicyKind
+from habitus.learners.engine.batches import Batch
+from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.optimiser import Optimiser, polyak_update
+from habitus.learners.engine.parts import Block, Context, Control, Metrics, Moment, Needs, Step, weight_noise
 from habitus.networks.distributions import action_vector
-from habitus.networks.encoder import InputSpec
 from habitus.networks.policies import PolicySpec
+from habitus.networks.preprocessor import InputSpec
 from habitus.networks.values import ActionValues
 
 _HOTTEST = 1e8
@@ -90,7 +90,7 @@ class Sac(Control):
         )
 
     @torch.no_grad()
-    def observe(self, moment: Moment, block: Block) -> Figures:
+    def observe(self, moment: Moment, block: Block) -> Metrics:
         # While the entropy cannot reach its target, the temperature rises, and would overflow in the end.
         self.log_temperature.clamp_(max=math.log(max(_HOTTEST, self._config.temperature)))
         return {}
@@ -100,19 +100,21 @@ class Sac(Control):
         temperature = self.log_temperature.exp().index_select(0, batch.task)
         self._update_critics(step, batch, temperature.detach())
         self._update_actor(step, batch, temperature)
-        track(self.targets, self.critics, self._config.polyak)
+        polyak_update(self.targets, self.critics, self._config.polyak)
 
     def rescale_values(self, factor: Tensor) -> None:
         self.critics.rescale(factor)
         self.targets.rescale(factor)
 
-    def measure(self) -> Figures:
+    def measure(self) -> Metrics:
         temperatures = self.log_temperature.detach().exp() * self._units(None)
         return {f"temperature/{self._task_names[task]}": temperatures[task] for task in self._tasks}
 
     def _update_critics(self, step: Step, batch: Batch, temperature: Tensor) -> None:
         with torch.no_grad():
-            action, log_prob = self.policy.distribution(batch.next_inputs).probe(step.noise["next_action"])
+            action, log_prob = self.policy.distribution(batch.next_inputs).rsample_with_log_prob(
+                step.noise["next_action"]
+            )
             value = self._combine(self.targets(batch.next_inputs, action))
             target = soft_target(step.reward(batch), batch["discount"], value, log_prob, temperature)
         values = self.critics(batch.inputs, action_vector(self._action, batch["action"])).squeeze(-1)
@@ -123,7 +125,7 @@ class Sac(Control):
 
     def _update_actor(self, step: Step, batch: Batch, temperature: Tensor) -> None:
         policy = self.policy.distribution(batch.inputs, step.noise.get("weights"))
-        action, log_prob = policy.probe(step.noise["action"])
+        action, log_prob = policy.rsample_with_log_prob(step.noise["action"])
         value = self._combine(self.critics(batch.inputs, action))
         loss = (temperature.detach() * log_prob - value).mean()
         entropy = -log_prob.detach()

@@ -7,12 +7,12 @@ from torch import Tensor
 from habitus.core.errors import InputError, suggest
 from habitus.core.settings import Auto, Natural, Positive, Share
 from habitus.core.specs import RunSpec
-from habitus.learners.defaults.distilled import DistilledKind
-from habitus.learners.defaults.penalty import PenaltyConfig
-from habitus.learners.kinds import ControlKind
+from habitus.learners.bases.distilled import DistilledKind
+from habitus.learners.bases.kl_penalty import PenaltyConfig
+from habitus.learners.engine.kinds import ControlKind
 from habitus.networks.distributions import Distribution
-from habitus.networks.encoder import InputSpec
 from habitus.networks.policies import PolicySpec
+from habitus.networks.preprocessor import InputSpec
 
 
 class RpoConfig(DistilledKind):
@@ -23,7 +23,7 @@ class TvpoConfig(DistilledKind):
     """TVPO (Moskovitz et al., 2022): the default predicts each control's best action, not its distribution."""
 
     def error(self, control: Distribution, default: Distribution) -> Tensor:
-        return default.surprise_at(control)
+        return default.nll_of_mode(control)
 
 
 class _DistralPenalty(PenaltyConfig):

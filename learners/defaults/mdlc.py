@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from habitus.core.settings import NonNegative, Positive, Ramp
-from habitus.learners.defaults.distilled import Distilled, DistilledKind
-from habitus.learners.parts import Block, Boundary, Context, Figures, Moment, Needs, Step, weight_noise
+from habitus.learners.bases.distilled import Distilled, DistilledKind
+from habitus.learners.engine.parts import Block, Boundary, Context, Metrics, Moment, Needs, Step, weight_noise
 from habitus.networks.dropout import complexity, sparsity
 from habitus.networks.policies import PolicySpec
 
@@ -55,7 +55,7 @@ class Mdlc(Distilled):
         sampled = weight_noise(self.default.spec, control.batch_size, control.sample_length, "penalty")
         return replace(needs, noise={**needs.noise, **sampled})
 
-    def observe(self, moment: Moment, block: Block) -> Figures:
+    def observe(self, moment: Moment, block: Block) -> Metrics:
         super().observe(moment, block)
         if "labels" not in block:
             return {}
@@ -66,12 +66,12 @@ class Mdlc(Distilled):
         self.beta.fill_(beta)
         return {"beta": beta}
 
-    def end_phase(self, boundary: Boundary) -> Iterator[Figures]:
+    def end_phase(self, boundary: Boundary) -> Iterator[Metrics]:
         # After distillation beside the control, the prior is already at its full weight.
         self._ramp = self._config.beta_ramp if self._start(boundary.moment.phase) == 1 else (-1.0, 0.0)
         return super().end_phase(boundary)
 
-    def measure(self) -> Figures:
+    def measure(self) -> Metrics:
         return {"sparsity": sparsity(self.default), **super().measure()} if self._updates else {}
 
     def _rate(self, parameter: str) -> float:

@@ -5,9 +5,9 @@ from torch import Tensor
 from habitus.core.errors import InputError
 from habitus.core.settings import NonNegative, Ramp
 from habitus.core.specs import RunSpec
-from habitus.learners.batches import Batch
-from habitus.learners.kinds import ControlKind, Kind
-from habitus.learners.parts import Context, Figures, Part, Step
+from habitus.learners.engine.batches import Batch
+from habitus.learners.engine.kinds import ControlKind, Kind
+from habitus.learners.engine.parts import Context, Metrics, Part, Step
 from habitus.networks.distributions import Distribution
 from habitus.networks.dropout import complexity, sparsity
 from habitus.networks.policies import PolicySpec
@@ -47,5 +47,5 @@ class Vdo(Part):
         step.log("dropout_kl", description)
         return beta * description
 
-    def measure(self) -> Figures:
+    def measure(self) -> Metrics:
         return {"sparsity": sparsity(self._policy())}

@@ -1,1 +1,4 @@
-"""What knowledge of the dynamics carries over from task to task."""
+"""The predictive representations.
+
+Each may import `habitus.extend`, `losses`, `networks` and this folder.
+"""

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from habitus.learners.group import Group
-from habitus.learners.optimiser import Optimiser, track
+from habitus.learners.engine.group import Group
+from habitus.learners.engine.optimiser import Optimiser, polyak_update
 from habitus.networks.features import BaseFeatures, FeatureValues
 from habitus.networks.values import mlp
 
@@ -25,7 +25,7 @@ def off_diagonal_mean(matrix: Tensor) -> Tensor:
     return (matrix.sum() - matrix.diagonal().sum()) / max(1, matrix.numel() - len(matrix))
 
 
-def skewness(rows: Tensor) -> Tensor:
+def orthonormality_loss(rows: Tensor) -> Tensor:
     """An unbiased estimate of ‖E[f fᵀ] − I‖², less a constant, which is least when the columns are orthonormal."""
     products = rows @ rows.T
     return off_diagonal_mean(products.square()) - 2 * products.diagonal().mean()
@@ -58,7 +58,7 @@ class LambdaLearner(nn.Module):
                 )
         loss = functional.mse_loss(values.lambda_features(inputs[:, 0], action), target)
         self.optimiser.minimise(loss)
-        track(self.target, values.network, self._polyak)
+        polyak_update(self.target, values.network, self._polyak)
         return loss
 
 
@@ -82,6 +82,6 @@ class BaseLearner(nn.Module):
             predicted = self.heads[1](here.sigmoid() * self.heads[0](action))
             loss = (predicted - torch.cat([following, reward[:, None]], dim=-1)).square().sum(-1).mean()
         else:
-            loss = (here - self.network(following)).square().sum(-1).mean() + skewness(here)
+            loss = (here - self.network(following)).square().sum(-1).mean() + orthonormality_loss(here)
         self.optimiser.minimise(loss)
         return loss

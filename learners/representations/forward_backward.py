@@ -11,11 +11,11 @@ from torch.nn import functional
 from habitus.core.errors import InputError
 from habitus.core.settings import Count, Positive, Share, Widths
 from habitus.core.specs import EXPERIENCE, RunSpec
-from habitus.learners.batches import Batch, Request
-from habitus.learners.kinds import ControlKind, Kind
-from habitus.learners.optimiser import Optimiser, track
-from habitus.learners.parts import Block, Context, Figures, Moment, Needs, Part, Step
-from habitus.learners.representations.feature_learning import off_diagonal_mean, skewness
+from habitus.learners.engine.batches import Batch, Request
+from habitus.learners.engine.kinds import ControlKind, Kind
+from habitus.learners.engine.optimiser import Optimiser, polyak_update
+from habitus.learners.engine.parts import Block, Context, Metrics, Moment, Needs, Part, Step
+from habitus.learners.representations.feature_learning import off_diagonal_mean, orthonormality_loss
 from habitus.networks.distributions import one_hot
 from habitus.networks.forward_backward import ForwardBackward, ForwardBackwardSpec
 from habitus.networks.policies import ActingPolicy
@@ -83,7 +83,7 @@ class ForwardBackwardPart(Part):
         return Needs({"steps": Request(EXPERIENCE, Sequences(2), size)}, {"goal": (size, self._config.width)})
 
     @torch.no_grad()
-    def observe(self, moment: Moment, block: Block) -> Figures:
+    def observe(self, moment: Moment, block: Block) -> Metrics:
         steps, mean = (
             Batch({name: c.flatten(0, 1) for name, c in block["steps"].columns.items()}),
             self._context.group.mean,
@@ -121,8 +121,8 @@ class ForwardBackwardPart(Part):
             chance = self._state(reached) @ self.frequencies / self.frequencies.sum()
             worth = worth - (1 - self.decay) * chance * ahead.diagonal()
         loss = off_diagonal_mean((density - ahead).square()) / 2 - (density.diagonal() * worth).mean()
-        self.optimiser.minimise(loss + skewness(behind))
-        track(self.target, network, self._config.polyak)
+        self.optimiser.minimise(loss + orthonormality_loss(behind))
+        polyak_update(self.target, network, self._config.polyak)
         step.log("loss", loss)
 
     def policies(self) -> dict[str, ActingPolicy]:

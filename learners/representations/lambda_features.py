@@ -13,10 +13,10 @@ from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, NonNegative, Positive, Share, Widths
 from habitus.core.spaces import ActionSpec
 from habitus.core.specs import EXPERIENCE, PhaseSpec, RunSpec, Stage
-from habitus.learners.batches import Batch, Request
-from habitus.learners.control.off_policy import OffPolicyKind
-from habitus.learners.kinds import ControlKind, Kind
-from habitus.learners.parts import Block, Boundary, Context, Figures, Moment, Needs, Part, Step
+from habitus.learners.bases.off_policy import OffPolicyKind
+from habitus.learners.engine.batches import Batch, Request
+from habitus.learners.engine.kinds import ControlKind, Kind
+from habitus.learners.engine.parts import Block, Boundary, Context, Metrics, Moment, Needs, Part, Step
 from habitus.learners.representations.bandit import ARMS, Bandit
 from habitus.learners.representations.feature_learning import BaseLearner, LambdaLearner
 from habitus.learners.representations.library import ComposeConfig, Library
@@ -169,25 +169,25 @@ class LambdaFeatures(Part):
         )
 
     @torch.no_grad()
-    def observe(self, moment: Moment, block: Block) -> Figures:
-        figures: Figures = {}
+    def observe(self, moment: Moment, block: Block) -> Metrics:
+        metrics: Metrics = {}
         if steps := block.get("steps"):
             if not self._begun and self._config.features.kind == "rbf":
                 self.base.spread_over(steps.inputs.flatten(0, 2))
                 for buffer in self.base.centres, self.base.scale:
                     buffer.copy_(self._context.group.of_first(buffer))
             self._begun = True
-            figures = self._fit_rewards(moment, steps)
+            metrics = self._fit_rewards(moment, steps)
         if self._config.decay == "bandit":
             if moment.returns:
                 self._bandit.learn(fmean(moment.returns), self._context.run.seed)
             self.learner.decay.fill_(ARMS[self._bandit.arm])
-            figures["decay"] = ARMS[self._bandit.arm]
+            metrics["decay"] = ARMS[self._bandit.arm]
         if self.library:
             self.library.composer.reward_weights.copy_(self.values.reward_weights[next(iter(moment.phase.weights))])
             self.library.take_turn(moment.progress)
-            figures["gpi_share"] = float(self.library.acting)
-        return figures
+            metrics["gpi_share"] = float(self.library.acting)
+        return metrics
 
     def reward_term(self, step: Step, batch: Batch) -> Tensor | None:
         config, values, terms = self._config, self.values, []
@@ -214,7 +214,7 @@ class LambdaFeatures(Part):
         last = self._choice(inputs[:, -1], step.noise["action"])
         step.log("loss", self.learner.fit(inputs, taken, last, batch["mask"], batch["terminated"]))
 
-    def end_phase(self, boundary: Boundary) -> Iterator[Figures]:
+    def end_phase(self, boundary: Boundary) -> Iterator[Metrics]:
         if self.library:
             if boundary.counts(EXPERIENCE):
                 yield from boundary.train(
@@ -243,12 +243,12 @@ class LambdaFeatures(Part):
         if not self._by_action:
             return None
         noise = inputs.new_zeros(self._context.run.action.width) if noise is None else noise
-        return self._context.policy().distribution(inputs).probe(noise)[0]
+        return self._context.policy().distribution(inputs).rsample_with_log_prob(noise)[0]
 
-    def _fit_rewards(self, moment: Moment, steps: Batch) -> Figures:
+    def _fit_rewards(self, moment: Moment, steps: Batch) -> Metrics:
         features = self.base(steps.inputs[:, :, int(self.values.spec.on_arrival)]).flatten(0, 1)
         kept = _REWARD_MEMORY ** (len(steps.task) * self._config.every)
-        figures: Figures = {}
+        metrics: Metrics = {}
         for task in moment.phase.weights:
             # Other tasks' rows are zeroed, since to select rows would be to wait for a GPU.
             mask = steps.task.flatten() == task
@@ -259,8 +259,8 @@ class LambdaFeatures(Part):
             error = (own @ self.values.reward_weights[task] - reward).square().sum()
             spread = ((reward - reward.sum() / mask.sum()) * mask).square().sum()
             # It is not finite, and so not logged, if the task's rewards do not vary.
-            figures[f"reward_r2/{self._context.run.tasks[task].name}"] = 1 - error / spread
-        return figures
+            metrics[f"reward_r2/{self._context.run.tasks[task].name}"] = 1 - error / spread
+        return metrics
 
     def _new_learner(self) -> LambdaLearner:
         config, context = self._config, self._context

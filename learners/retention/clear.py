@@ -9,12 +9,12 @@ from torch import Tensor
 from habitus.core.errors import InputError
 from habitus.core.settings import Count, NonNegative, Share
 from habitus.core.specs import Feed, PhaseSpec, RunSpec, TableSpec
-from habitus.learners.batches import Batch, Request
+from habitus.learners.bases.on_policy import ESTIMATE, REPLAYED
+from habitus.learners.bases.retainer import Retainer, RetentionKind, check_lasting, check_replayable, mixed
 from habitus.learners.control.impala import ImpalaConfig
-from habitus.learners.control.on_policy import ESTIMATE, REPLAYED
-from habitus.learners.kinds import ControlKind
-from habitus.learners.parts import Boundary, Context, Figures, Moment, Needs, Step
-from habitus.learners.retention.base import Retainer, RetentionKind, check_lasting, check_replayable, mixed
+from habitus.learners.engine.batches import Batch, Request
+from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.parts import Boundary, Context, Metrics, Moment, Needs, Step
 from habitus.networks.distributions import Distribution, distribution_over, parameters_column
 from habitus.networks.policies import DISTRIBUTION, VALUE, PolicySpec
 from habitus.replay.views import Stream, Transitions
@@ -101,7 +101,7 @@ class Clear(Retainer):
         change = (weights * (batch[ESTIMATE] - batch[VALUE]).square()).sum() if self._appends else 0
         return self._config.policy_cloning * kl + self._config.value_cloning * change
 
-    def consolidate(self, boundary: Boundary) -> Iterator[Figures]:
+    def consolidate(self, boundary: Boundary) -> Iterator[Metrics]:
         (table,) = self._config.tables(self._context.run, self._context.control)
         self.memory_bytes = boundary.moment.rows[TABLE] * _piece_bytes(table) // table.piece
         yield from ()

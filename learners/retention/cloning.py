@@ -11,10 +11,10 @@ from habitus.core.seeds import derive_seed
 from habitus.core.settings import Count, Positive
 from habitus.core.spaces import VECTOR, Arrays, ArraySpec
 from habitus.core.specs import RunSpec, TableSpec
-from habitus.learners.batches import Batch, Request
-from habitus.learners.kinds import ControlKind
-from habitus.learners.parts import Boundary, Context, Figures, Moment, Needs, Step
-from habitus.learners.retention.base import Retainer, RetentionKind
+from habitus.learners.bases.retainer import Retainer, RetentionKind
+from habitus.learners.engine.batches import Batch, Request
+from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.parts import Boundary, Context, Metrics, Moment, Needs, Step
 from habitus.networks.distributions import Distribution, distribution_over
 from habitus.networks.policies import DISTRIBUTION
 from habitus.networks.snapshots import tensors
@@ -87,12 +87,12 @@ class Cloner(Retainer):
         if (old := step.batches.get("old")) is None or DISTRIBUTION not in old.columns:
             return None
         then = distribution_over(self._context.run.action, old[DISTRIBUTION].flatten(1))
-        then = then.within(self._context.encoder.available(old.inputs)).normalised()
+        then = then.masked(self._context.encoder.available(old.inputs)).normalised()
         kl = then.kl(self._context.policy().distribution(old.inputs)).mean()
         step.log("cloning_loss", kl)
         return self._weight * kl
 
-    def consolidate(self, boundary: Boundary) -> Iterator[Figures]:
+    def consolidate(self, boundary: Boundary) -> Iterator[Metrics]:
         run, phase, group = self._context.run, boundary.moment.phase, self._context.group
         rng = np.random.default_rng(derive_seed(run.seed, "memory", phase.index, group.rank))
         share = self._budget // len({task for own in run.phases[: phase.index + 1] for task in own.weights})

@@ -8,11 +8,11 @@ from torch import Tensor
 from habitus.core.seeds import derive_seed
 from habitus.core.settings import Count, Positive, Share
 from habitus.core.specs import EXPERIENCE, RunSpec
-from habitus.learners.batches import Batch, Request
-from habitus.learners.kinds import ControlKind
-from habitus.learners.optimiser import zeros_like
-from habitus.learners.parts import Boundary, Context, Figures, Moment, Needs, Step
-from habitus.learners.retention.base import Retainer, RetentionKind
+from habitus.learners.bases.retainer import Retainer, RetentionKind
+from habitus.learners.engine.batches import Batch, Request
+from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.optimiser import zeros_like
+from habitus.learners.engine.parts import Boundary, Context, Metrics, Moment, Needs, Step
 from habitus.networks.distributions import Distribution
 from habitus.networks.policies import VALUE
 from habitus.replay.views import Rows, Sequences
@@ -60,7 +60,7 @@ class Ewc(Retainer):
         step.log("penalty", penalty)
         return self._config.weight * penalty
 
-    def consolidate(self, boundary: Boundary) -> Iterator[Figures]:
+    def consolidate(self, boundary: Boundary) -> Iterator[Metrics]:
         config, context = self._config, self._context
         if not boundary.counts(EXPERIENCE):
             return

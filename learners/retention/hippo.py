@@ -12,10 +12,10 @@ from habitus.core.errors import InputError
 from habitus.core.settings import Count
 from habitus.core.spaces import NEXT, VECTOR, Arrays, ArraySpec, stack
 from habitus.core.specs import EpisodeFilter, Feed, PhaseSpec, RunSpec
-from habitus.learners.batches import Batch, Request
-from habitus.learners.kinds import ControlKind
-from habitus.learners.parts import Boundary, Context, Step
-from habitus.learners.retention.base import check_lasting, check_replayable, mixed
+from habitus.learners.bases.retainer import check_lasting, check_replayable, mixed
+from habitus.learners.engine.batches import Batch, Request
+from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.parts import Boundary, Context, Step
 from habitus.learners.retention.cloning import MEMORY, RECENT, Cloner, CloningKind
 from habitus.networks.distributions import action_vector
 from habitus.networks.policies import DISTRIBUTION

@@ -7,9 +7,9 @@ from torch import nn
 
 from habitus.core.errors import InputError
 from habitus.core.specs import PhaseSpec, RunSpec
-from habitus.learners.kinds import ControlKind
-from habitus.learners.parts import Context
-from habitus.learners.retention.base import Retainer, RetentionKind
+from habitus.learners.bases.retainer import Retainer, RetentionKind
+from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.parts import Context
 from habitus.networks.columns import Column, Columns, ColumnsSpec
 from habitus.networks.policies import ActingPolicy, PolicySpec
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from habitus.core.spaces import Arrays
 from habitus.core.specs import Feed, PhaseSpec, RunSpec
-from habitus.learners.batches import Request
-from habitus.learners.kinds import ControlKind
-from habitus.learners.parts import Boundary, Context
+from habitus.learners.engine.batches import Request
+from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.parts import Boundary, Context
 from habitus.learners.retention.cloning import MEMORY, RECENT, Cloner, CloningKind
 from habitus.networks.policies import DISTRIBUTION
 from habitus.replay.budget import Recalled

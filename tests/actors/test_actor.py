@@ -11,10 +11,10 @@ from habitus.actors.actor import Actor, Order
 from habitus.core.messages import Grant
 from habitus.core.spaces import VECTOR
 from habitus.core.trajectories import Trajectories
-from habitus.networks.snapshots import freeze
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
-from habitus.orchestration.runtime import LocalPeer, LocalRuntime
+from habitus.networks.snapshots import serialise
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
+from habitus.orchestration.runtime.hosts import LocalPeer, LocalRuntime
 from habitus.tasks.samplers import Sampler
 
 
@@ -33,7 +33,7 @@ class Rig:
     def collect(self, steps, phase=0, version=1, action=0.0, seconds=np.inf):
         policy, spec = FixedPolicy(FixedSpec()), self.plan.run.phases[phase]
         policy.action.fill_(action)
-        snapshot = LocalRuntime().share(freeze(policy))
+        snapshot = LocalRuntime().share(serialise(policy))
         draws = Sampler(self.plan.config.sampler, self.plan.run.tasks, spec).draws()
         order = Order(
             Grant(0, 0, 0, steps),

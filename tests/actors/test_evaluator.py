@@ -6,9 +6,9 @@ from runs import SMALL_SAC, events, rows, small, train
 
 from habitus.actors.evaluator import Evaluator
 from habitus.core.seeds import derive_seed
-from habitus.orchestration import evaluations
-from habitus.orchestration.run_directory import RunDirectory
-from habitus.orchestration.stored import stored_plan
+from habitus.orchestration.coordinator import evaluations
+from habitus.orchestration.storage.run_directory import RunDirectory
+from habitus.orchestration.storage.stored_run import stored_plan
 
 IDLE = {**SMALL_SAC, "updates_per_step": 0.05}
 CONFIG = small((quirk("Jinxed", length=20), 100), control=IDLE, evaluation={"every": None, "episodes": 3})
@@ -27,13 +27,13 @@ def jinx(monkeypatch):
 def test_a_fault_that_passes_costs_an_evaluation_nothing(out, jinx, explore):
     train(CONFIG, out)
     plan, saved = stored_plan(RunDirectory(out)), RunDirectory(out).load_policies(None)
-    trial = replace(plan.trial(plan.exams[0], saved.policies["control"], [{}]), explore=explore)
-    sound = Evaluator(plan.tasks, 1, 0).play(trial)
+    job = replace(plan.job(plan.evaluations[0], saved.policies["control"], [{}]), explore=explore)
+    sound = Evaluator(plan.tasks, 1, 0).play(job)
     jinx(2)
-    scores = Evaluator(plan.tasks, 1, 0).play(trial)
+    scores = Evaluator(plan.tasks, 1, 0).play(job)
     assert (scores.episodes, len(scores.failures)) == (sound.episodes, 2)
     jinx(3)
-    assert list(Evaluator(plan.tasks, 1, 0).play(trial).episodes) == [0, 2]
+    assert list(Evaluator(plan.tasks, 1, 0).play(job).episodes) == [0, 2]
 
 
 def test_an_evaluation_with_a_failed_episode_has_no_value(out, jinx, monkeypatch):

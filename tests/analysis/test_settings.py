@@ -10,9 +10,9 @@ from habitus import _compare
 from habitus.analysis.experiments import sort_records
 from habitus.analysis.records import Record
 from habitus.analysis.settings import NEXT_POLICY, Differences, resolve
-from habitus.core import registry
-from habitus.orchestration.config_files import read_config, read_yaml
-from habitus.orchestration.plan import make_plan
+from habitus.orchestration.config import catalogue
+from habitus.orchestration.config.files import read_config, read_yaml
+from habitus.orchestration.config.planning import make_plan
 
 STORED = Path(__file__).parents[1] / "api" / "stored"
 CONFIG = small((toy("Aim", "a"), 100), (toy("Aim", "b", gain=-1), 100))
@@ -74,7 +74,7 @@ def test_weights_count_as_shares_of_their_own_phase():
     assert weighted({"a": 1, "b": 3}, {"a": 1}) != weighted({"a": 3, "b": 3}, {"a": 1})
 
 
-@pytest.mark.parametrize("kind", registry.names("control"))
+@pytest.mark.parametrize("kind", catalogue.names("control"))
 @pytest.mark.parametrize(("steps", "repeat"), [(5000, 1), (50_000, 2)])
 def test_auto_is_the_value_that_the_run_takes(kind, steps, repeat):
     task = "gym/CartPole-v1" if kind in ("dqn", "impala") else toy("Aim")

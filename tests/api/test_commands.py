@@ -12,7 +12,7 @@ from runs import command, saved, small, toy, train
 
 import habitus
 from habitus import InputError
-from habitus.orchestration.config_files import read_config
+from habitus.orchestration.config.files import read_config
 
 PARALLEL = small(([toy("Aim", "[red]one"), toy("Aim", "two", gain=-1)], 200))
 

@@ -9,7 +9,7 @@ from runs import command, environment, events, eventually, rows, saved, small, s
 
 import habitus
 from habitus import InputError, RunError
-from habitus.orchestration.comparison import combine, lay_out
+from habitus.orchestration.sweeps.comparison import combine, lay_out
 
 CONFIG = small((toy("Aim", "a"), 200), (toy("Aim", "b", gain=-1), 200), evaluation={"every": 100, "episodes": 1})
 MDLC = "sparse: default_policy.kind=mdlc default_policy.final_states=50 default_policy.final_updates=20"

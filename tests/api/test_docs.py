@@ -6,8 +6,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from habitus.orchestration.config_files import presets, read_config, read_yaml
-from habitus.orchestration.plan import make_plan
+from habitus.orchestration.config.files import presets, read_config, read_yaml
+from habitus.orchestration.config.planning import make_plan
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

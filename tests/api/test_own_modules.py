@@ -47,7 +47,7 @@ def restart(monkeypatch):
     def restart(folder):
         monkeypatch.chdir(folder)
         monkeypatch.setattr(sys, "path", [str(folder), *path])
-        monkeypatch.setattr("habitus.orchestration.own_modules._REGISTERED", {})
+        monkeypatch.setattr("habitus.orchestration.storage.user_modules._REGISTERED", {})
         forget()
 
     def forget():

@@ -10,11 +10,12 @@ from agents import last_agent
 from runs import events, rows, summary, train
 
 import habitus
-from habitus.core import codec, registry
-from habitus.learners.state import export_state
-from habitus.orchestration.checkpoints import CheckpointStore
-from habitus.orchestration.config import ROLES
-from habitus.orchestration.config_files import read_yaml
+from habitus.core import codec
+from habitus.learners.engine.state import export_state
+from habitus.orchestration.config import catalogue
+from habitus.orchestration.config.files import read_yaml
+from habitus.orchestration.config.schema import ROLES
+from habitus.orchestration.storage.checkpoints import CheckpointStore
 
 STORED = Path(__file__).parent / "stored"
 RUNS = sorted(STORED.glob("format-*/*"))
@@ -31,7 +32,7 @@ def stored(request, out, monkeypatch):
 def test_every_kind_of_the_first_release_is_in_a_stored_run():
     configs = [read_yaml(run / "config.yaml") for run in RUNS]
     for role in ROLES:
-        assert {config[role]["kind"] for config in configs} >= set(registry.names(role))
+        assert {config[role]["kind"] for config in configs} >= set(catalogue.names(role))
     assert {summary(run)["finished"] for run in RUNS} == {False, True}
 
 

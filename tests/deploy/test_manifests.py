@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 
 from habitus._cli import app
 from habitus.core.errors import InputError
-from habitus.orchestration.config_files import read_config
+from habitus.orchestration.config.files import read_config
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"

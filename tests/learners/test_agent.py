@@ -9,10 +9,10 @@ from torch import nn
 
 from habitus import InputError
 from habitus.core import codec
-from habitus.learners.group import Group
-from habitus.learners.optimiser import Optimiser
+from habitus.learners.engine.group import Group
+from habitus.learners.engine.optimiser import Optimiser
+from habitus.learners.engine.state import export_state, import_state
 from habitus.learners.retention.ewc import EwcConfig
-from habitus.learners.state import export_state, import_state
 
 
 def transfer(source, target):

@@ -7,10 +7,10 @@ from runs import SMALL_SAC, curves, small, summary, toy, train
 import habitus
 from habitus import InputError
 from habitus.networks.policies import DISTRIBUTION, Policy
-from habitus.networks.snapshots import thaw
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
-from habitus.orchestration.run_directory import RunDirectory
+from habitus.networks.snapshots import deserialise
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
+from habitus.orchestration.storage.run_directory import RunDirectory
 
 CONTROLS = {
     "sac": {**SMALL_SAC, "n_step": 1, "learning_rate": 0.01},
@@ -40,7 +40,7 @@ def cued(out, control, default, unpaid=500):
 
 
 def stored(out, name, phase):
-    return thaw(RunDirectory(out).load_policies(phase).policies[name], Policy)
+    return deserialise(RunDirectory(out).load_policies(phase).policies[name], Policy)
 
 
 @pytest.mark.slow

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from made_up import table_spec, trajectories
 
-from habitus.learners.batches import Request
-from habitus.learners.feeder import Feeder, Shards
-from habitus.orchestration.runtime import LocalPeer
+from habitus.learners.engine.batches import Request
+from habitus.learners.engine.prefetcher import Prefetcher, Shards
+from habitus.orchestration.runtime.hosts import LocalPeer
 from habitus.replay.shard import ReplayShard
 from habitus.replay.views import Rows, Stream
 
@@ -18,7 +18,7 @@ def test_shards_of_unequal_size_are_sampled_as_one_table(options, expected):
     shards = [ReplayShard([table_spec(300)], index, 3, 0, index) for index in range(3)]
     sizes = [s.write({"experience": trajectories(*p).encode()} if p else {}) for s, p in zip(shards, held, strict=True)]
     request = Request("experience", Rows(), 4000, **options)
-    (block,) = Feeder(1, 0).take(Shards([*map(LocalPeer, shards)], sizes), [request], 3, ahead=True)
+    (block,) = Prefetcher(1, 0).take(Shards([*map(LocalPeer, shards)], sizes), [request], 3, ahead=True)
     for tasks in block["task"]:
         assert np.bincount(tasks) / 4000 == pytest.approx(expected, abs=0.025)
 
@@ -29,10 +29,14 @@ def test_a_stream_serves_each_row_once_in_order_and_the_newest_again_when_it_run
     shards[0].remember({})  # As after a restore, which leaves nothing unread.
     held = [[(0, 3, True, 0), (1, 4, False, 0)], [(2, 5, False, 0)]]
     sizes = [shard.write({"experience": trajectories(*own).encode()}) for shard, own in zip(shards, held, strict=True)]
-    feeder, view, request = Feeder(1, 0), Shards([*map(LocalPeer, shards)], sizes), Request("experience", Stream(1), 4)
+    prefetcher, view, request = (
+        Prefetcher(1, 0),
+        Shards([*map(LocalPeer, shards)], sizes),
+        Request("experience", Stream(1), 4),
+    )
 
     def take(updates):
-        (block,) = feeder.take(view, [request], updates, ahead=True)
+        (block,) = prefetcher.take(view, [request], updates, ahead=True)
         return block["reward"].ravel().tolist(), block["reward"][block["last"]].tolist()
 
     assert take(2) == ([0, 1, 2, 100, 101, 200, 201, 202], [2, 101, 202])

@@ -7,8 +7,8 @@ from runs import curves, small, summary, toy, train
 
 from habitus import InputError
 from habitus.learners.control.impala import vtrace
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
 
 IMPALA = {"kind": "impala", "hidden": [16], "memory": 16, "unroll": 5, "learning_rate": 0.01}
 

@@ -6,8 +6,8 @@ import torch
 from runs import SMALL_SAC, curves, events, rows, small, toy, train
 
 import habitus
-from habitus.learners.defaults.penalty import Penalty, PenaltyConfig
-from habitus.learners.group import Group
+from habitus.learners.bases.kl_penalty import Penalty, PenaltyConfig
+from habitus.learners.engine.group import Group
 from habitus.networks.distributions import Categorical
 
 MDLC = {"kind": "mdlc", "final_states": 1000, "final_updates": 600, "batch_size": 64, "learning_rate": 3e-3, "beta": 1}

@@ -3,7 +3,7 @@ import torch
 from agents import agent_of
 from runs import curves, small, summary, toy, train
 
-from habitus.learners.control.on_policy import advantages
+from habitus.learners.bases.on_policy import advantages
 from habitus.networks.distributions import SquashedGaussian
 
 PPO = {"kind": "ppo", "hidden": [32], "learning_rate": 1e-2, "batch_size": 4, "unroll": 20, "minibatches": 2}

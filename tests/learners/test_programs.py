@@ -7,13 +7,13 @@ import torch
 from agents import DEVICES, KINDS, NEEDS_GPU, block_for, learn, new_agent, tensors
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from habitus.learners.compiler import cache_folder
-from habitus.learners.group import Group
-from habitus.learners.programs import Programs
-from habitus.learners.reports import PendingReport
-from habitus.learners.tuning import Tuning
+from habitus.learners.compilation.compiler import cache_folder
+from habitus.learners.compilation.execution import Execution
+from habitus.learners.compilation.programs import Programs
+from habitus.learners.engine.group import Group
+from habitus.learners.engine.reports import PendingReport
 from habitus.networks.policies import ActingPolicy
-from habitus.networks.snapshots import thaw
+from habitus.networks.snapshots import deserialise
 
 CONTROL = {"control": KINDS["control"]}
 
@@ -75,7 +75,7 @@ def test_without_a_compiler_updates_run_as_written_and_say_so(monkeypatch):
 
 @pytest.mark.parametrize("read", [lambda x: x * x.sum().item(), lambda x: x[x > 0], torch.rand_like])
 def test_an_update_that_would_not_repeat_is_run_as_written_once_a_call(read):
-    programs, count, given = Programs(Tuning(compile=True)), torch.zeros(()), torch.ones(3)
+    programs, count, given = Programs(Execution(compile=True)), torch.zeros(()), torch.ones(3)
     for _ in range(2):
         programs.for_mode(None)(None, lambda: {"count": count.add_(1), "read": read(given)}, [given])
     assert count == 2
@@ -115,7 +115,7 @@ def test_a_report_holds_the_weights_of_its_own_moment_on_the_cpu(device):
     learn(agent, seed=0)
     then, pending = tensors(agent.control.policy), PendingReport(agent, {}, 10, snapshots=True)
     learn(agent, seed=1)
-    policy = thaw(pending.result().broadcast.policies["control"], ActingPolicy)
+    policy = deserialise(pending.result().broadcast.policies["control"], ActingPolicy)
     torch.testing.assert_close(policy.state_dict(), then, rtol=0, atol=0)
     assert not torch.equal(then["head.weight"], tensors(agent.control.policy)["head.weight"])
 

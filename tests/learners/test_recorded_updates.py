@@ -6,13 +6,13 @@ from agents import last_agent, tensors
 from gauges import side
 from runs import curves, events, grid, reach, small, train
 
-from habitus.core import registry
-from habitus.learners import programs
-from habitus.learners.compile_worker import traced
-from habitus.learners.group import Group
-from habitus.learners.optimiser import Optimiser
-from habitus.learners.recorder import define, record
-from habitus.orchestration.config import ROLES
+from habitus.learners.compilation import programs
+from habitus.learners.compilation.compile_worker import traced
+from habitus.learners.compilation.recorder import define, record
+from habitus.learners.engine.group import Group
+from habitus.learners.engine.optimiser import Optimiser
+from habitus.orchestration.config import catalogue
+from habitus.orchestration.config.schema import ROLES
 
 CONTINUOUS = [reach("west", -0.5, 0), reach("east", 0.5, 0)]
 DISCRETE = [grid("GS.", "west", step_reward=-0.1), grid(".SG", "east", step_reward=-0.1)]
@@ -84,7 +84,7 @@ def replayed(monkeypatch):
 
 def test_the_cases_have_every_kind_that_can_be_recorded():
     named = {name for case in CASES for name in case.split(", ")}
-    assert {name for role in ROLES for name in registry.names(role)} - named == {"impala", "ppo"}
+    assert {name for role in ROLES for name in catalogue.names(role)} - named == {"impala", "ppo"}
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from runs import SMALL_SAC, curves, grid, reach, small, toy, train
 import habitus
 from habitus import InputError, tabular
 from habitus.core.spaces import SYMBOLS, VECTOR
-from habitus.learners.batches import Batch
+from habitus.learners.engine.batches import Batch
 from habitus.learners.representations.bandit import ARMS, Bandit
 from habitus.learners.representations.feature_learning import lambda_target
 

@@ -8,7 +8,7 @@ from habitus import InputError
 from habitus.core.trajectories import Trajectories
 from habitus.learners.retention.ewc import _STEPS_IN_A_BATCH
 from habitus.networks.distributions import Categorical, SquashedGaussian
-from habitus.orchestration.checkpoints import CheckpointStore
+from habitus.orchestration.storage.checkpoints import CheckpointStore
 
 OPPOSITE = [
     (toy("Copy", "first", numbers=1, motors=1), 900),

@@ -11,8 +11,8 @@ from runs import curves, events, rows, small, summary, toy, train
 
 import habitus
 from habitus.core.spaces import VECTOR
-from habitus.learners.group import Group
-from habitus.learners.observation_statistics import fitted
+from habitus.learners.engine.group import Group
+from habitus.learners.engine.observation_statistics import fitted
 from habitus.networks.normaliser import Normaliser
 
 OFF = {"hidden": [16], "batch_size": 32, "learning_rate": 0.01, "discount": 0.5, "n_step": 1}

@@ -3,9 +3,9 @@ import torch
 from made_up import run_spec
 from torch import nn
 
-from habitus.networks.encoder import InputSpec
-from habitus.networks.memory import Memory
+from habitus.networks.cores import Lstm
 from habitus.networks.policies import DISTRIBUTION, MEMORY, Policy, PolicySpec
+from habitus.networks.preprocessor import InputSpec
 
 
 def spec(**settings):
@@ -13,7 +13,7 @@ def spec(**settings):
 
 
 def test_the_memory_is_torchs_lstm_started_anew_at_each_first_step():
-    memory, lstm = Memory(3, 4, variational=False), nn.LSTM(3, 4, batch_first=True)
+    memory, lstm = Lstm(3, 4, variational=False), nn.LSTM(3, 4, batch_first=True)
     order = torch.arange(16).view(4, 4)[[0, 1, 3, 2]].flatten()
     layers = {"ih_l0": memory.driving, "hh_l0": memory.recurrent}
     lstm.load_state_dict({f"{n}_{k}": w[order] for k, layer in layers.items() for n, w in layer.state_dict().items()})

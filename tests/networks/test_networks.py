@@ -8,10 +8,10 @@ from torch import distributions
 from habitus.core.spaces import SYMBOLS, VECTOR, Leaf, ObservationSpec
 from habitus.networks.distributions import Categorical, SquashedGaussian
 from habitus.networks.dropout import VariationalLinear, dropout_kl
-from habitus.networks.encoder import Encoder, InputSpec
 from habitus.networks.normaliser import Normaliser
 from habitus.networks.policies import ActingPolicy, Policy, PolicySpec
-from habitus.networks.snapshots import freeze, thaw
+from habitus.networks.preprocessor import InputSpec, Preprocessor
+from habitus.networks.snapshots import deserialise, serialise
 
 
 def normal(parameters):
@@ -21,7 +21,7 @@ def normal(parameters):
 
 def test_the_squashed_density_and_kl_agree_with_torch():
     first, second = torch.randn(2, 20, 6, dtype=torch.float64) / 2
-    action, log_prob = SquashedGaussian(first).probe(torch.randn(20, 3, dtype=torch.float64))
+    action, log_prob = SquashedGaussian(first).rsample_with_log_prob(torch.randn(20, 3, dtype=torch.float64))
     squashed = distributions.TransformedDistribution(normal(first), [distributions.TanhTransform()])
     torch.testing.assert_close(log_prob, squashed.log_prob(action))
     kl = distributions.kl_divergence(normal(first), normal(second))
@@ -29,7 +29,9 @@ def test_the_squashed_density_and_kl_agree_with_torch():
 
 
 def test_the_squashed_density_is_finite_where_tanh_saturates():
-    assert SquashedGaussian(torch.tensor([[80.0, -80, 0, 0]])).probe(torch.zeros(1, 2))[1].isfinite().all()
+    assert (
+        SquashedGaussian(torch.tensor([[80.0, -80, 0, 0]])).rsample_with_log_prob(torch.zeros(1, 2))[1].isfinite().all()
+    )
 
 
 def test_categorical_entropy_and_kl_agree_with_torch():
@@ -91,7 +93,7 @@ def test_inputs_are_numbers_then_symbols_then_images_then_the_task():
     spec = InputSpec(observation=ObservationSpec(leaves=leaves), tasks=2)
     image = torch.tensor([[[[0, 255]]]], dtype=torch.uint8)
     observation = {VECTOR: torch.tensor([[[4.0]]]), SYMBOLS: torch.tensor([[[2]]]), "observation/image0": image}
-    assert Encoder(spec)(observation, torch.tensor([1])).tolist() == [[[4, 0, 0, 1, 0, 1, 0, 1]]]
+    assert Preprocessor(spec)(observation, torch.tensor([1])).tolist() == [[[4, 0, 0, 1, 0, 1, 0, 1]]]
     assert spec.groups() == {"speed": slice(0, 1), "cue": slice(1, 4), "eye": slice(4, 6), "task_id": slice(6, 8)}
 
 
@@ -100,7 +102,7 @@ def test_a_snapshot_acts_alike_and_carries_its_normaliser():
     policy = Policy(PolicySpec(inputs=InputSpec.of(run), action=run.action, hidden=[8], variational=True, gated=True))
     policy.encoder.normaliser.absorb(Normaliser.measure(10 + torch.randn(50, 2)))
     inputs = {VECTOR: 10 + torch.randn(5, 2)}, torch.tensor([0, 1, 0, 1, 1]), torch.zeros(5, 0)
-    assert torch.equal(thaw(freeze(policy), ActingPolicy)(*inputs).action, policy(*inputs).action)
+    assert torch.equal(deserialise(serialise(policy), ActingPolicy)(*inputs).action, policy(*inputs).action)
 
 
 @pytest.mark.parametrize(("mean", "log_std"), [(0, 0), (0.5, -3), (-2, -1), (1, 1), (0, 2), (8, 0.5)])

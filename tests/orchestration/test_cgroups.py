@@ -7,8 +7,8 @@ import pytest
 from runs import small, toy, train
 
 from habitus import InputError
-from habitus.orchestration import cgroups
-from habitus.orchestration.runtime import free_memory, usable_cpus, usable_memory
+from habitus.orchestration.runtime import cgroups
+from habitus.orchestration.runtime.capacity import free_memory, usable_cpus, usable_memory
 
 GB = 10**9
 NO_V1_LIMIT = 9223372036854771712

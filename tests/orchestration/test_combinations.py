@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from habitus import InputError
-from habitus.orchestration import plan
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.resuming import plan_anew
+from habitus.orchestration.config import plan
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.storage.resuming import plan_anew
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "combinations.py"))
 DEFAULTS = ("mdlc", "rpo", "distral", "manual_ia", "tvpo", "vdo")

@@ -2,7 +2,7 @@ import pytest
 from runs import NEEDS_QT, small, toy
 
 from habitus import InputError
-from habitus.orchestration.config_files import (
+from habitus.orchestration.config.files import (
     presets,
     read_config,
     read_stored_config,
@@ -10,8 +10,8 @@ from habitus.orchestration.config_files import (
     stored_text,
     write_yaml,
 )
-from habitus.orchestration.plan import make_plan
-from habitus.orchestration.resuming import plan_anew
+from habitus.orchestration.config.planning import make_plan
+from habitus.orchestration.storage.resuming import plan_anew
 
 CLEAN = """\
 phases:

@@ -12,12 +12,13 @@ from runs import events, small, summary, toy, train
 
 import habitus
 from habitus import InputError, RunError
-from habitus.learners import gpu, group
-from habitus.orchestration import machine, queue_room
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
-from habitus.orchestration.queue_room import ClusterRoom, MachineRoom
-from habitus.orchestration.runtime import LocalRuntime
+from habitus.learners.engine import gpu, group
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
+from habitus.orchestration.coordinator import machine
+from habitus.orchestration.runtime.hosts import LocalRuntime
+from habitus.orchestration.sweeps import placement
+from habitus.orchestration.sweeps.placement import ClusterRoom, MachineRoom
 
 GB = 10**9
 NO_REAL_GPU = pytest.mark.skipif(torch.cuda.is_available(), reason="the GPU works")
@@ -49,8 +50,8 @@ def gpus(monkeypatch):
         if visible is None:
             monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
 
-    monkeypatch.setattr(queue_room, "usable_cpus", lambda: 64)
-    monkeypatch.setattr(queue_room, "free_memory", lambda: 1000 * GB)
+    monkeypatch.setattr(placement, "usable_cpus", lambda: 64)
+    monkeypatch.setattr(placement, "free_memory", lambda: 1000 * GB)
     machine._check_working.cache_clear()
     yield install
     machine._check_working.cache_clear()

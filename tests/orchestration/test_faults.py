@@ -7,8 +7,8 @@ from flaky import FlakyRuntime
 from runs import curves, events, rows, small, summary, toy, train
 
 from habitus import RunError
-from habitus.orchestration import training
-from habitus.orchestration.checkpoints import CheckpointStore
+from habitus.orchestration.coordinator import training
+from habitus.orchestration.storage.checkpoints import CheckpointStore
 
 ACTORS = {"collect": 0.04}
 SHARDS = {

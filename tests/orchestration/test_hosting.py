@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import pytest
 import ray
@@ -17,8 +18,8 @@ import habitus
 from habitus import RunError
 from habitus.actors.actor import Actor
 from habitus.core.errors import PeerLostError
-from habitus.orchestration import fleet, ray_connection, ray_runtime
-from habitus.orchestration.runtime import Needs
+from habitus.orchestration.runtime import fleet, ray_connection, ray_runtime
+from habitus.orchestration.runtime.hosts import Resources
 
 CONFIG = small((toy("Aim"), 50), control="own_kinds:Puppet")
 
@@ -34,7 +35,7 @@ def started(count):
     runtime = FlakyRuntime(0, {})
     workers = fleet.Fleet(runtime)
     for number in range(count):
-        workers.start(f"role {number}", Needs(), 60, (Role,), on_lost=lambda *_: None)
+        workers.start(f"role {number}", Resources(), 60, partial(Role), on_lost=lambda *_: None)
     while not all(worker.ready for worker in workers.workers):
         workers.poll()
     return runtime, workers, [worker.peer for worker in workers.workers]

@@ -6,7 +6,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from habitus.core import codec
 from habitus.core.specs import Pacing, PhaseSpec
-from habitus.orchestration.ledger import Ledger
+from habitus.orchestration.coordinator.ledger import Ledger
 
 
 class Accounts(RuleBasedStateMachine):

@@ -30,7 +30,7 @@ from runs import (
 import habitus
 from habitus.core.spaces import OBSERVATION
 from habitus.core.trajectories import Trajectories
-from habitus.orchestration.checkpoints import CheckpointStore
+from habitus.orchestration.storage.checkpoints import CheckpointStore
 
 ENDLESS = 10**9
 

@@ -7,9 +7,9 @@ from quirks import quirk
 from runs import SMALL_SAC, small, toy, train
 
 from habitus import InputError
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.ledger import Ledger
-from habitus.orchestration.plan import make_plan
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
+from habitus.orchestration.coordinator.ledger import Ledger
 
 LAMP = quirk("Lamp")
 TIMER = {"id": "gymnasium.wrappers:TimeLimit", "kwargs": {"max_episode_steps": 3}}

@@ -12,9 +12,9 @@ from runs import curves, events, notes, rows, small, summary, toy, train
 
 import habitus
 from habitus import InputError, RunError
-from habitus.orchestration import actor_pool
-from habitus.orchestration.checkpoints import CheckpointStore
-from habitus.orchestration.coordinator import Coordinator
+from habitus.orchestration.coordinator import actor_pool
+from habitus.orchestration.coordinator.coordinator import Coordinator
+from habitus.orchestration.storage.checkpoints import CheckpointStore
 
 CONFIG = small(
     (toy("Aim", "a"), 600),

@@ -9,7 +9,7 @@ from runs import events, rows, small, summary, toy, train
 
 import habitus
 from habitus import InputError, RunError
-from habitus.orchestration.coordinator import StoppedError
+from habitus.orchestration.coordinator.coordinator import StoppedError
 
 A, B, C = ((toy("Aim", name, gain=gain), 80) for name, gain in zip("abc", (1, -1, 0), strict=True))
 OTHER_B = toy("Aim", "b"), 80
@@ -48,7 +48,7 @@ def test_an_appended_phase_is_corrected_by_leaving_its_mistake_out(locked):
 
 def test_the_way_back_outlasts_any_number_of_checkpoints_without_a_step(locked, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("habitus.orchestration.coordinator.Coordinator._train", stop)
+        patch.setattr("habitus.orchestration.coordinator.coordinator.Coordinator._train", stop)
         for _ in range(3):
             train(small(A, B), locked)
     assert train(small(A), locked).summary["finished"]
@@ -95,7 +95,7 @@ def test_policies_know_their_tasks_by_name_after_the_later_ones_have_moved(out):
 @pytest.mark.parametrize("task_input", [False, True])
 def test_an_evaluation_that_was_pending_goes_on_without_the_withdrawn_task(out, monkeypatch, task_input):
     with monkeypatch.context() as patch:
-        patch.setattr("habitus.orchestration.coordinator.Coordinator._end_phase", stop)
+        patch.setattr("habitus.orchestration.coordinator.coordinator.Coordinator._end_phase", stop)
         train(small(A, B, task_input=task_input), out)
     run = train(small(A, task_input=task_input), out)
     assert [row["task"] for row in rows(out, "evaluations.csv") if row["step"] == "80"] == ["a", "a"]
@@ -104,7 +104,7 @@ def test_an_evaluation_that_was_pending_goes_on_without_the_withdrawn_task(out, 
 
 def test_the_first_phase_can_be_replaced_before_its_first_step(out, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("habitus.orchestration.coordinator.Coordinator._train", stop)
+        patch.setattr("habitus.orchestration.coordinator.coordinator.Coordinator._train", stop)
         train(small(A), out)
     with pytest.raises(InputError, match="once its first warm-up is over"):
         habitus.load(out)

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from habitus.orchestration.scaling import Demand
+from habitus.orchestration.coordinator.demand import Demand
 
 
 @pytest.mark.parametrize(

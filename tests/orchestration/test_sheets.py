@@ -10,8 +10,8 @@ from cutting import contents, train_until
 from runs import events, rows, small, summary, toy, train
 
 from habitus import InputError
-from habitus.orchestration.checkpoints import CheckpointStore
-from habitus.orchestration.sheets import kept_rows
+from habitus.orchestration.storage.checkpoints import CheckpointStore
+from habitus.orchestration.storage.sheets import kept_rows
 
 CONFIG = small((toy("Aim", 'café, "a"'), 100), (toy("Counter", "b"), 200), evaluation={"every": 50, "episodes": 2})
 NAMES = ["evaluations.csv", "episodes.csv"]

@@ -13,7 +13,7 @@ from runs import Training, environment, events, rows, saved, small, summary, toy
 
 import habitus
 from habitus.actors.evaluator import Evaluator
-from habitus.orchestration.actor_pool import ActorPool
+from habitus.orchestration.coordinator.actor_pool import ActorPool
 
 CONFIG = small((toy("Aim", "a"), 100), (toy("Aim", "b"), 100), evaluation={"every": 50, "episodes": 2})
 

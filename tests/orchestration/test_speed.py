@@ -8,10 +8,11 @@ from agents import NEEDS_GPU
 from runs import SMALL_SAC, command, curves, environment, small, summary, toy, train
 
 import habitus
-from habitus.orchestration import learner_pool, tuning
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
-from habitus.orchestration.time_use import TimeUse
+from habitus.orchestration.config import execution
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
+from habitus.orchestration.coordinator import learner_pool
+from habitus.orchestration.telemetry.time_use import TimeUse
 
 LARGE = ["control.hidden=[256, 256]", "control.batch_size=256"]
 
@@ -32,14 +33,16 @@ LARGE = ["control.hidden=[256, 256]", "control.batch_size=256"]
     ],
 )
 def test_each_way_to_go_faster_is_chosen_where_it_pays_and_can_be_turned_off(monkeypatch, overrides, expected):
-    monkeypatch.setattr(tuning, "usable_cpus", lambda: 16)
+    monkeypatch.setattr(execution, "usable_cpus", lambda: 16)
     plan = make_plan(read_config({"phases": [{"tasks": toy("Aim"), "steps": 1000}]}, overrides))
-    chosen = tuning.tune(plan, SimpleNamespace(private=True, serial=False))
+    chosen = execution.decide_execution(plan, SimpleNamespace(private=True, serial=False))
     assert {name: getattr(chosen, name) for name in expected} == expected
 
 
 def test_with_late_reports_a_phase_still_ends_with_its_last_weights(out, monkeypatch):
-    monkeypatch.setattr(learner_pool, "tune", lambda *given: replace(tuning.tune(*given), late_reports=True))
+    monkeypatch.setattr(
+        learner_pool, "tune", lambda *given: replace(execution.decide_execution(*given), late_reports=True)
+    )
     # With all updates after the last step, when weights are reported cannot change what is learned.
     config = small((toy("Aim"), 101), control={**SMALL_SAC, "warmup_steps": 100, "updates_per_step": 200})
     late = train(config, out / "late").path

@@ -6,8 +6,8 @@ from runs import events, small, toy, train
 
 import habitus
 from habitus import InputError
-from habitus.orchestration.comparison import lay_out
-from habitus.orchestration.config_files import read_stored_config
+from habitus.orchestration.config.files import read_stored_config
+from habitus.orchestration.sweeps.comparison import lay_out
 
 A, B, C = ((toy("Aim", name), 60) for name in "abc")
 BOTH = [A[0], B[0]], 60

@@ -10,9 +10,10 @@ import pytest
 
 import habitus
 from habitus._reproduce import STUDIES, find_study
-from habitus.orchestration import comparison, training
-from habitus.orchestration.config import ROLES, Config
-from habitus.orchestration.plan import make_plan
+from habitus.orchestration.config.planning import make_plan
+from habitus.orchestration.config.schema import ROLES, Config
+from habitus.orchestration.coordinator import training
+from habitus.orchestration.sweeps import comparison
 from habitus.studies import bench, mdlc_fourrooms
 
 SEEDS = 2

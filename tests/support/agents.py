@@ -7,13 +7,13 @@ from made_up import run_spec, table_spec, trajectories
 
 from habitus.core import codec
 from habitus.core.specs import Normalisation
-from habitus.learners.agent import Agent
+from habitus.learners.compilation.execution import Execution
 from habitus.learners.control.sac import SacConfig
 from habitus.learners.defaults.mdlc import MdlcConfig
-from habitus.learners.group import Group
-from habitus.learners.parts import Moment
+from habitus.learners.engine.agent import Agent
+from habitus.learners.engine.group import Group
+from habitus.learners.engine.parts import Moment
 from habitus.learners.representations.lambda_features import LambdaFeaturesConfig
-from habitus.learners.tuning import Tuning
 from habitus.replay.fifo import FifoTable
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -26,17 +26,17 @@ KINDS = {
 }
 
 
-def new_agent(group, tasks=2, kinds=KINDS, rewards="per_task", **tuning):
+def new_agent(group, tasks=2, kinds=KINDS, rewards="per_task", **execution):
     run = run_spec(tasks).model_copy(update={"normalise": Normalisation(rewards=rewards)})
-    agent = Agent(run, kinds, group, Tuning(**tuning))
+    agent = Agent(run, kinds, group, Execution(**execution))
     if "default_policy" in kinds:
         agent.parts["default_policy"].set_extra_state({"updates": 10_000, "phases": 0})
     return agent
 
 
 def learn(agent, seed, updates=10, **options):
-    figures = agent.learn(*block_for(agent, seed, updates, **options), updates)
-    return {name: float(value) for name, value in figures.items()}
+    metrics = agent.learn(*block_for(agent, seed, updates, **options), updates)
+    return {name: float(value) for name, value in metrics.items()}
 
 
 def block_for(agent, seed, updates, rows=slice(None), reward=1e-3, discount=1):
@@ -67,16 +67,16 @@ def tensors(agent):
 
 def agent_of(config):
     """Where there is no simulator, as on a bare GPU machine, the other helpers here must still import."""
-    from habitus.orchestration.config_files import read_config
-    from habitus.orchestration.plan import make_plan
+    from habitus.orchestration.config.files import read_config
+    from habitus.orchestration.config.planning import make_plan
 
     plan = make_plan(read_config(config))
-    return Agent(plan.run, plan.config.kinds, Group(), Tuning()).requires_grad_(False)
+    return Agent(plan.run, plan.config.kinds, Group(), Execution()).requires_grad_(False)
 
 
 def last_agent(out):
-    from habitus.orchestration.checkpoints import CheckpointStore
-    from habitus.orchestration.config_files import read_stored_config
+    from habitus.orchestration.config.files import read_stored_config
+    from habitus.orchestration.storage.checkpoints import CheckpointStore
 
     agent = agent_of(read_stored_config(out / "config.yaml").model_dump(mode="json"))
     agent.load(codec.decode(CheckpointStore(out / "checkpoints").load(print)[0].learner))

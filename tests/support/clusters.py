@@ -16,7 +16,7 @@ from ray.cluster_utils import Cluster
 from runs import eventually
 
 from habitus.core.environ import variables
-from habitus.orchestration.ray_connection import private_head, start_patiently
+from habitus.orchestration.runtime.ray_connection import private_head, start_patiently
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import pytest
 from runs import train
 
-from habitus.orchestration.coordinator import Coordinator
+from habitus.orchestration.coordinator.coordinator import Coordinator
 
 
 class PowerCut(BaseException):

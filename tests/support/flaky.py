@@ -7,7 +7,7 @@ import random
 from collections import Counter, deque
 
 from habitus.core.errors import PeerLostError
-from habitus.orchestration.runtime import Host, LocalRuntime
+from habitus.orchestration.runtime.hosts import Host, LocalRuntime
 
 
 class Call:

@@ -2,7 +2,7 @@
 
 from agents import BATCH, learn, new_agent, tensors
 
-from habitus.learners.group import Group
+from habitus.learners.engine.group import Group
 
 
 def learn_on_half(rank, meeting, results):

@@ -9,13 +9,13 @@ from torch import nn
 from habitus.core.settings import Settings
 from habitus.core.spaces import ArraySpec
 from habitus.core.specs import EXPERIENCE, Pacing
-from habitus.learners.batches import Request
-from habitus.learners.kinds import ControlKind
-from habitus.learners.optimiser import Optimiser
-from habitus.learners.parts import Control, Needs
+from habitus.learners.engine.batches import Request
+from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.optimiser import Optimiser
+from habitus.learners.engine.parts import Control, Needs
 from habitus.networks.distributions import Categorical
-from habitus.networks.encoder import Encoder, InputSpec
 from habitus.networks.policies import ActingPolicy, Decision
+from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.replay.views import Rows, Sequences
 
 MEMORY = 16
@@ -31,7 +31,7 @@ class RecurrentPolicy(ActingPolicy):
 
     def __init__(self, spec):
         super().__init__(spec)
-        self.encoder = Encoder(spec.inputs)
+        self.encoder = Preprocessor(spec.inputs)
         self.cell = nn.GRUCell(spec.inputs.width, MEMORY)
         self.head = nn.Linear(MEMORY, spec.choices)
 

@@ -14,9 +14,9 @@ from runs import SMALL_SAC, events, rows, small, summary, train
 import habitus
 from habitus import InputError, RunError
 from habitus.core.spaces import VECTOR
-from habitus.orchestration.checks import check_runtime
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
+from habitus.orchestration.config.checks import check_runtime
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.episodes import Simulator
 from habitus.tasks.stock import MOST_IDLE

@@ -10,10 +10,10 @@ from runs import command, environment, saved, small, summary, toy, train
 from habitus import InputError
 from habitus.actors.recording import Piece, join
 from habitus.core.spaces import Leaf, ObservationSpec
-from habitus.networks.encoder import InputSpec
-from habitus.networks.vision import Vision
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
+from habitus.networks.convolutions import ConvolutionalEncoder
+from habitus.networks.preprocessor import InputSpec
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
 from habitus.replay.fifo import FifoTable
 from habitus.replay.reservoir import ReservoirTable
 from habitus.replay.views import Sequences, Transitions
@@ -53,7 +53,7 @@ def test_frames_are_stored_once_and_come_back_as_the_stacks_that_the_policy_saw(
 def test_convolutions_see_each_picture_the_right_way_up(shape, order):
     observation = ObservationSpec(leaves=(Leaf(shape=(2,)), Leaf(path=("i",), kind="image", shape=shape)), frames=2)
     spec = InputSpec(observation=observation, tasks=1, convolutions=((5, 3, 2),))
-    vision, pictures = Vision(spec), torch.rand(4, 2, *shape)
+    vision, pictures = ConvolutionalEncoder(spec), torch.rand(4, 2, *shape)
     seen = vision(torch.cat([torch.ones(4, 2), pictures.flatten(1), torch.zeros(4, 1)], dim=1))
     expected = vision.stacks[0][0](pictures.permute(order).reshape(4, 6, 9, 7)).relu().movedim(1, -1).flatten(1)
     torch.testing.assert_close(seen[:, 2:-1], expected)

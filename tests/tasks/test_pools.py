@@ -7,8 +7,8 @@ from runs import events, rows, small, summary, train
 from habitus import InputError
 from habitus.core.spaces import VECTOR
 from habitus.core.trajectories import Trajectories
-from habitus.orchestration.checkpoints import CheckpointStore
-from habitus.orchestration.run_directory import RunDirectory
+from habitus.orchestration.storage.checkpoints import CheckpointStore
+from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.episodes import Simulator
 from habitus.tasks.task import find_task

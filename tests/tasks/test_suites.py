@@ -3,8 +3,8 @@ import pytest
 from runs import NEEDS_QT
 
 from habitus import InputError
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.episodes import Simulator
 from habitus.tasks.task import find_task

@@ -4,9 +4,9 @@ from quirks import quirk
 from runs import SMALL_SAC, rows, small, train
 
 from habitus import InputError
-from habitus.core.upgrades import upgraded
-from habitus.orchestration.config_files import read_config
-from habitus.orchestration.plan import make_plan
+from habitus.configs.upgrades import upgraded
+from habitus.orchestration.config.files import read_config
+from habitus.orchestration.config.planning import make_plan
 from habitus.tasks.episodes import Simulator
 
 CLIP = {"id": "gymnasium.wrappers:ClipReward", "kwargs": {"min_reward": -1}}

@@ -1,0 +1,95 @@
+"""How the control is drawn towards a default policy."""
+
+import math
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from habitus.core.settings import Auto, NonNegative, Positive, Settings, Share
+from habitus.learners.engine.group import Group
+from habitus.learners.engine.optimiser import Optimiser
+from habitus.learners.engine.parts import Step
+from habitus.networks.distributions import Distribution
+
+_RARE = 0.1
+"""Rewards are rare if an untrained policy earns less than this share of the default's gain over it."""
+_HEAVIEST = 100.0
+
+
+class PenaltyConfig(Settings):
+    rule: Literal["fading", "fixed", "learned"] = "fading"
+    """The KL's weight. fading: it falls to 0. fixed: it stays. learned: it holds the mean KL to `target`, with a
+    weight of at most 100."""
+    damped: Auto | bool = "auto"
+    """Whether each state's KL enters as log(1 + KL). auto: if the weight fades."""
+    direction: Literal["forward", "reverse"] = "forward"
+    """forward: KL(default ‖ control). reverse: KL(control ‖ default)."""
+    weight: Positive = 0.3
+    """The weight at the start of each phase."""
+    fade: Annotated[Share, Field(gt=0)] = 0.5
+    """The share of the phase after which a fading weight is 0."""
+    unpaid_weight: NonNegative = 1.0
+    """Added to a fading weight, for good, on steps that pay 0, if a trial shows that rewards are rare by chance."""
+    trusted_gain: Positive = 0.05
+    """After a trial, both are scaled down unless a step earned the default this many reward units more than it did
+    an untrained policy."""
+    target: Positive = 0.2
+    """The mean KL that a learned weight allows."""
+    in_return: bool = False
+    """Whether the weighted KL is also taken from each reward, so that the control avoids states where it would have
+    to depart from the default. For `impala` and `ppo`."""
+
+
+class Penalty(nn.Module):
+    faded: Tensor
+    unpaid_weight: Tensor
+
+    def __init__(self, config: PenaltyConfig, group: Group, learning_rate: float) -> None:
+        super().__init__()
+        self._config = config
+        self.log_weight = nn.Parameter(torch.tensor(math.log(config.weight)))
+        self.optimiser = Optimiser(group, ([self.log_weight], learning_rate))
+        self.register_buffer("faded", torch.ones(()), persistent=False)
+        self.register_buffer("unpaid_weight", torch.zeros(()), persistent=False)
+
+    @torch.no_grad()
+    def weigh(self, progress: float, trial: tuple[Tensor, Tensor] | None = None) -> None:
+        """Told before each block how far the phase is, and what a step of a trial paid: untrained, and the default."""
+        config = self._config
+        self.faded.fill_(max(0, 1 - progress / config.fade))
+        if trial is not None:
+            untrained, default = trial
+            trust = ((default - untrained) / config.trusted_gain).clamp(0, 1)
+            self.faded *= trust
+            self.unpaid_weight.copy_(trust * config.unpaid_weight * (untrained.abs() < _RARE * (default - untrained)))
+        # While the KL cannot reach its target, a learned weight rises, and would overflow in the end.
+        self.log_weight.clamp_(max=math.log(max(_HEAVIEST, config.weight)))
+
+    def forward(self, step: Step, control: Distribution, default: Distribution, reward: Tensor) -> Tensor:
+        """The term for the control's loss. A learned weight takes one step too."""
+        kl, weight = self._kl(control, default), self._weight(reward)
+        step.log("kl", kl)
+        step.log("kl_weight", weight)
+        if self._config.rule == "learned":
+            # Dual ascent (Abdolmaleki et al., 2018): the weight grows while the KL is above its target.
+            self.optimiser.minimise(self.log_weight.exp() * (self._config.target - kl.detach().mean()))
+        return (weight * self._damp(kl)).mean()
+
+    def cost(self, control: Distribution, default: Distribution, reward: Tensor) -> Tensor:
+        """That term at each step."""
+        return self._weight(reward) * self._damp(self._kl(control, default))
+
+    def _kl(self, control: Distribution, default: Distribution) -> Tensor:
+        return default.kl(control) if self._config.direction == "forward" else control.kl(default)
+
+    def _weight(self, reward: Tensor) -> Tensor:
+        weight = self.log_weight.detach().exp()
+        # Where nothing is paid, the critic's slope is mostly its own error, and would undo a good habit.
+        return weight * self.faded + self.unpaid_weight * (reward == 0) if self._config.rule == "fading" else weight
+
+    def _damp(self, kl: Tensor) -> Tensor:
+        """The pull is then weakest where the two disagree most, which is where the default is likely wrong."""
+        damped = self._config.rule == "fading" if self._config.damped == "auto" else self._config.damped
+        return kl.log1p() if damped else kl

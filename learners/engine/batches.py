@@ -1,0 +1,89 @@
+"""What parts ask of replay, and what they get."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from habitus.core.spaces import NEXT
+from habitus.networks.preprocessor import Preprocessor
+from habitus.replay.views import EACH, Stream, View
+
+
+@dataclass(frozen=True)
+class Request:
+    """A batch of samples from a table, over all shards and all learners."""
+
+    table: str
+    view: View
+    size: int
+    balanced: bool = False
+    """Whether each task is equally likely, and not each row."""
+    tasks: tuple[int, ...] | None = None
+    """The only tasks to sample."""
+    every: int = 1
+    """A batch comes with one in this many of the run's updates."""
+    for_control: bool = False
+    """Whether it goes to the part's terms in the control's update, and not to an update of the part's own."""
+
+    @property
+    def in_order(self) -> bool:
+        return isinstance(self.view, Stream)
+
+    def count(self, updates: int) -> int:
+        """The most batches that so many updates in a row can take."""
+        return -(-updates // self.every)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The columns of a view, with the observations encoded too."""
+
+    columns: Mapping[str, Tensor]
+
+    @classmethod
+    def encode(cls, columns: Mapping[str, Tensor], encoder: Preprocessor) -> Self:
+        encoded = {"inputs": encoder(columns, columns["task"])}
+        if following := _under(NEXT, columns):
+            encoded["next_inputs"] = encoder(following, columns["task"])
+        if each := _under(EACH, columns):
+            encoded |= {EACH + name: column for name, column in cls.encode(each, encoder).columns.items()}
+        return cls({**columns, **encoded, "task": columns["task"].long()})
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.columns[name]
+
+    @property
+    def task(self) -> Tensor:
+        return self.columns["task"]
+
+    @property
+    def inputs(self) -> Tensor:
+        return self.columns["inputs"]
+
+    @property
+    def next_inputs(self) -> Tensor:
+        return self.columns["next_inputs"]
+
+    @property
+    def steps(self) -> "Batch | None":
+        """If it is of `stepwise` transitions, all the steps that they sum, as rows."""
+        each = _under(EACH, self.columns)
+        return Batch({name: column.flatten(0, 1) for name, column in each.items()}) if each else None
+
+    def stepwise(self, length: int) -> "Batch":
+        """Its one-step transitions, as the first of `length` steps, of which the others weigh nothing."""
+        each = {name: column[:, None].expand(-1, length, *column.shape[1:]) for name, column in self.columns.items()}
+        each["weight"] = (torch.arange(length, device=self.task.device) == 0).float().expand_as(each["task"])
+        return Batch({**self.columns, **{EACH + name: column for name, column in each.items()}})
+
+    def unstack(self) -> list["Batch"]:
+        """The batches along the leading axis."""
+        rows = zip(*map(torch.unbind, self.columns.values()), strict=True)
+        return [Batch(dict(zip(self.columns, row, strict=True))) for row in rows]
+
+
+def _under(prefix: str, columns: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): column for name, column in columns.items() if name.startswith(prefix)}

@@ -1,0 +1,98 @@
+"""Draws blocks of batches from all shards, one block ahead of need."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from habitus.core.messages import Future, Peer, Sizes
+from habitus.core.spaces import Arrays
+from habitus.learners.engine.batches import Request
+from habitus.replay.shard import Draw, ReplayShard
+
+
+@dataclass(frozen=True)
+class Shards:
+    """The shards that are up, and what each held when it last said."""
+
+    peers: Sequence[Peer[ReplayShard]]
+    sizes: Sequence[Sizes]
+
+    def counts(self, table: str) -> Counter[int]:
+        return sum((Counter(sizes[table]) for sizes in self.sizes), Counter())
+
+    def rows(self) -> dict[str, int]:
+        return {table: self.counts(table).total() for table in self.sizes[0]}
+
+
+@dataclass(frozen=True)
+class _Fetch:
+    requests: Sequence[Request]
+    updates: int
+    replies: list[tuple[Future[list[Arrays]], list[int]]]
+    """For each shard that was asked: its answer, and which requests that covers."""
+
+
+class Prefetcher:
+    def __init__(self, learners: int, seed: int) -> None:
+        self._learners = learners
+        self._rng = np.random.default_rng(seed)
+        self._ahead: _Fetch | None = None
+
+    def take(self, shards: Shards, requests: Sequence[Request], updates: int, ahead: bool) -> list[Arrays]:
+        """For each request, columns of shape [batches, this learner's share of the size, ...]."""
+        fetch, self._ahead = self._ahead, None
+        if fetch is None or fetch.requests != requests or fetch.updates < updates:
+            fetch = self._ask(shards, requests, updates)
+        parts: list[list[Arrays]] = [[] for _ in requests]
+        for reply, covered in fetch.replies:
+            for index, part in zip(covered, reply.result(), strict=True):
+                parts[index].append(part)
+        if ahead and not any(request.in_order for request in requests):  # A stream's next rows are yet to come.
+            self._ahead = self._ask(shards, requests, fetch.updates)
+        return [self._mix(part, request, request.count(updates)) for part, request in zip(parts, requests, strict=True)]
+
+    def drop(self) -> None:
+        """Forgets what was fetched ahead."""
+        self._ahead = None
+
+    def _ask(self, shards: Shards, requests: Sequence[Request], updates: int) -> _Fetch:
+        draws: list[dict[int, Draw]] = [{} for _ in shards.peers]
+        for index, request in enumerate(requests):
+            weights = {
+                task: 1 / rows if request.balanced else 1.0
+                for task, rows in shards.counts(request.table).items()
+                if request.tasks is None or task in request.tasks
+            }
+            held = [sizes[request.table] for sizes in shards.sizes]
+            mass = np.array([sum(rows * weights.get(task, 0) for task, rows in h.items()) for h in held])
+            total = request.count(updates) * self._share(request)
+            if request.in_order:
+                unread = np.array(
+                    [reply.result() for reply in [p.call(ReplayShard.unread, request.table) for p in shards.peers]]
+                )
+                counts = _apportion(total, unread if unread.any() else mass)
+            else:
+                counts = self._rng.multinomial(total, mass / mass.sum())
+            uniform = not request.balanced and request.tasks is None
+            for shard in np.flatnonzero(counts):
+                draws[shard][index] = Draw(
+                    request.table, request.view, int(counts[shard]), None if uniform else weights
+                )
+        asked = [(peer, wanted) for peer, wanted in zip(shards.peers, draws, strict=True) if wanted]
+        return _Fetch(requests, updates, [(peer.call(ReplayShard.sample, [*w.values()]), [*w]) for peer, w in asked])
+
+    def _mix(self, parts: list[Arrays], request: Request, batches: int) -> Arrays:
+        total = sum(len(part["task"]) for part in parts)
+        order = np.arange(total) if request.in_order else self._rng.permutation(total)
+        order = order[: batches * self._share(request)].reshape(batches, -1)
+        return {name: np.concatenate([part[name] for part in parts]).take(order, axis=0) for name in parts[0]}
+
+    def _share(self, request: Request) -> int:
+        return -(-request.size // self._learners)
+
+
+def _apportion(total: int, weights: np.ndarray) -> np.ndarray:
+    """Whole numbers in proportion to `weights` that add up to `total`."""
+    return np.diff(np.rint(total * weights.cumsum() / weights.sum()).astype(int), prepend=0)

@@ -1,0 +1,44 @@
+"""Convolutions over the images among a network's inputs."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from habitus.networks.preprocessor import InputSpec, channels_last
+
+
+class ConvolutionalEncoder(nn.Module):
+    """Replaces each image with its features, in the precision of the inputs. It makes `spec.network_width` numbers."""
+
+    def __init__(self, spec: InputSpec) -> None:
+        super().__init__()
+        self._spec, self._start = spec, spec.numbers + sum(spec.observation.symbol_sizes)
+        self.stacks = nn.ModuleList()
+        for shapes in spec.feature_maps:
+            layers = [
+                nn.Conv2d(shape[0], channels, size, stride)
+                for shape, (channels, size, stride) in zip(shapes, spec.convolutions, strict=False)
+            ]
+            for layer in layers:
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            self.stacks.append(nn.ModuleList(layers))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        observation, start = self._spec.observation, self._start
+        parts = [inputs[..., :start]]
+        for leaf, shapes, layers in zip(observation.images.values(), self._spec.feature_maps, self.stacks, strict=True):
+            stop = start + observation.frames * leaf.width
+            hidden = inputs[..., start:stop].reshape(-1, observation.frames, *leaf.shape)
+            hidden = (hidden.movedim(-1, 1) if channels_last(leaf.shape) else hidden).reshape(-1, *shapes[0])
+            hidden = hidden.contiguous(memory_format=torch.channels_last)
+            for layer in layers.children():
+                assert isinstance(layer, nn.Conv2d) and layer.bias is not None
+                weight, bias = layer.weight.to(hidden.dtype), layer.bias.to(hidden.dtype)
+                hidden = functional.conv2d(hidden, weight, bias, layer.stride).relu()
+            parts.append(hidden.movedim(1, -1).reshape(*inputs.shape[:-1], -1))
+            start = stop
+        return torch.cat([*parts, inputs[..., start:]], dim=-1)
+
+
+def vision(spec: InputSpec) -> nn.Module:
+    return ConvolutionalEncoder(spec) if spec.convolutions else nn.Identity()

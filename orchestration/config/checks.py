@@ -1,0 +1,126 @@
+"""Refuses settings that are each valid, but make no sense together."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+import psutil
+
+from habitus.core.errors import InputError
+from habitus.core.specs import TaskSpec
+from habitus.learners.bases.on_policy import OnPolicyKind
+from habitus.networks.preprocessor import InputSpec
+from habitus.orchestration.config.plan import Plan
+from habitus.orchestration.config.schema import Config
+
+_LARGE_NODE_BYTES = 64e9
+"""What a learner is taken to have at the least, while it is not known whether it will run on a cluster."""
+
+
+def check_compatible(task: TaskSpec, first: TaskSpec) -> None:
+    def shared(spec: TaskSpec) -> object:
+        return bool(spec.action.choices), [leaf.shape for leaf in spec.observation.images.values()]
+
+    if shared(task) != shared(first):
+        raise InputError(
+            f"{task.name} has {task.space}, but {first.name} has {first.space}. "
+            "The tasks of a run must have images of the same shapes, and actions of one type."
+        )
+
+
+def objections(plan: Plan, written: Config) -> Iterator[tuple[int | None, str]]:
+    """Why a run that could be started would drop a setting or give a wrong result, each with its task if it has one."""
+    images, normalise = written.images, written.normalise.observations
+    for index, task in enumerate(plan.tasks):
+        yield from ((index, f"{task.spec.name}: {reason}") for reason in task.objections)
+        if task.needs_normaliser and normalise == "none":
+            reason = "habitus's normaliser stands in for NormalizeObservation, but normalise.observations is none"
+            yield index, f"{task.spec.name}: {reason}. Remove one of the two."
+    # Every stored config has these keys. The first release divided by 255, and had a normaliser for each space.
+    inert = {"frames": 1, "convolutions": (), "scale": 255 if normalise == "per_space" else "auto"}
+    for key, value in inert.items():
+        if not plan.run.observation.images and getattr(images, key) not in ("auto", value):
+            reason = f"images.{key} is set, but no observation is an image: only a uint8 Box of two or more axes is"
+            yield None, f"{reason}. Wrap the task so that its pictures are uint8, or remove the setting."
+
+
+def check_runtime(plan: Plan, in_process: bool) -> None:
+    for task in (task for task in plan.tasks if task.habits.alone == "machine" and not in_process):
+        raise InputError(
+            f"{task.spec.name}: a second copy does not start while one is live, even in another process, and on Ray "
+            "the actor and the evaluator each need one. Run with --in-process, or give each copy its own lock or port."
+        )
+
+
+def check_learner_memory(plan: Plan, available: float) -> None:
+    """Refuses networks and batches of which a low estimate already passes `available` bytes."""
+    inputs, learners = InputSpec.of(plan.run), plan.config.learners.count
+    sizes: dict[str, float] = {}
+    for role, kind in plan.config.kinds.items():
+        numbers = {key: value for key, value in kind if type(value) is int}
+        hidden, memory = getattr(kind, "hidden", ()), numbers.get("memory", 0)
+        hidden = hidden if isinstance(hidden, tuple) and all(type(own) is int for own in hidden) else ()
+        rows = numbers.get("batch_size", 0) * numbers.get("unroll", 1) / learners
+        # Four bytes for each of a weight, its gradient and Adam's two moments.
+        weights = 16 * sum(a * b for a, b in pairwise((inputs.network_width, *hidden, plan.run.action.width)))
+        factors = {
+            "hidden": sum(hidden),
+            "batch_size": numbers.get("batch_size", 0),
+            **{key: numbers.get(key, 0) for key in ("unroll", "n_step", "memory", "critics")},
+        }
+        batch = rows * (4 * (inputs.width + sum(hidden)) + 8 * factors["n_step"])
+        size = (weights * bool(hidden) + 128 * memory**2) * max(1, factors["critics"]) + batch
+        sizes[f"{role}.{max(factors, key=lambda key: factors[key])}"] = size
+    maps = [pair for own in inputs.feature_maps for pair in zip(pairwise(own), inputs.convolutions, strict=True)]
+    sizes["images.convolutions"] = sum(16 * a[0] * b[0] * layer[1] ** 2 for (a, b), layer in maps)
+    if (total := sum(sizes.values())) > available:
+        raise InputError(
+            f"a learner's networks and batches would take at least {total / 1e9:,.0f} GB, which is more than its "
+            f"memory. Lower {max(sizes, key=lambda key: sizes[key])}."
+        )
+
+
+def check_plan(plan: Plan) -> None:
+    config, run = plan.config, plan.run
+    if any(min(shape) < 1 for maps in InputSpec.of(run).feature_maps for shape in maps):
+        raise InputError("images.convolutions leave nothing of these images. Give fewer layers, or smaller ones.")
+    if run.scores_levels and not config.control.scores_levels:
+        raise InputError(
+            f"sampler: plr ranks levels by advantages, and {config.control.kind} has none. Use ppo or impala."
+        )
+    for name, count in Counter(evaluation.name for evaluation in plan.evaluations).items():
+        if count > 1:
+            raise InputError(f"{name} names both a task and another's evaluation. Give the task another name.")
+    policy = config.control.policy_spec(run)
+    for role, kind in config.kinds.items():
+        try:
+            kind.check(run, config.control)
+            kind.check_beside(config.kinds)
+            policy = policy and kind.reshape(run, policy)
+        except InputError as error:
+            raise InputError(f"{role}: {error}") from error
+    if config.control.batch_size % config.learners.count:
+        raise InputError(
+            f"control.batch_size is {config.control.batch_size}, which {config.learners.count} learners cannot "
+            "share equally. Make it a multiple of learners.count."
+        )
+    check_learner_memory(plan, max(psutil.virtual_memory().total, _LARGE_NODE_BYTES))
+    _check_replay(plan)
+
+
+def _check_replay(plan: Plan) -> None:
+    config, shards = plan.config, plan.config.replay.shards
+    for table in (table for table in plan.tables if table.removal == "budget"):
+        if table.capacity < (least := table.row_bytes * shards * len(plan.tasks)):
+            raise InputError(
+                f"retention.bytes is {table.capacity:,}, and one row of each task on each shard takes {least:,}."
+            )
+    if isinstance(config.control, OnPolicyKind) and plan.capacity < (least := config.control.batch_steps * shards):
+        raise InputError(f"replay.capacity is {plan.capacity:,}, and a batch on each shard takes {least:,}. Raise it.")
+    if (most := config.replay.max_bytes) != "auto" and plan.replay_bytes > most:
+        raise InputError(
+            f"replay would take {plan.replay_bytes / 1e9:,.1f} GB, and replay.max_bytes allows {most / 1e9:g}. "
+            f"{plan.replay_remedy}"
+        )
+    if config.replay.capacity != "auto" and config.replay.capacity < config.replay.shards:
+        raise InputError("replay.capacity is below replay.shards. It counts transitions over all shards.")

@@ -1,0 +1,48 @@
+"""Decides the learners' `auto` settings. It times nothing, so on one machine a config is always run in one way."""
+
+from itertools import pairwise
+
+from habitus.learners.compilation.execution import Execution
+from habitus.orchestration.config.plan import Plan
+from habitus.orchestration.runtime.capacity import usable_cpus
+from habitus.orchestration.runtime.hosts import Runtime
+
+_BLOCK_BYTES = 64 * 2**20
+_UPDATES_TO_REPAY_COMPILING = 5000
+_LARGE_PRODUCTS = 2**23
+"""Multiplications in a batch's pass through the policy, from which they, and not the calls, take the time."""
+_MOST_THREADS = 4
+_CPUS_FOR_OTHERS = 2
+"""Threads wait for one another by spinning, so one that shares its CPU with another role holds up all."""
+
+
+def decide_execution(plan: Plan, runtime: Runtime) -> Execution:
+    config = plan.config.learners
+    cuda, large = config.device == "cuda", _products(plan) >= _LARGE_PRODUCTS or bool(plan.run.convolutions)
+    spare = (usable_cpus() - _CPUS_FOR_OTHERS) // config.count if large and runtime.private and not cuda else 1
+    control = plan.config.control
+    batch_bytes = 16 * control.batch_size * control.sample_length * plan.run.observation.width
+    in_rounds = any(control.pacing(plan.run, phase).round_steps for phase in plan.run.phases)
+    return Execution(
+        threads=max(1, min(_MOST_THREADS, spare)) if config.threads == "auto" else config.threads,
+        block=max(1, min(config.updates_per_call, _BLOCK_BYTES // batch_bytes)),
+        prefetch=config.prefetch,
+        precision="float32" if config.precision == "auto" and not large else config.precision,
+        compile=_updates(plan) >= _UPDATES_TO_REPAY_COMPILING if config.compile == "auto" else config.compile,
+        wait_for_compiler=runtime.serial,
+        cuda_graphs=cuda and config.cuda_graphs,
+        late_reports=cuda and config.prefetch and not in_rounds,
+    )
+
+
+def _products(plan: Plan) -> int:
+    control = plan.config.control
+    spec = control.policy_spec(plan.run)
+    widths = (spec.inputs.width, *spec.hidden) if spec else ()
+    rows = control.batch_size * control.sample_length // plan.config.learners.count
+    return rows * sum(a * b for a, b in pairwise(widths))
+
+
+def _updates(plan: Plan) -> float:
+    pacings = [(phase, plan.config.control.pacing(plan.run, phase)) for phase in plan.run.phases]
+    return sum((phase.steps - pacing.warmup_steps) * (pacing.updates_per_step or 1) for phase, pacing in pacings)

@@ -1,0 +1,76 @@
+"""What the user has to know of a plan that can run: where it will not do all that its config seems to say."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from operator import attrgetter
+
+from habitus.core.errors import listed
+from habitus.core.specs import PhaseSpec
+from habitus.learners.bases.on_policy import OnPolicyKind
+from habitus.orchestration.config.plan import Plan
+from habitus.tasks.config import TaskConfig
+from habitus.tasks.task import Task
+
+_LEAST_PICTURE_SIDE = 16
+_SAMPLER_KEYS = {"exploration": "ucb", "memory": "ucb", "temperature": "plr", "staleness": "plr"}
+
+
+def plan_notes(plan: Plan) -> list[str]:
+    """Tasks of which the same is to be said share a sentence."""
+    about: defaultdict[str, list[str]] = defaultdict(list)
+    for task, config in zip(plan.tasks, plan.task_configs, strict=True):
+        for note in (*task.notes, *_task_notes(plan, task, config)):
+            about[note].append(config.name)
+    return [*(f"{listed(names)}: {note}" for note, names in about.items()), *_run_notes(plan), *_inert_notes(plan)]
+
+
+def _task_notes(plan: Plan, task: Task, config: TaskConfig) -> Iterator[str]:
+    if task.habits.alone:
+        place = "in a process" if task.habits.alone == "process" else "on a machine"
+        yield (
+            f"only one copy can be live {place}, so an actor steps one at a time. With --in-process there is one "
+            "such actor, and an evaluation cuts off its episode."
+        )
+    if task.spec.levels and not task.spec.time_limit:
+        yield "a level is drawn only when an episode ends. If its episodes may never end, give it a time_limit."
+    for drift in config.drift:
+        if drift.driver == "passive" and drift.behaviour != "effort":
+            yield f"its {drift.of} follows the run's steps, so behaviour has no effect. Set driver to active or hybrid."
+        if len(drift.at) > 1 and sorted(drift.at)[1] > plan.run.steps:
+            yield f"its {drift.of} first changes at {sorted(drift.at)[1]:,}, after the run's {plan.run.steps:,} steps."
+    for leaf in task.spec.observation.vectors:
+        if len(leaf.shape) == 3 and sorted(leaf.shape)[1] >= _LEAST_PICTURE_SIDE:
+            yield f"{leaf.name} is read as {leaf.width:,} separate numbers, since only a uint8 Box is an image."
+
+
+def _run_notes(plan: Plan) -> Iterator[str]:
+    phases, sampler = plan.run.phases, plan.config.sampler.kind
+    if idle := [str(phase.index) for phase in phases if not _has_updates(plan, phase)]:
+        yield (
+            f"Phase {listed(idle)} will make no update, and so learn nothing. Give it more steps, or raise "
+            "control.updates_per_step."
+        )
+    if sampler in ("uniform", "ucb") and any(len({task.weight for task in p.tasks}) > 1 for p in plan.config.phases):
+        yield f"The {sampler} sampler chooses tasks by its own rule, and not by their weights."
+    arms = [sum(plan.run.tasks[task].levels or 1 for task in phase.weights) for phase in phases]
+    if sampler in ("ucb", "plr") and max(arms) == 1:
+        yield f"The {sampler} sampler has nothing to choose, since no phase has several tasks or levels."
+
+
+def _inert_notes(plan: Plan) -> Iterator[str]:
+    """These are not refused, since one config may serve variants of which only some have a use for a setting."""
+    config = plan.config
+    inert = {f"sampler.{key}": config.sampler.kind != kind for key, kind in _SAMPLER_KEYS.items()}
+    inert["replay.across_phases"] = isinstance(config.control, OnPolicyKind)
+    for role, kind in config.kinds.items():
+        inert |= {f"{role}.{key}": own for key, own in kind.inert(plan.run, config.control).items()}
+    for key in (key for key, own in inert.items() if own):
+        section, _, name = key.rpartition(".")
+        settings = attrgetter(section)(config)
+        if getattr(settings, name) != type(settings).model_fields[name].default:
+            yield f"{key} has no effect beside this run's other settings."
+
+
+def _has_updates(plan: Plan, phase: PhaseSpec) -> bool:
+    pacing = plan.config.control.pacing(plan.run, phase)
+    return pacing.updates_per_step is None or bool(pacing.updates_in(phase.steps - pacing.warmup_steps))

@@ -1,0 +1,129 @@
+"""A config worked out in full: its tasks, phases and tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from habitus.actors.evaluator import EvaluationJob
+from habitus.core.specs import EXPERIENCE, Feed, PhaseSpec, RunSpec, TableSpec
+from habitus.orchestration.config.schema import Config
+from habitus.tasks.config import TaskConfig
+from habitus.tasks.drift import Values
+from habitus.tasks.task import Task, user_modules
+
+_EPISODES_AN_ENV = 4
+_HEADER_BYTES = 40
+_USUAL_TURNS = 32, 10_000
+"""The least and the most steps of a turn, unless the phase is too short even for the least."""
+
+
+@dataclass(frozen=True)
+class EvaluationSpec:
+    """One way in which a task is evaluated."""
+
+    name: str
+    task: int
+    held_out: bool = False
+    pins: Values = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    """With `action_repeat`, `task_input` and `images` decided."""
+    run: RunSpec
+    tasks: tuple[Task, ...]
+    task_configs: tuple[TaskConfig, ...]
+    notes: tuple[str, ...] = ()
+    """What the user has to know of this config, in whole sentences. They are shown whenever it starts."""
+
+    @property
+    def capacity(self) -> int:
+        capacity = self.config.replay.capacity
+        return self.config.control.usual_capacity if capacity == "auto" else capacity
+
+    @cached_property
+    def tables(self) -> list[TableSpec]:
+        config, run = self.config, self.run
+        spans = [run.steps] if config.replay.across_phases else [phase.steps for phase in run.phases]
+        experience = TableSpec(
+            name=EXPERIENCE,
+            # No shard needs room for more than all the steps there will be.
+            capacity=min(self.capacity, max(spans) * config.replay.shards),
+            columns=config.control.columns(run),
+            persistent=config.replay.across_phases,
+        )
+        tables = [experience]
+        for table in (table for kind in config.kinds.values() for table in kind.tables(run, config.control)):
+            # Boundaries add rows too, so only a table that is far too large is cut down.
+            most = (
+                table.capacity
+                if table.removal == "budget"
+                else max(10**6, run.steps * config.replay.shards * table.piece)
+            )
+            tables.append(table.model_copy(update={"capacity": min(table.capacity, most)}))
+        return tables
+
+    @cached_property
+    def evaluations(self) -> list[EvaluationSpec]:
+        """By task, so that those of a task that is added come last."""
+        evaluations = []
+        for index, task in enumerate(self.task_configs):
+            evaluations += [
+                EvaluationSpec(task.name, index),
+                *[EvaluationSpec(f"{task.name}/held-out", index, held_out=True)] * bool(task.levels),
+            ]
+            pins = [(drift.of, value) for drift in task.drift for value in dict.fromkeys(drift.pins)]
+            evaluations += [
+                EvaluationSpec(f"{task.name}/{of}={value:.12g}", index, pins={of: value}) for of, value in pins
+            ]
+        return evaluations
+
+    def evaluation_job(self, evaluation: EvaluationSpec, policy: bytes, drift: Sequence[Values]) -> EvaluationJob:
+        """`drift` is by task."""
+        config, values = self.config.evaluation, {**drift[evaluation.task], **evaluation.pins}
+        return EvaluationJob(
+            policy, evaluation.task, config.episodes, config.max_length, {}, values, evaluation.held_out, config.explore
+        )
+
+    def feeds(self, phase: PhaseSpec) -> list[Feed]:
+        others = [kind.feeds(self.run, self.config.control, phase) for kind in self.config.kinds.values()]
+        return [Feed(table=self.tables[0]), *(feed for feeds in others for feed in feeds)]
+
+    def useful_envs(self, phase: PhaseSpec) -> int:
+        """How many environments can each finish several episodes. More would see only how episodes begin."""
+        limits = [self.run.tasks[task].time_limit or 1 for task in phase.weights]
+        return max(1, phase.steps // (_EPISODES_AN_ENV * max(limits)))
+
+    def turns(self, phase: PhaseSpec, envs: int) -> dict[int, int]:
+        """For each task that could use up another's share of the phase in one episode, the steps of its turn."""
+        share, (least, most) = phase.steps // len(phase.weights), _USUAL_TURNS
+        turn = max(1, min(share // 2, most, max(least, share // (_EPISODES_AN_ENV * envs))))
+        limits = {task: self.run.tasks[task].time_limit for task in phase.weights if len(phase.weights) > 1}
+        return {task: turn for task, limit in limits.items() if limit is None or limit > share}
+
+    @property
+    def replay_bytes(self) -> int:
+        """An estimate of the most that the shards will hold together."""
+        return int(sum(map(self._bytes_of, self.tables)))
+
+    @property
+    def replay_remedy(self) -> str:
+        """A sentence that names the setting behind the largest table."""
+        largest = max(self.tables, key=self._bytes_of)
+        for role, kind in self.config.kinds.items():
+            for table in (own for own in kind.tables(self.run, self.config.control) if own.name == largest.name):
+                keys = [key for key, value in kind if value == table.capacity] or ["bytes"] * hasattr(kind, "bytes")
+                return f"Lower {role}.{keys[0]}." if keys else f"Lower the size of {role}'s table {table.name}."
+        return "Lower replay.capacity."
+
+    def _bytes_of(self, table: TableSpec) -> float:
+        piece = table.piece if table.removal == "reservoir" else self.config.actors.unroll
+        row = table.row_bytes + 4 + (table.final_bytes + _HEADER_BYTES) / piece
+        return table.capacity if table.removal == "budget" else min(table.capacity, self.run.steps) * row
+
+    @property
+    def modules(self) -> list[str]:
+        """The modules that the config imports by name."""
+        kinds = [type(kind).__module__ for kind in self.config.kinds.values()]
+        return sorted({*kinds, *(module for task in self.task_configs for module in user_modules(task))})

@@ -1,0 +1,123 @@
+"""Makes the plan of a config, and checks it before any process starts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from habitus.core.errors import InputError
+from habitus.core.spaces import ObservationSpec, widest
+from habitus.core.specs import PhaseSpec, RunSpec, TaskSpec
+from habitus.learners.bases.on_policy import OnPolicyKind
+from habitus.networks.preprocessor import InputSpec
+from habitus.orchestration.config.checks import check_compatible, check_plan, objections
+from habitus.orchestration.config.notes import plan_notes
+from habitus.orchestration.config.plan import Plan
+from habitus.orchestration.config.schema import Config
+from habitus.tasks.config import TaskConfig
+from habitus.tasks.task import Backend, Task, find_task
+
+_USUAL_FRAMES = {"atari": 4, "dmc": 3}
+_USUAL_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+"""Those of Mnih et al. (2015)."""
+
+
+def make_plan(config: Config, begun: int = 0) -> Plan:
+    """A stored run has `begun` some phases. It has to open as it is, so objections to those are only notes."""
+    named: dict[str, TaskConfig] = {}
+    tasks: list[Task] = []
+    phases: list[PhaseSpec] = []
+    for index, phase in enumerate(config.phases):
+        weights: dict[int, float] = {}
+        total = sum(Fraction(entry.weight) for entry in phase.tasks)  # As a float, it could overflow.
+        for entry in phase.tasks:
+            try:
+                task = _index(entry, named, tasks, config.actors.backend, stored=index < begun)
+            except InputError as error:
+                raise InputError(f"phases.{index}.tasks: {error}") from error
+            weights[task] = weights.get(task, 0) + float(Fraction(entry.weight) / total)
+            if not weights[task]:
+                raise InputError(
+                    f"phases.{index}.tasks: beside the other weights, that of {entry.name} is 0. Raise it."
+                )
+        start = phases[-1].stop if phases else 0
+        phases.append(PhaseSpec(index=index, start=start, stop=start + phase.steps, weights=weights))
+
+    run = _decide(config, [task.id for task in named.values()], [task.spec for task in tasks], phases)
+    images = config.images.model_copy(update={"frames": run.observation.frames, "convolutions": run.convolutions})
+    decided = config.model_copy(
+        update={
+            "action_repeat": run.action_repeat,
+            "task_input": run.task_input,
+            "images": images,
+            "normalise": run.normalise,
+        }
+    )
+    # Where two tasks of one id disturb each other, only the later one's check has seen it.
+    ids = [entry.id for entry in named.values()]
+    alone = {own: task.habits.alone for own, task in zip(ids, tasks, strict=True) if task.habits.alone}
+    fitted = [
+        replace(task, spec=spec, habits=replace(task.habits, alone=task.habits.alone or alone.get(own)))
+        for own, task, spec in zip(ids, tasks, run.tasks, strict=True)
+    ]
+    plan = Plan(decided, run, tuple(fitted), tuple(named.values()))
+    stored, notes = {task for phase in phases[:begun] for task in phase.weights}, []
+    for about, reason in objections(plan, config):
+        if not begun or (about is not None and about not in stored):
+            raise InputError(reason)
+        notes.append(reason)
+    check_plan(plan)
+    return replace(plan, notes=(*notes, *plan_notes(plan)))
+
+
+def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[PhaseSpec]) -> RunSpec:
+    suites = {own.partition("/")[0].lower() for own in ids}
+    repeat, task_input, images = config.action_repeat, config.task_input, config.images
+    if repeat == "auto":
+        repeat = 1 + (suites == {"dmc"} and not isinstance(config.control, OnPolicyKind))
+    if task_input == "auto":
+        retains = any(kind.wants_task_input for kind in config.kinds.values())
+        task_input = retains or any(len(phase.weights) > 1 for phase in phases)
+    frames = min(_USUAL_FRAMES.get(suite, 1) for suite in suites) if images.frames == "auto" else images.frames
+    sides = [min(maps[0][1:]) for maps in InputSpec(observation=tasks[0].observation).feature_maps]
+    convolutions = images.convolutions
+    if convolutions == "auto":
+        convolutions = _USUAL_CONVOLUTIONS if min(sides, default=0) >= 36 else ()
+    normalise = config.normalise
+    if normalise.observations == "auto":
+        normalise = normalise.model_copy(update={"observations": usual_statistics(config)})
+    return RunSpec(
+        seed=config.seed,
+        tasks=tuple(fit(task, tasks, frames if sides else 1) for task in tasks),
+        phases=tuple(phases),
+        action_repeat=repeat,
+        task_input=task_input,
+        convolutions=convolutions if sides else (),
+        normalise=normalise,
+        image_scale=None if images.scale == "auto" else images.scale,
+        scores_levels=config.sampler.kind == "plr",
+    )
+
+
+def usual_statistics(config: Config) -> str:
+    """What `normalise.observations: auto` means."""
+    return "per_space" if any(kind.needs_shared_statistics for kind in config.kinds.values()) else "per_task"
+
+
+def fit(task: TaskSpec, tasks: Sequence[TaskSpec], frames: int) -> TaskSpec:
+    """With its observations packed into rows that any of `tasks` could have."""
+    own, stored = task.observation, widest([other.observation for other in tasks])
+    padding = stored.vector_width - own.vector_width, len(stored.symbol_sizes) - len(own.symbol_sizes)
+    return task.model_copy(update={"observation": ObservationSpec(leaves=own.leaves, frames=frames, padding=padding)})
+
+
+def _index(entry: TaskConfig, named: dict[str, TaskConfig], tasks: list[Task], backend: Backend, stored: bool) -> int:
+    """The task's index in the run. A new task is appended."""
+    entry = entry.model_copy(update={"weight": 1.0})
+    if entry.name not in named:
+        siblings = [task for task, other in zip(tasks, named.values(), strict=True) if other.id == entry.id]
+        named[entry.name] = entry
+        tasks.append(find_task(entry, backend, siblings, stored))
+        check_compatible(tasks[-1].spec, tasks[0].spec)
+    elif named[entry.name] != entry:
+        raise InputError(f"two different tasks are called {entry.name}. Give each a name of its own.")
+    return list(named).index(entry.name)

@@ -1,0 +1,248 @@
+"""The coordinator's side of the actors: how many there are, what each is granted, and what each delivered."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from habitus.actors.actor import Actor, Delivery, Order
+from habitus.core.errors import listed
+from habitus.core.messages import Future, Grant, Receipt
+from habitus.core.seeds import derive_seed
+from habitus.core.specs import Feed, Stage
+from habitus.core.stopwatch import busy
+from habitus.orchestration.coordinator.demand import Rate
+from habitus.orchestration.coordinator.epoch import Epoch
+from habitus.orchestration.coordinator.shard_pool import Shard, ShardPool
+from habitus.orchestration.runtime.fleet import LossLimit, Worker
+from habitus.orchestration.runtime.hosts import Resources, slice_seconds
+from habitus.replay.shard import ReplayShard
+
+_LAG_IN_UNROLLS = 2
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One version of the policy that actors run."""
+
+    version: int
+    snapshot: Future[bytes]
+    updates: int
+    policy: str
+
+
+@dataclass(eq=False)
+class _Member:
+    worker: Worker[Actor]
+    retiring: bool = False
+    last_turn: int = 0
+
+
+@dataclass(frozen=True)
+class _Assignment:
+    member: _Member
+    shard: Shard
+    updates: int
+    """How many updates the weights that went with it had had."""
+    stage: Stage
+
+
+class ActorPool:
+    def __init__(self, epoch: Epoch, shards: ShardPool) -> None:
+        self._epoch, self._shards = epoch, shards
+        self._config = epoch.plan.config.actors
+        self._members: list[_Member] = []
+        self._assignments: dict[Grant, _Assignment] = {}
+        self._starts = itertools.count()
+        self._turns = itertools.count(1)
+        self._limit = LossLimit("an actor")
+        self._feeds: dict[int, list[Feed]] = {}
+        self.target = 0
+        self.rate = Rate()
+        """Steps of one busy actor."""
+        shards.on_lost = self._shard_lost
+
+    @property
+    def workers(self) -> list[Worker[Actor]]:
+        return [member.worker for member in self._members]
+
+    @property
+    def resources(self) -> Resources:
+        auto = 0.25 if self._epoch.fleet.runtime.private else 1.0
+        cpus = auto if self._config.cpus == "auto" else self._config.cpus
+        return Resources(cpus=cpus, custom=self._config.resources)
+
+    def scale(self, target: int) -> None:
+        """Actors that go first deliver what they were granted. Those that wait for room ask for nodes."""
+        self.target = target
+        staying = [member for member in self._members if not member.retiring]
+        for member in self._by_dispensability(staying)[: max(0, len(staying) - target)]:
+            member.retiring = True
+        for _ in range(target - len(staying)):
+            self._start()
+        self._retire()
+
+    def grant(self, weights: Callable[[Stage], Weights]) -> None:
+        epoch, ledger = self._epoch, self._epoch.ledger
+        phase = ledger.phase
+        placed = [member for member in self._members if member.worker.identity and not member.retiring]
+        if not placed:
+            return
+        config, useful, unroll = epoch.plan.config, epoch.plan.useful_envs(phase), self._config.unroll
+        if ledger.pacing.round_steps:  # A round is one batch, however many actors share it.
+            useful, unroll = min(useful, config.control.batch_size), config.control.sample_length
+        envs = max(1, min(self._config.envs, useful // len(placed)))
+        if any(epoch.plan.tasks[task].habits.alone for task in phase.weights):
+            envs, useful = 1, 1 if epoch.fleet.runtime.serial else useful
+        active = [member for member in placed if member.worker.ready][:useful]
+        size = envs * unroll * epoch.plan.run.action_repeat
+        lag = ledger.pacing.max_lag
+        if lag is None:  # With much more, steps would leave replay before an update could use them.
+            lag = min(_LAG_IN_UNROLLS * size * len(active), epoch.plan.capacity // 2)
+        if phase.index not in self._feeds:
+            self._feeds = {phase.index: epoch.plan.feeds(phase)}
+        seconds = slice_seconds(epoch.fleet.runtime, self._config.timeout_seconds)
+        turns = epoch.plan.turns(phase, envs * max(1, len(active)))
+        for load in range(epoch.depth):
+            for member in sorted((m for m in active if m.worker.load == load), key=lambda m: m.last_turn):
+                stage = ledger.stage
+                # The halves of the warm-up are alike in all but who acts: the same steps, in as many new episodes.
+                compared = stage if stage != "later" and weights("trial").policy != "control" else None
+                most = int(min(size, ledger.left_in_stage)) if compared else size
+                if not (shard := self._shards.emptiest()) or not (grant := ledger.grant_steps(most, lag)):
+                    return
+                acting = weights(stage)
+                shard.granted += grant.stop - grant.start
+                member.last_turn = next(self._turns)
+                self._assignments[grant] = _Assignment(member, shard, acting.updates, stage)
+                feeds = self._feeds[phase.index]
+                # A trial is short, and goes further into fewer episodes.
+                count = -(-envs // 2) if compared else envs
+                order = Order(
+                    grant,
+                    phase,
+                    feeds,
+                    shard.worker.peer,
+                    acting.snapshot,
+                    acting.version,
+                    count,
+                    epoch.curriculum.sampler.draws(),
+                    epoch.curriculum.behaviour,
+                    seconds,
+                    turns,
+                    compared,
+                )
+                epoch.fleet.call(member.worker, Actor.collect, order, then=self._delivered)
+
+    def count(self, receipt: Receipt) -> None:
+        """Enters steps that a shard holds, unless they are entered already."""
+        epoch, ledger = self._epoch, self._epoch.ledger
+        assignment = self._assignments.pop(receipt.grant, None)
+        if assignment is None or not ledger.settle(receipt.grant, receipt.steps):
+            return
+        returns = (result.total for result in receipt.episodes)
+        ledger.earn(assignment.stage, receipt.earned, returns)
+        epoch.events.step, epoch.events.under_way = ledger.steps, True
+        self._tell_of_shares(receipt)
+        epoch.curriculum.count(receipt)
+        epoch.logs.transitions += receipt.transitions
+        epoch.logs.gather({"system/policy_lag": ledger.updates - assignment.updates})
+        for result in receipt.episodes:
+            epoch.logs.episode(ledger.steps, ledger.phase.index, result)
+        for message, count in Counter(receipt.failures).items():
+            epoch.events.record("episode_dropped", f"Dropped an episode of {message}", episodes=count)
+
+    def _tell_of_shares(self, receipt: Receipt) -> None:
+        epoch, ledger, tasks = self._epoch, self._epoch.ledger, self._epoch.plan.run.tasks
+        if receipt.overlong and not epoch.curriculum.sampler.overlong:
+            epoch.events.record(
+                "note",
+                f"Note: episodes of {listed([tasks[task].name for task in sorted(receipt.overlong)])} are too long for "
+                f"a task to be drawn for each, so the tasks of phase {ledger.phase.index} take turns, and their "
+                "chances become shares of its steps. A short time_limit keeps a draw for each episode.",
+            )
+        if ledger.steps == ledger.phase.stop and ledger.unplayed:
+            epoch.events.record(
+                "note",
+                f"Note: phase {ledger.phase.index} had no step of {listed([tasks[t].name for t in ledger.unplayed])}. "
+                "Give the phase more steps, or its tasks a shorter time_limit.",
+            )
+
+    def _start(self) -> None:
+        epoch, plan = self._epoch, self._epoch.plan
+        number = next(self._starts)
+        seed = derive_seed(plan.run.seed, "actor", epoch.number, number)
+        worker = epoch.fleet.start(
+            f"actor {number}",
+            self.resources,
+            self._config.timeout_seconds,
+            partial(Actor, plan.tasks, plan.run.action_repeat, self._config.envs, seed),
+            on_lost=lambda _, reason: self._actor_lost(member, reason),
+            on_ready=lambda worker: epoch.events.record("actor_started", **worker.describe()),
+        )
+        member = _Member(worker)
+        self._members.append(member)
+
+    def _delivered(self, delivery: Delivery) -> None:
+        receipt = delivery.receipt
+        self._limit.worked()
+        self._epoch.events.time_use.add("actors", delivery.seconds)
+        if assignment := self._assignments.get(receipt.grant):
+            if delivery.sizes is None:
+                self._ask_shard(receipt.grant)
+            else:
+                assignment.shard.sizes = delivery.sizes
+                self.rate.add(receipt.steps, busy(delivery.seconds))
+                self.count(receipt)
+        self._retire()
+
+    def _ask_shard(self, grant: Grant) -> None:
+        """Only the shard knows whether the steps arrived."""
+        shard = self._assignments[grant].shard
+        self._epoch.fleet.call(shard.worker, ReplayShard.settle, grant, then=partial(self._settled, grant))
+        self._epoch.fleet.call(shard.worker, ReplayShard.sizes, then=shard.resize)
+
+    def _settled(self, grant: Grant, receipt: Receipt | None) -> None:
+        if receipt:
+            self.count(receipt)
+        elif self._assignments.pop(grant, None):
+            self._epoch.ledger.settle(grant, 0)
+
+    def _actor_lost(self, member: _Member, reason: str) -> None:
+        self._members.remove(member)
+        grants = [grant for grant, assignment in self._assignments.items() if assignment.member is member]
+        steps = sum(grant.stop - grant.start for grant in grants)
+        self._epoch.events.record(
+            "actor_lost",
+            f"Lost {member.worker.name} ({reason}), with its unfinished episodes. "
+            f"At most {steps:,} steps are granted again.",
+            name=member.worker.name,
+            reason=reason,
+            steps_in_flight=steps,
+        )
+        for grant in grants:
+            self._ask_shard(grant)
+        self._limit.lost(reason, self.target)
+        self.scale(self.target)
+
+    def _shard_lost(self, shard: Shard) -> None:
+        for grant in [grant for grant, assignment in self._assignments.items() if assignment.shard is shard]:
+            self._settled(grant, None)
+
+    def _retire(self) -> None:
+        for member in [m for m in self._members if m.retiring and not (m.worker.ready and m.worker.load)]:
+            self._members.remove(member)
+            self._epoch.fleet.stop(member.worker)
+
+    def _by_dispensability(self, members: list[_Member]) -> list[_Member]:
+        """First those without a node; then whole nodes, beginning with those that hold no other role."""
+        nodes = {worker: worker.identity.node for worker in self._epoch.fleet.workers if worker.identity}
+        actors = Counter(nodes.pop(worker) for worker in self.workers if worker in nodes)
+        needed = set(nodes.values())
+
+        def order(member: _Member) -> tuple[bool, bool, int, str, bool]:
+            node = member.worker.identity.node if member.worker.identity else ""
+            return bool(node), node in needed, actors[node], node, member.worker.ready
+
+        return sorted(members, key=order)

@@ -1,0 +1,117 @@
+"""Takes one consistent cut of ledger, learner, replay and logs, and streams it to disk."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from habitus.learners.engine.learner import Learner
+from habitus.orchestration.coordinator.actor_pool import ActorPool
+from habitus.orchestration.coordinator.epoch import Epoch
+from habitus.orchestration.coordinator.evaluations import Evaluations
+from habitus.orchestration.coordinator.learner_pool import LearnerPool
+from habitus.orchestration.coordinator.shard_pool import Shard, ShardPool
+from habitus.orchestration.storage.checkpoints import Checkpoint, CheckpointStore, StoredPage
+from habitus.replay.shard import ReplayShard, ShardCut
+from habitus.replay.table import Page
+
+
+@dataclass
+class Checkpointer:
+    epoch: Epoch
+    store: CheckpointStore
+    learners: LearnerPool
+    shards: ShardPool
+    actors: ActorPool
+    evaluations: Evaluations
+    wait: Callable[[Callable[[], bool], str], None]
+    """Acts on answers, and grants nothing, until a condition holds."""
+
+    def cut(self, closed: bool) -> Iterator[None] | None:
+        """Fixes the checkpoint's contents, without waiting for any actor. None if a shard is lost meanwhile.
+
+        The iterator then writes it. Grants may go on while it does; it ends early if a shard is lost.
+        """
+        began = time.monotonic()
+        epoch = self.epoch
+        state, distinct = self._learner_state()
+
+        shards, cuts = [shard for shard in self.shards.shards if shard.up], dict[Shard, ShardCut]()
+        # A shard that is being replaced keeps what the last checkpoint had of it.
+        carried = [self.shards.stored(shard) for shard in self.shards.shards if not shard.up]
+        for shard in shards:
+            known = {table: {page for name, page in shard.saved if name == table} for table in shard.sizes}
+            epoch.fleet.call(shard.worker, ReplayShard.cut, known, then=partial(cuts.__setitem__, shard))
+        # No actor is heard meanwhile: it could report steps that reached its shard after the cut.
+        while len(cuts) < len(shards) and all(shard.up for shard in shards):
+            epoch.fleet.poll(shard.worker for shard in shards)
+        if not all(shard.up for shard in shards):
+            return None
+        for shard, cut in cuts.items():
+            shard.sizes = cut.sizes
+            for receipt in cut.receipts:
+                self.actors.count(receipt)
+
+        epoch.logs.settle(self.evaluations.horizon)
+        seen = [*(cut.seen for cut in cuts.values()), *(seen for _, seen in carried)]
+        checkpoint = Checkpoint(
+            phase=epoch.ledger.phase.index,
+            closed=closed,
+            ledger=epoch.ledger.state_dict(),
+            learner=state,
+            shards=len(self.shards.shards),
+            pages=[page for pages, _ in carried for page in pages],
+            seen=dict(sum(map(Counter, seen), Counter[str]())),
+            logs=epoch.logs.state_dict(),
+            evaluations=self.evaluations.state_dict(),
+            curriculum=epoch.curriculum.state_dict(),
+        )
+        facts = {
+            "replay": self.shards.counts(),
+            "distinct_learner_states": distinct,
+            "paused_seconds": round(time.monotonic() - began, 3),
+        }
+        return self._write(checkpoint, cuts, facts)
+
+    def _learner_state(self) -> tuple[bytes, int]:
+        """Rank 0's state, and how many different ones the ranks had."""
+        fleet, workers = self.epoch.fleet, self.learners.workers
+        state, fingerprints = list[bytes](), set[bytes]()
+        fleet.call(workers[0], Learner.save, then=state.append)
+        for worker in workers if len(workers) > 1 else ():
+            fleet.call(worker, Learner.fingerprint, then=fingerprints.add)
+        self.wait(lambda: self.learners.idle, "the learners, to take a checkpoint")
+        if len(fingerprints) > 1:  # Unlike processors round the same step differently.
+            self.learners.call(Learner.load, state[0])
+        return state[0], max(1, len(fingerprints))
+
+    def _write(self, checkpoint: Checkpoint, cuts: dict[Shard, ShardCut], facts: dict[str, Any]) -> Iterator[None]:
+        saved: dict[Shard, dict[tuple[str, Page], StoredPage]] = {shard: {} for shard in cuts}
+        for shard, cut in cuts.items():
+            for key in [(table, page) for table, pages in cut.pages.items() for page in pages]:
+                if key in shard.saved:
+                    saved[shard][key] = shard.saved[key]
+                    continue
+                answer: list[tuple[int, bytes]] = []
+                self.epoch.fleet.call(shard.worker, ReplayShard.page, *key, then=answer.append)
+                while not answer:
+                    yield
+                    if not shard.up:
+                        return
+                count, data = answer[0]
+                saved[shard][key] = StoredPage(shard.index, key[0], self.store.write_page(data), 0, count)
+        written = [page for pages in saved.values() for page in pages.values()]
+        self.store.commit(replace(checkpoint, pages=checkpoint.pages + written))
+        if self.shards.whole:
+            self.shards.limit.worked()
+        for shard, pages in saved.items():
+            shard.saved = pages
+        self.epoch.events.record(
+            "checkpoint",
+            step=checkpoint.ledger["steps"],
+            phase=checkpoint.phase,
+            updates=checkpoint.ledger["updates"],
+            **facts,
+        )

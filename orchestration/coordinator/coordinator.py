@@ -1,0 +1,295 @@
+"""Drives a run through its phases, from its last checkpoint, for as long as the learners last."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+
+from habitus.core.numbers import readable
+from habitus.core.specs import EXPERIENCE, PhaseSpec
+from habitus.learners.engine.learner import Learner, Progress
+from habitus.learners.engine.parts import Scalars
+from habitus.orchestration.config.plan import Plan
+from habitus.orchestration.coordinator.actor_pool import ActorPool
+from habitus.orchestration.coordinator.autoscaler import Autoscaler
+from habitus.orchestration.coordinator.checkpointing import Checkpointer
+from habitus.orchestration.coordinator.curriculum import Curriculum
+from habitus.orchestration.coordinator.epoch import Epoch
+from habitus.orchestration.coordinator.evaluations import Evaluations
+from habitus.orchestration.coordinator.learner_pool import LearnerPool
+from habitus.orchestration.coordinator.ledger import Ledger
+from habitus.orchestration.coordinator.monitor import Monitor
+from habitus.orchestration.coordinator.shard_pool import ShardPool
+from habitus.orchestration.runtime.fleet import Fleet
+from habitus.orchestration.runtime.hosts import Runtime
+from habitus.orchestration.storage.checkpoints import Checkpoint, CheckpointStore
+from habitus.orchestration.storage.run_directory import RunDirectory, SavedPolicies
+from habitus.orchestration.storage.start_from import inheritance
+from habitus.orchestration.telemetry.events import Events
+from habitus.orchestration.telemetry.logs import Logs
+from habitus.orchestration.telemetry.progress import Display
+
+
+class StoppedError(Exception):
+    """The run was asked to stop."""
+
+
+class Coordinator:
+    """One epoch of a run. All its roles start with it and end with it."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        directory: RunDirectory,
+        runtime: Runtime,
+        events: Events,
+        display: Display,
+        stopping: Callable[[], bool],
+    ) -> None:
+        self._plan, self._directory, self._events, self._stopping = plan, directory, events, stopping
+        self.store = CheckpointStore(directory.checkpoints)
+        self._resumed, self._replay_whole = self.store.load(
+            lambda problem: events.record("checkpoint_rejected", f"Warning: {problem}.")
+        )
+        saved = self._resumed
+        number = directory.next_epoch()
+        ledger = self._new_ledger(plan.run.phases[saved.phase if saved else 0], number, 0)
+        if saved:
+            ledger.load_state_dict(saved.ledger)
+        events.step = ledger.steps
+        self._closed = bool(saved and saved.closed)
+        logs = Logs(directory, [task.name for task in plan.run.tasks], events, number, saved)
+        curriculum = Curriculum(plan, ledger.phase, saved.curriculum if saved else {})
+        self.epoch = Epoch(number, plan, Fleet(runtime), events, logs, curriculum, ledger)
+        self.monitor = Monitor(self.epoch, directory, display)
+        self._autoscaler = Autoscaler(self.epoch, directory)
+        self._checkpointed_at = time.monotonic()
+        self._updates_before_phase = ledger.updates
+
+    def run(self) -> None:
+        """Returns when the run is finished. Raises `StoppedError`, after a checkpoint, when it is asked to stop."""
+        with contextlib.closing(self.epoch.logs), contextlib.closing(self.epoch.fleet):
+            with self.monitor.timing("starting"):
+                self._start_roles(self._resumed)
+            try:
+                self._run_phases()
+            except StoppedError:
+                saved = self._checkpoint()
+                assert saved
+                # Steps that came in after the cut will be taken again, so they are not to be reported.
+                self.epoch.ledger.load_state_dict(saved.ledger)
+                self._events.step = self.epoch.ledger.steps
+                self.monitor.summarise(finished=False)
+                raise
+
+    def _start_roles(self, saved: Checkpoint | None) -> None:
+        epoch = self.epoch
+        self._learners = learners = LearnerPool(epoch)
+        if not epoch.fleet.runtime.private:  # Learners go first, or actors could take the room that they need.
+            self._wait(lambda: all(worker.identity for worker in learners.workers), "room for the learners")
+        self._shards = ShardPool(epoch, self.store)
+        self._evaluations = Evaluations(epoch, saved.evaluations if saved else {})
+        self._actors = ActorPool(epoch, self._shards)
+        self._autoscaler.manage(self._actors, learners)
+        self.monitor.follow(learners, self._shards, self._actors, self._evaluations)
+        self._checkpointer = Checkpointer(
+            epoch, self.store, learners, self._shards, self._actors, self._evaluations, self._wait_regardless
+        )
+        self._wait(lambda: all(worker.ready for worker in learners.workers), "the learners to start")
+        learners.connect()
+        if saved:
+            learners.call(Learner.load, saved.learner)
+        elif snapshot := inheritance(self._plan):
+            learners.call(Learner.inherit, snapshot)
+        learners.refresh()
+        self._wait(lambda: learners.idle and self._shards.whole, "the learners and shards to start")
+        self._evaluations.start()  # Last, since no role waits for it, and its imports would slow theirs.
+        self._checkpointed_at = time.monotonic()
+
+        ledger, facts = epoch.ledger, {"epoch": epoch.number, "device": learners.device, **asdict(learners.execution)}
+        if saved is None:
+            self._events.record("started", None, **facts)
+            self._announce_phase()
+            return
+        message = f"Resumed at step {ledger.steps:,}."
+        self._events.record("resumed", message, **facts, updates=ledger.updates, replay=self._shards.counts())
+        if not self._replay_whole:
+            self._events.record(
+                "replay_lost",
+                "WARNING: resumed without all of the replay. The experience of earlier phases can never be "
+                "collected again, and this phase warms up anew.",
+            )
+            ledger.warm_up()
+
+    def _run_phases(self) -> None:
+        phases = self._plan.run.phases
+        while True:
+            ended_before = self._closed and self._evaluations.idle
+            if not self._closed:
+                self._train()
+                with self.monitor.timing("consolidating"):
+                    self._close_phase()
+            if not ended_before:
+                with self.monitor.timing("evaluating"):
+                    self._end_phase()
+            following = self.epoch.ledger.phase.index + 1
+            if following == len(phases):
+                break
+            self._open_phase(phases[following])
+            self._checkpoint()
+        self._checkpoint()
+
+    def _train(self) -> None:
+        while not self.epoch.ledger.done:
+            if self._stopping():
+                raise StoppedError
+            if time.monotonic() - self._checkpointed_at > self._plan.config.checkpoint.every_seconds:
+                self._checkpoint(meanwhile=self._advance)
+            self._advance()
+
+    def _advance(self) -> None:
+        """Grants all that the ledger allows, and acts on the answers that come."""
+        ledger, learners = self.epoch.ledger, self._learners
+        self._evaluate_when_due()
+        if shards := self._shards.view():
+            if self._shards.whole and ledger.owed_updates and not shards.rows()[EXPERIENCE]:
+                self._events.record("warm_up", "Replay is empty, so the phase warms up again.")
+                ledger.warm_up()
+            learners.grant(shards)
+            self._actors.grant(learners.acting_weights)
+        self._poll(None)
+        while self.epoch.fleet.runtime.serial and any(worker.calls for worker in self.epoch.fleet.workers):
+            self._poll(None)
+
+    def _evaluate_when_due(self) -> None:
+        self._finish_evaluating()  # What a checkpoint left pending.
+        self._evaluations.when_due(self._learners.broadcast)
+        self._finish_evaluating()
+
+    def _finish_evaluating(self) -> None:
+        """In one thread nothing goes on between an evaluation's slices, since the clock decides where they end."""
+        if self.epoch.fleet.runtime.serial and not self._evaluations.idle:
+            with self.monitor.timing("evaluating"):
+                self._wait(lambda: self._evaluations.idle, f"the evaluation of step {self._evaluations.horizon:,}")
+
+    def _close_phase(self) -> None:
+        """No step or update is in flight, and none starts until the next phase is open."""
+        ledger, learners, evaluations = self.epoch.ledger, self._learners, self._evaluations
+        self._evaluate_when_due()
+        learners.refresh()
+        self._checkpoint()  # So that a loss during the consolidation costs no steps.
+        self._wait(lambda: self._shards.whole, "the shards, to end the phase")
+
+        # From here to `_closed`, the state is not one to checkpoint, so a request to stop has to wait.
+        evaluations.submit(ledger.steps, learners.broadcast, ["control"])
+        consolidated = self._consolidate()
+        learners.refresh()
+        self._shards.refresh()
+        self._wait_regardless(lambda: learners.idle and self._shards.idle, "the learners' weights")
+        policies = learners.broadcast.policies
+        evaluations.submit(ledger.steps, learners.broadcast, [name for name in policies if name != "control"])
+        self._save_policies(ledger.phase.index)
+        self._save_policies(None)
+        self.epoch.logs.gather(consolidated)
+        self.monitor.log()
+        self._closed = True
+        self._checkpoint()  # What consolidation wrote to the shards cannot be made again once the control is reset.
+
+    def _end_phase(self) -> None:
+        ledger, evaluations = self.epoch.ledger, self._evaluations
+        self._wait(lambda: evaluations.idle, "the evaluation that ends the phase")
+        returns = ", ".join(f"{name} {readable(value)}" for name, value in evaluations.returns.items())
+        self._events.record(
+            "phase_ended",
+            f"Phase {ledger.phase.index} ended at step {ledger.steps:,}. Returns: {returns}.",
+            phase=ledger.phase.index,
+            updates=ledger.updates,
+            returns=evaluations.returns,
+        )
+
+    def _consolidate(self) -> Scalars:
+        """Returns the last value of each metric."""
+        metrics: Scalars = {}
+        phase, shards = self.epoch.ledger.phase, self._shards.view()
+        assert shards
+        while True:
+            answers: list[Progress | None] = []
+            self._learners.call(Learner.consolidate, phase, shards, then=answers.append)
+            self._wait_regardless(lambda: self._learners.idle, "the learners to consolidate the phase")
+            if answers[0] is None:
+                return metrics
+            self.monitor.advanced()
+            self._learners.note(answers[0])
+            metrics |= answers[0].report.metrics
+
+    def _open_phase(self, phase: PhaseSpec) -> None:
+        epoch, learners = self.epoch, self._learners
+        epoch.ledger = self._new_ledger(phase, epoch.number, epoch.ledger.updates)
+        self._closed, self._updates_before_phase = False, epoch.ledger.updates
+        epoch.logs.forget()
+        epoch.curriculum.start_phase(phase)
+        self._shards.start_phase()
+        learners.call(Learner.start_phase, phase)
+        learners.refresh()
+        self._wait_regardless(lambda: learners.idle and self._shards.idle, "the roles to begin the phase")
+        self._announce_phase()
+
+    def _announce_phase(self) -> None:
+        phase = self.epoch.ledger.phase
+        names = [self._plan.run.tasks[task].name for task in phase.weights]
+        message = f"Phase {phase.index}: {', '.join(names)}, for {phase.steps:,} steps."
+        self._events.record("phase_started", message, phase=phase.index, tasks=names)
+
+    def _checkpoint(self, meanwhile: Callable[[], None] | None = None) -> Checkpoint | None:
+        """Tries until one is committed, unless there is work to do `meanwhile`."""
+        previous = self.store.latest
+        while self.store.latest is previous:
+            with self.monitor.timing("checkpointing"):
+                writing = self._checkpointer.cut(self._closed)
+                # A control that was reset and has had no update is no policy to offer as the latest.
+                if self.epoch.ledger.updates > self._updates_before_phase:
+                    self._save_policies(None)
+                for _ in writing or ():
+                    if meanwhile:
+                        with self.monitor.timing("training"):
+                            meanwhile()
+                    else:
+                        self._poll("the shards to send a checkpoint", evaluating=False)
+            if meanwhile and self.store.latest is previous:
+                return None
+        self._checkpointed_at = time.monotonic()
+        self.monitor.summarise(finished=False)
+        return self.store.latest
+
+    def _save_policies(self, phase: int | None) -> None:
+        run, ledger = self._plan.run, self.epoch.ledger
+        saved = SavedPolicies(
+            step=ledger.steps,
+            policies=self._learners.broadcast.policies,
+            tasks=run.tasks,
+            task_input=run.task_input,
+            last_task=next(iter(ledger.phase.weights)),
+            drift=self.epoch.curriculum.drift(ledger.steps),
+        )
+        self._directory.save_policies(saved, phase)
+
+    def _wait(self, condition: Callable[[], bool], what: str) -> None:
+        while not condition():
+            if self._stopping():
+                raise StoppedError
+            self._poll(what)
+
+    def _wait_regardless(self, condition: Callable[[], bool], what: str) -> None:
+        while not condition():
+            self._poll(what, evaluating=False)
+
+    def _poll(self, waiting_for: str | None, evaluating: bool = True) -> None:
+        """In one thread, to hear the evaluator is to play its next slice, which a checkpoint is not to wait for."""
+        fleet = self.epoch.fleet
+        paused = fleet.runtime.serial and not evaluating
+        fleet.poll([worker for worker in fleet.workers if worker is not self._evaluations.worker] if paused else None)
+        self._autoscaler.tick()
+        self.monitor.tick(waiting_for)
+
+    def _new_ledger(self, phase: PhaseSpec, epoch: int, updates: int) -> Ledger:
+        return Ledger(phase, self._plan.config.control.pacing(self._plan.run, phase), epoch, updates)

@@ -1,0 +1,27 @@
+"""What the coordinator's helpers share for one epoch: from a start or a rollback until the next."""
+
+from dataclasses import dataclass
+
+from habitus.orchestration.config.plan import Plan
+from habitus.orchestration.coordinator.curriculum import Curriculum
+from habitus.orchestration.coordinator.ledger import Ledger
+from habitus.orchestration.runtime.fleet import Fleet
+from habitus.orchestration.telemetry.events import Events
+from habitus.orchestration.telemetry.logs import Logs
+
+
+@dataclass
+class Epoch:
+    number: int
+    plan: Plan
+    fleet: Fleet
+    events: Events
+    logs: Logs
+    curriculum: Curriculum
+    ledger: Ledger
+    """The current phase's."""
+
+    @property
+    def depth(self) -> int:
+        """How many grants a role holds at once. With two, it never waits for the coordinator."""
+        return 1 if self.fleet.runtime.serial else 2

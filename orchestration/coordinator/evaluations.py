@@ -1,0 +1,172 @@
+"""The coordinator's side of the evaluator: when to evaluate, and what came of it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from habitus.actors.evaluator import Evaluator, Scores
+from habitus.core.errors import listed
+from habitus.learners.engine.reports import Broadcast
+from habitus.orchestration.coordinator.epoch import Epoch
+from habitus.orchestration.runtime.fleet import LossLimit, Worker
+from habitus.orchestration.runtime.hosts import Resources
+
+_SLICE_SECONDS = 2.0
+
+
+@dataclass
+class _Job:
+    """One policy, in the exams from `exam` up to `exams`, which a resume may have added to since."""
+
+    step: int
+    phase: int
+    name: str
+    policy: bytes
+    estimators: dict[str, bytes]
+    drift: list[dict[str, float]]
+    exams: int
+    exam: int = 0
+
+
+class Evaluations:
+    def __init__(self, epoch: Epoch, state: Mapping[str, Any]) -> None:
+        """`state` is from `state_dict`, or empty for a fresh start."""
+        self._epoch = epoch
+        self._config = epoch.plan.config.evaluation
+        self._jobs = [_Job(**job) for job in state.get("jobs", ())]
+        self._last_step: int = state.get("last_step", -1)
+        self.returns: dict[str, float | None] = dict(state.get("returns", {}))
+        """The control's latest mean return, by task name. None if an episode of that evaluation failed."""
+        self._cut_off: dict[str, bool] = {}
+        """The tasks on which an episode reached `max_length`, each with whether that has been said."""
+        self._evaluated: dict[str, bytes] = {}
+        self._limit = LossLimit("the evaluator")
+        self.worker: Worker[Evaluator] | None = None
+
+    @property
+    def idle(self) -> bool:
+        return not self._jobs
+
+    @property
+    def horizon(self) -> int:
+        """The lowest step for which a result may still come."""
+        return min([self._epoch.ledger.steps, *(job.step for job in self._jobs), *self._due()])
+
+    def start(self) -> None:
+        plan = self._epoch.plan
+        self.worker = self._epoch.fleet.start(
+            "evaluator",
+            Resources(custom=plan.config.replay.resources, spread=True),
+            plan.config.actors.timeout_seconds,
+            partial(Evaluator, plan.tasks, plan.run.action_repeat, plan.run.seed),
+            on_lost=self._lost,
+            on_ready=lambda _: self._play(),
+        )
+
+    def when_due(self, broadcast: Broadcast) -> None:
+        """Evaluates at each multiple of `every`, with weights that have seen at most that many steps."""
+        for step in self._due():
+            self._last_step = step
+            if self._jobs:
+                self._epoch.events.record("evaluation_skipped", due=step, reason="the last one is not over")
+            else:
+                # A policy that has not changed would play the same episodes again.
+                changed = [n for n, p in broadcast.policies.items() if n == "control" or p != self._evaluated.get(n)]
+                self.submit(step, broadcast, changed)
+
+    def submit(self, step: int, broadcast: Broadcast, policies: list[str]) -> None:
+        self._last_step = step
+        for name in policies:
+            self._evaluated[name] = broadcast.policies[name]
+            estimators = broadcast.estimators if name == "control" else {}
+            phase, drift = self._epoch.ledger.phase.index, self._epoch.curriculum.drift(step)
+            self._jobs.append(
+                _Job(step, phase, name, self._evaluated[name], estimators, drift, len(self._epoch.plan.evaluations))
+            )
+        self._play()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "jobs": [*map(asdict, self._jobs)],
+            "last_step": self._last_step,
+            "returns": dict(self.returns),
+        }
+
+    def _due(self) -> range:
+        ledger, every = self._epoch.ledger, self._config.every
+        reached = min(ledger.steps, ledger.phase.stop - 1)  # The end of a phase has an evaluation of its own.
+        if every is None:
+            return range(self._last_step + 1, 1)
+        return range((self._last_step // every + 1) * every, reached + 1, every)
+
+    def _play(self, afresh: bool = True) -> None:
+        if self._jobs and self.worker and self.worker.ready and not self.worker.load:
+            job, plan = self._jobs[0], self._epoch.plan
+            played = replace(
+                plan.evaluation_job(plan.evaluations[job.exam], job.policy, job.drift), estimators=job.estimators
+            )
+            # In one thread, the first call only starts the job. The actors' calls then come before all of its
+            # steps, and not between those that the clock happens to part.
+            only_start = afresh and self._epoch.fleet.runtime.serial
+            seconds = 0 if only_start else min(_SLICE_SECONDS, self.worker.timeout / 4)
+            self._epoch.fleet.call(self.worker, Evaluator.play, played if afresh else None, seconds, then=self._played)
+
+    def _played(self, scores: Scores | None) -> None:
+        if scores is not None:
+            self._limit.worked()
+            job = self._jobs[0]
+            self._record(job, scores)
+            job.exam += 1
+            if job.exam == job.exams:
+                self._jobs.pop(0)
+        self._play(afresh=scores is not None)
+
+    def _record(self, job: _Job, scores: Scores) -> None:
+        logs, exam = self._epoch.logs, self._epoch.plan.evaluations[job.exam]
+        task = exam.name
+        self._tell(job, task, scores)
+        for number in range(self._config.episodes):
+            logs.evaluation(job.step, job.phase, task, job.name, number, scores.episodes.get(number))
+        whole = len(scores.episodes) == self._config.episodes
+        mean = fmean(result.total for result in scores.episodes.values()) if whole else None
+        if job.name == "control":
+            self.returns[task] = mean
+        if mean is None:
+            return
+        logs.scalar(f"evaluation/{job.name}/{task}", job.step, mean)
+        # An estimator knows the rewards of only those tasks that have been trained on.
+        if any(exam.task in phase.weights for phase in self._epoch.plan.run.phases[: job.phase + 1]):
+            for name, pairs in scores.values.items():
+                for label, values in zip(
+                    ("predicted_value", "discounted_return"), zip(*pairs, strict=True), strict=True
+                ):
+                    logs.scalar(f"{name}/value/{task}/{label}", job.step, fmean(values))
+
+    def _tell(self, job: _Job, task: str, scores: Scores) -> None:
+        events, config = self._epoch.events, self._config
+        if failed := config.episodes - len(scores.episodes):
+            message = (
+                f"Warning: the {job.name} policy's evaluation on {task} at step {job.step:,} has no value, since "
+                f"{failed} of its {config.episodes} episodes failed at every try, on {scores.failures[-1]}"
+            )
+            events.record("episode_dropped", message, episodes=failed)
+        elif scores.failures:
+            message = f"Played an evaluation episode again, after it failed on {scores.failures[-1]}"
+            events.record("episode_retried", message, tries=len(scores.failures))
+        if scores.cut_off:
+            self._cut_off.setdefault(task, False)
+        if job.exam + 1 == job.exams and (untold := [name for name, told in self._cut_off.items() if not told]):
+            self._cut_off = dict.fromkeys(self._cut_off, True)
+            events.record(
+                "note",
+                f"Note: evaluation.max_length cuts off episodes of {listed(untold)}, whose returns are those of the "
+                f"first {config.max_length:,} steps. Give the task a time_limit, or raise evaluation.max_length.",
+                tasks=untold,
+            )
+
+    def _lost(self, worker: Worker[Evaluator], reason: str) -> None:
+        self._epoch.events.record("evaluator_lost", f"Lost the evaluator ({reason}); it starts again.", reason=reason)
+        self._limit.lost(reason)
+        self.start()

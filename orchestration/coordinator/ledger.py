@@ -1,0 +1,168 @@
+"""The accounts of one phase: which steps and updates are done, and which may be started.
+
+A pure state machine: it knows no process and no clock.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from habitus.core.messages import Grant
+from habitus.core.specs import Pacing, PhaseSpec, Stage
+
+
+class Ledger:
+    """Every step of the phase is free, granted or stored; updates are owed for the stored steps.
+
+    While nothing is outstanding and the phase is not done, steps or updates can always be granted.
+    """
+
+    def __init__(self, phase: PhaseSpec, pacing: Pacing, epoch: int, updates: int = 0) -> None:
+        self.phase, self.pacing, self._epoch = phase, pacing, epoch
+        self.steps = phase.start
+        """How many steps of the whole run are stored."""
+        self.updates = updates
+        """How many updates of the whole run are made."""
+        self.outstanding: dict[int, Grant] = {}
+        self.pending_updates = 0
+        self._free = [(phase.start, phase.stop)]
+        self._granted = 0
+        self._tickets = 0
+        self._returns: list[float] = []
+        self._unpaced = pacing.updates_per_step is None
+        self.warm_up()
+
+    def warm_up(self) -> None:
+        """Starts a warm-up from here, and writes off the updates that are owed."""
+        self._origin = self.steps + self.pacing.warmup_steps
+        self._base = self.updates + self.pending_updates
+        self._earned: dict[tuple[Stage, int], tuple[int, float]] = {}
+
+    @property
+    def stage(self) -> Stage:
+        """That of the next steps to be granted."""
+        left = self._origin - self.steps - self._granted
+        return "later" if left <= 0 else "trial" if left <= self.pacing.warmup_steps / 2 else "warm-up"
+
+    @property
+    def left_in_stage(self) -> float:
+        """How many more steps can be granted in that stage."""
+        left = self._origin - self.steps - self._granted
+        return {"warm-up": left - self.pacing.warmup_steps // 2, "trial": left, "later": math.inf}[self.stage]
+
+    @property
+    def earnings(self) -> dict[Stage, dict[int, float]]:
+        """The mean reward of a step, by stage and task."""
+        means: dict[Stage, dict[int, float]] = {}
+        for (stage, task), (steps, reward) in self._earned.items():
+            if steps:
+                means.setdefault(stage, {})[task] = reward / steps
+        return means
+
+    @property
+    def unplayed(self) -> list[int]:
+        """The tasks that had no step, once all the steps of the phase are counted here."""
+        if sum(steps for steps, _ in self._earned.values()) < self.phase.steps:
+            return []
+        played = {task for _, task in self._earned}
+        return [task for task in self.phase.weights if task not in played]
+
+    def earn(self, stage: Stage, earned: Mapping[int, tuple[int, float]], returns: Iterable[float] = ()) -> None:
+        """`earned` has steps, and their reward, by task."""
+        self._returns += returns
+        for task, (steps, reward) in earned.items():
+            before = self._earned.get((stage, task), (0, 0.0))
+            self._earned[stage, task] = (before[0] + steps, before[1] + reward)
+
+    def take_returns(self) -> tuple[float, ...]:
+        """Of the episodes that have ended since the last call."""
+        returns, self._returns = tuple(self._returns), []
+        return returns
+
+    @property
+    def progress(self) -> float:
+        return (self.steps - self.phase.start) / self.phase.steps
+
+    @property
+    def done(self) -> bool:
+        return self.steps == self.phase.stop and not self.pending_updates and not self.owed_updates
+
+    @property
+    def owed_updates(self) -> float:
+        """Updates that may be granted now."""
+        if self._unpaced:
+            return math.inf if self._origin <= self.steps < self.phase.stop else 0
+        return self._due(self.steps) - self.updates - self.pending_updates
+
+    def may_step(self, lag: int) -> bool:
+        """Whether there are steps to grant, and the updates are within `lag` steps of those granted so far."""
+        ahead = self.steps + self._granted - lag
+        return bool(self._free) and (self._unpaced or ahead <= self._origin or self._due(ahead) <= self.updates)
+
+    def grant_steps(self, most: int, lag: int) -> Grant | None:
+        if not self.may_step(lag):
+            return None
+        if length := self.pacing.round_steps:
+            most = min(most, length - (self.steps + self._granted - self._origin) % length)
+        start, stop = self._free.pop(0)
+        floor = min([start, *(grant.start for grant in self.outstanding.values())])
+        if start + most < stop:
+            self._free.insert(0, (start + most, stop))
+        self._tickets += 1
+        grant = Grant(self._epoch, self._tickets, start, min(stop, start + most), floor)
+        self.outstanding[grant.ticket] = grant
+        self._granted += grant.stop - grant.start
+        return grant
+
+    def settle(self, grant: Grant, stored: int) -> bool:
+        """Counts the first `stored` steps of a grant and frees the rest. False if it is not outstanding."""
+        if self.outstanding.get(grant.ticket) != grant:
+            return False
+        del self.outstanding[grant.ticket]
+        self._granted -= grant.stop - grant.start
+        self.steps += stored
+        self._free = _merged([*self._free, (grant.start + stored, grant.stop)])
+        return True
+
+    def grant_updates(self, most: int) -> int:
+        count = int(min(most, self.owed_updates))
+        self.pending_updates += count
+        return count
+
+    def settle_updates(self, granted: int, made: int) -> None:
+        self.pending_updates -= granted
+        self.updates += made
+        self._base = min(self._base, self.updates + self.pending_updates)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The accounts as they would be if all that is outstanding were lost."""
+        lost = [(grant.start, grant.stop) for grant in self.outstanding.values()]
+        return {
+            "steps": self.steps,
+            "updates": self.updates,
+            "free": _merged(self._free + lost),
+            "origin": self._origin,
+            "base": min(self._base, self.updates),
+            "task_earned": [(*key, *totals) for key, totals in self._earned.items()],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.steps, self.updates, self._free = state["steps"], state["updates"], list(state["free"])
+        self._origin, self._base = state["origin"], state["base"]
+        self._earned = {(stage, task): (steps, own) for stage, task, steps, own in state.get("task_earned", ())}
+        for stage, (steps, reward) in state.get("earned", {}).items():  # The first release pooled the tasks.
+            self.earn(stage, {task: (steps * share, reward * share) for task, share in self.phase.weights.items()})
+
+    def _due(self, steps: int) -> int:
+        return self._base + self.pacing.updates_in(steps - self._origin)
+
+
+def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Disjoint ranges in order, with empty ones dropped and neighbours joined."""
+    merged: list[tuple[int, int]] = []
+    for start, stop in sorted(ranges):
+        if merged and merged[-1][1] == start:
+            merged[-1] = (merged[-1][0], stop)
+        elif start < stop:
+            merged.append((start, stop))
+    return merged

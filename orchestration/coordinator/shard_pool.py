@@ -1,0 +1,164 @@
+"""The coordinator's side of the shards: their sizes, their replacement, and their part of a checkpoint."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from habitus.core.errors import DamagedDataError
+from habitus.core.messages import Sizes
+from habitus.core.seeds import derive_seed
+from habitus.core.trajectories import Trajectories
+from habitus.learners.engine.prefetcher import Shards
+from habitus.orchestration.coordinator.epoch import Epoch
+from habitus.orchestration.runtime.fleet import LossLimit, Worker
+from habitus.orchestration.runtime.hosts import Resources
+from habitus.orchestration.storage.checkpoints import CheckpointStore, StoredPage
+from habitus.replay.shard import ReplayShard, share
+from habitus.replay.table import Page
+
+_STEADY_SECONDS = 120.0
+"""A shard that lasted this long did not die of something that its replacement will meet at once."""
+
+
+@dataclass(eq=False)
+class Shard:
+    index: int
+    worker: Worker[ReplayShard]
+    sizes: Sizes
+    up: bool = False
+    """Whether it is restored, and takes grants."""
+    started: float = field(default_factory=time.monotonic)
+    granted: int = 0
+    saved: dict[tuple[str, Page], StoredPage] = field(default_factory=dict)
+    """Its pages that the latest checkpoint has."""
+
+    def rows(self) -> dict[str, int]:
+        return {table: sum(counts.values()) for table, counts in self.sizes.items()}
+
+    def resize(self, sizes: Sizes) -> None:
+        self.sizes = sizes
+
+
+class ShardPool:
+    def __init__(self, epoch: Epoch, store: CheckpointStore) -> None:
+        self._epoch, self._store = epoch, store
+        self._starts = itertools.count()
+        self.limit = LossLimit("a shard")
+        self.on_lost: Callable[[Shard], None] = lambda _: None
+        self.shards = [self._start(index, held=None) for index in range(epoch.plan.config.replay.shards)]
+
+    @property
+    def whole(self) -> bool:
+        return all(shard.up for shard in self.shards)
+
+    @property
+    def idle(self) -> bool:
+        return not any(shard.worker.load for shard in self.shards if shard.up)
+
+    def view(self) -> Shards | None:
+        up = [shard for shard in self.shards if shard.up]
+        return Shards([shard.worker.peer for shard in up], [shard.sizes for shard in up]) if up else None
+
+    def emptiest(self) -> Shard | None:
+        """The shard that should take the next grant."""
+        return min((shard for shard in self.shards if shard.up), key=lambda shard: shard.granted, default=None)
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        """Rows by table and task name."""
+        view, plan = self.view() or Shards([], []), self._epoch.plan
+        return {
+            table.name: {plan.run.tasks[task].name: rows for task, rows in sorted(view.counts(table.name).items())}
+            for table in plan.tables
+        }
+
+    def refresh(self) -> None:
+        """Asks for the sizes, which learners change without telling."""
+        for shard in (shard for shard in self.shards if shard.up):
+            self._epoch.fleet.call(shard.worker, ReplayShard.sizes, then=shard.resize)
+
+    def start_phase(self) -> None:
+        lasting = {table.name for table in self._epoch.plan.tables if table.persistent}
+        for shard in self.shards:
+            shard.saved = {key: page for key, page in shard.saved.items() if page.table in lasting}
+            if not shard.up:  # It is taking in the last phase's experience, so it starts over.
+                self._epoch.fleet.stop(shard.worker)
+                self.shards[shard.index] = self._start(shard.index, held=None)
+            else:
+                self._epoch.fleet.call(shard.worker, ReplayShard.start_phase, then=shard.resize)
+
+    def stored(self, shard: Shard) -> tuple[list[StoredPage], dict[str, int]]:
+        """A shard's part of the latest checkpoint: its pages, and how much each of its tables had seen."""
+        checkpoint, count = self._store.latest, len(self.shards)
+        if checkpoint is None:
+            return [], {}
+        same_phase = checkpoint.phase == self._epoch.ledger.phase.index
+        wanted = {table.name for table in self._epoch.plan.tables if same_phase or table.persistent}
+        pages = [page for page in checkpoint.deal(count, shard.index) if page.table in wanted]
+        return pages, {table: share(checkpoint.seen.get(table, 0), count, shard.index) for table in wanted}
+
+    def _start(self, index: int, held: dict[str, int] | None) -> Shard:
+        epoch, plan = self._epoch, self._epoch.plan
+        config = plan.config.replay
+        seed = derive_seed(plan.run.seed, "shard", epoch.number, next(self._starts))
+        memory = 0 if epoch.fleet.runtime.private else plan.replay_bytes // config.shards
+        worker = epoch.fleet.start(
+            f"shard {index}",
+            Resources(memory=memory, custom=config.resources, spread=True),
+            config.timeout_seconds,
+            partial(ReplayShard, plan.tables, index, config.shards, epoch.number, seed),
+            on_lost=lambda _, reason: self._replace(shard, held, reason),
+            on_ready=lambda _: self._restore(shard, held),
+        )
+        shard = Shard(index, worker, {table.name: {} for table in plan.tables})
+        return shard
+
+    def _replace(self, shard: Shard, held_before: dict[str, int] | None, reason: str) -> None:
+        held = shard.rows() if shard.up else held_before
+        shard.up = False
+        self._epoch.events.record(
+            "shard_lost", f"Lost {shard.worker.name} ({reason}).", shard=shard.index, reason=reason, rows=held
+        )
+        if time.monotonic() - shard.started > _STEADY_SECONDS:
+            self.limit.worked()
+        self.limit.lost(reason, len(self.shards))
+        self.on_lost(shard)
+        self.shards[shard.index] = self._start(shard.index, held)
+
+    def _restore(self, shard: Shard, held: dict[str, int] | None) -> None:
+        """Streams the shard's part of the latest checkpoint to it, a page at a time."""
+        pages, seen = self.stored(shard)
+        payloads = self._payloads(pages)
+
+        def send(_: object = None) -> None:
+            if payload := next(payloads, None):
+                self._epoch.fleet.call(shard.worker, ReplayShard.write, payload, then=send)
+            else:
+                self._epoch.fleet.call(shard.worker, ReplayShard.remember, seen, then=partial(self._open, shard, held))
+
+        send()
+
+    def _open(self, shard: Shard, held: dict[str, int] | None, sizes: Sizes) -> None:
+        shard.granted = min((other.granted for other in self.shards if other.up), default=0)
+        shard.sizes, shard.up = sizes, True
+        if held is not None:
+            missing = dict(Counter(held) - Counter(shard.rows()))
+            self._epoch.events.record(
+                "shard_replaced",
+                f"Replaced {shard.worker.name}: it holds {sum(shard.rows().values()):,} rows from the last "
+                f"checkpoint, {sum(missing.values()):,} fewer than before. Later steps are not collected again.",
+                shard=shard.index,
+                rows=shard.rows(),
+                rows_lost=missing,
+            )
+
+    def _payloads(self, pages: list[StoredPage]) -> Iterator[dict[str, bytes]]:
+        for page in pages:
+            try:
+                trajectories = Trajectories.decode(self._store.read_page(page.digest))
+            except DamagedDataError as error:
+                self._epoch.events.record("replay_lost", f"Warning: {error}; its rows are lost.")
+            else:
+                yield {page.table: trajectories.rows(page.start, page.stop).encode()}

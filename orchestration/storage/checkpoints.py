@@ -1,0 +1,195 @@
+"""Checkpoints on disk.
+
+A checkpoint is one sealed file, committed by a rename. It names pages of replay, which are immutable
+files called after their SHA-256 and shared among checkpoints.
+"""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from habitus.core import codec
+from habitus.core.errors import DamagedDataError
+from habitus.orchestration.storage.run_directory import write_atomically
+from habitus.replay.shard import share
+
+_KEPT = 2
+_CHECKPOINT = re.compile(r"\d{8}\.msgpack")
+_PAGE = re.compile(r"[0-9a-f]{64}")
+_UNFINISHED = re.compile(r"\..*\.\d+\.tmp")
+
+
+class StoredPage(NamedTuple):
+    """The rows [start, stop) of the file called `digest`."""
+
+    shard: int
+    table: str
+    digest: str
+    start: int
+    stop: int
+
+    @property
+    def rows(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    phase: int
+    closed: bool
+    """Whether the phase is consolidated and the next, if there is one, not begun."""
+    ledger: dict[str, Any]
+    learner: bytes
+    shards: int
+    pages: list[StoredPage]
+    """In each shard's table, oldest first."""
+    seen: dict[str, int]
+    logs: dict[str, Any]
+    evaluations: dict[str, Any]
+    curriculum: dict[str, Any]
+
+    def deal(self, shards: int, index: int) -> Iterator[StoredPage]:
+        """What shard `index` of `shards` is restored from, oldest first.
+
+        With another number of shards than the checkpoint's, each takes its exact share of every table.
+        """
+        if shards == self.shards:
+            yield from (page for page in self.pages if page.shard == index)
+            return
+        for table in dict.fromkeys(page.table for page in self.pages):
+            own = [page for page in self.pages if page.table == table]
+            by_shard = [[page for page in own if page.shard == shard] for shard in range(self.shards)]
+            dealt = 0
+            for page in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_shard))):
+                *before, own_rows = (
+                    share(dealt + page.rows, shards, i) - share(dealt, shards, i) for i in range(index + 1)
+                )
+                dealt += page.rows
+                if own_rows:
+                    start = page.start + sum(before)
+                    yield page._replace(shard=index, start=start, stop=start + own_rows)
+
+
+class CheckpointStore:
+    """A file that is there but cannot be read raises `OSError`. That may pass, so it is never taken for damage."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._pages = folder, folder / "replay"
+        self._good: list[tuple[Path, Checkpoint]] = []
+
+    @property
+    def latest(self) -> Checkpoint | None:
+        return self._good[-1][1] if self._good else None
+
+    def load(self, warn: Callable[[str], None]) -> tuple[Checkpoint | None, bool]:
+        """The newest checkpoint that is whole, and True; failing that, the newest with what is left of its replay."""
+        readable = list(self._readable(warn))
+        if not readable:
+            return None, True
+        path, checkpoint, whole = self._most_whole(readable, warn)
+        closing = [own for own in readable if own[0] < path and _precedes(own[1], checkpoint)]
+        self._good = [*closing[:1], (path, checkpoint)]
+        return checkpoint, whole
+
+    def newest(self, wanted: Callable[[Checkpoint], bool] = lambda _: True) -> Checkpoint | None:
+        """Without a look at its replay."""
+        return next((checkpoint for _, checkpoint in self._readable(lambda _: None) if wanted(checkpoint)), None)
+
+    def exists(self) -> bool:
+        return bool(self._files())
+
+    def read_page(self, digest: str) -> bytes:
+        try:
+            data = (self._pages / digest).read_bytes()
+        except FileNotFoundError:
+            raise DamagedDataError(f"replay page {digest} is missing") from None
+        if hashlib.sha256(data).hexdigest() != digest:
+            raise DamagedDataError(f"replay page {digest} is damaged")
+        return data
+
+    def write_page(self, data: bytes) -> str:
+        digest = hashlib.sha256(data).hexdigest()
+        self._folder.mkdir(exist_ok=True)
+        write_atomically(self._pages / digest, data)
+        return digest
+
+    def commit(self, checkpoint: Checkpoint) -> None:
+        """Nothing that an older checkpoint needs is removed before the new one is safely there."""
+        number = 1 + max((int(path.stem) for path in self._files()), default=0)
+        path = self._folder / f"{number:08}.msgpack"
+        stored = {**asdict(replace(checkpoint, pages=[])), "pages": [list(page) for page in checkpoint.pages]}
+        write_atomically(path, codec.seal(stored))
+        good = [*self._good, (path, checkpoint)]
+        closing = [own for own in good if _precedes(own[1], checkpoint)]
+        self._good = sorted(dict([*closing[-1:], *good[-_KEPT:]]).items())
+        self.sweep()
+
+    def replace_all(self, checkpoint: Checkpoint | None) -> None:
+        self._good = []
+        if checkpoint:
+            self.commit(checkpoint)
+        else:
+            self.sweep()
+
+    def sweep(self) -> None:
+        """Removes what the kept checkpoints do not need, such as the pages of one that was not committed."""
+        needed = {path for path, _ in self._good}
+        needed |= {self._pages / page.digest for _, checkpoint in self._good for page in checkpoint.pages}
+        for path in [*self._files(), *_listed(self._folder, _UNFINISHED), *_listed(self._pages, _PAGE, _UNFINISHED)]:
+            if path not in needed:
+                path.unlink()
+
+    def _files(self) -> list[Path]:
+        return sorted(_listed(self._folder, _CHECKPOINT), reverse=True)
+
+    def _readable(self, warn: Callable[[str], None]) -> Iterator[tuple[Path, Checkpoint]]:
+        """Newest first. Raises if there are checkpoints, and all are damaged."""
+        files, damaged = self._files(), 0
+        for path in files:
+            try:
+                stored = codec.unseal(path.read_bytes())
+                yield path, Checkpoint(**{**stored, "pages": [StoredPage(*page) for page in stored["pages"]]})
+            except (DamagedDataError, TypeError, KeyError) as error:
+                damaged += 1
+                warn(f"checkpoint {path.name} cannot be read: {error}")
+        if files and damaged == len(files):
+            raise DamagedDataError(
+                f"no checkpoint in {self._folder} can be read. Restore one, or choose another --out."
+            )
+
+    def _most_whole(
+        self, readable: list[tuple[Path, Checkpoint]], warn: Callable[[str], None]
+    ) -> tuple[Path, Checkpoint, bool]:
+        # With no page at all, replay was deleted on purpose, and an older checkpoint would be no better.
+        for path, checkpoint in readable if _listed(self._pages, _PAGE) else readable[:1]:
+            if all(map(self._is_whole, checkpoint.pages)):
+                return path, checkpoint, True
+            warn(f"the replay of checkpoint {path.name} is missing or damaged")
+        path, checkpoint = readable[0]
+        return path, replace(checkpoint, pages=[*filter(self._is_whole, checkpoint.pages)]), False
+
+    def _is_whole(self, page: StoredPage) -> bool:
+        try:
+            self.read_page(page.digest)
+        except DamagedDataError:
+            return False
+        return True
+
+
+def _precedes(closing: Checkpoint, opened: Checkpoint) -> bool:
+    """Whether it ended the phase before one that has no step yet. It is kept, so that this one can be withdrawn."""
+    return closing.closed and not opened.closed and closing.ledger["steps"] == opened.ledger["steps"]
+
+
+def _listed(folder: Path, *names: re.Pattern[str]) -> list[Path]:
+    """Only files of ours. `glob` would take a folder that it cannot read for an empty one."""
+    try:
+        return [
+            path for path in folder.iterdir() if any(own.fullmatch(path.name) for own in names) and not path.is_dir()
+        ]
+    except FileNotFoundError:
+        return []

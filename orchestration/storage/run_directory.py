@@ -1,0 +1,179 @@
+"""The files of a run, and who may write them."""
+
+import contextlib
+import json
+import os
+import platform
+import sys
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from habitus.core import codec
+from habitus.core.errors import DamagedDataError, InputError, reading
+from habitus.core.manifests import FORMAT, MANIFEST, read_json, read_manifest
+from habitus.core.paths import local_path
+from habitus.core.settings import Settings
+from habitus.core.specs import TaskSpec
+from habitus.orchestration.runtime.capacity import usable_cpus, usable_memory
+
+_PACKAGES = (
+    "habitus",
+    "torch",
+    "ray",
+    "numpy",
+    "gymnasium",
+    "dm-control",
+    "mujoco",
+    "envpool",
+    "msgpack",
+    "tensorboard",
+)
+
+
+def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
+    """Readers see the old contents or the new, whatever becomes of this process or of the disk's space."""
+    path.parent.mkdir(exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with temporary.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    if durable:  # Or a power cut could keep a later deletion, and lose this rename.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+class SavedPolicies(Settings):
+    """Snapshots by name, with all that is needed to act with them."""
+
+    step: int
+    policies: dict[str, bytes]
+    tasks: tuple[TaskSpec, ...]
+    task_input: bool
+    last_task: int
+    """A task of the phase in which they were trained."""
+    drift: Sequence[dict[str, float]]
+    """By task, where its drift stood."""
+
+
+class RunDirectory:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = local_path(path).absolute()
+        self.config = self.path / "config.yaml"
+        self.manifest = self.path / MANIFEST
+        self.summary = self.path / "summary.json"
+        self.status = self.path / "status.json"
+        self.events = self.path / "events.jsonl"
+        self.evaluations = self.path / "evaluations.csv"
+        self.episodes = self.path / "episodes.csv"
+        self.tensorboard = self.path / "tensorboard"
+        self.checkpoints = self.path / "checkpoints"
+        self.policies = self.path / "policies"
+        self.scale_request = self.path / "scale.request"
+        self.stop_request = self.path / "stop.request"
+        self._lock = self.path / "writer.lock"
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "RunDirectory":
+        """A directory that holds a run, in a format that this version reads."""
+        directory = cls(path)
+        read_manifest(directory.path)
+        return directory
+
+    def read(self, path: Path) -> dict[str, Any]:
+        """Empty if the file is not there yet, and also for a torn summary or status, which training writes again."""
+        try:
+            return read_json(path)
+        except DamagedDataError:
+            if path in (self.summary, self.status):
+                return {}
+            raise
+
+    def write(self, path: Path, value: dict[str, Any], durable: bool = True) -> None:
+        write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n", durable)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Makes this process the only writer. The operating system frees the lock when it ends."""
+        lock = filelock.FileLock(self._lock)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=1)  # `is_running` holds it for an instant.
+        except filelock.Timeout:
+            raise InputError(
+                f"another process is training in {self.path}. End it with `habitus stop`, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be written ({error.strerror}). Choose another --out.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_running(self) -> bool:
+        try:
+            with filelock.FileLock(self._lock, timeout=0.2):
+                return False
+        except filelock.Timeout:
+            return True
+        except OSError:  # A directory that may only be read.
+            return self.read(self.status).get("state") in ("starting", "running")
+
+    def create(self, facts: dict[str, Any]) -> None:
+        ours = [self.config, self.summary, self.status, self.events, self.evaluations, self.episodes]
+        for path in [*ours, self.tensorboard, self.checkpoints, self.policies]:
+            if path.exists():
+                raise InputError(f"{self.path} holds no run, but has a {path.name}. Choose another --out.")
+        self.write(self.manifest, {"format": FORMAT, "epoch": 0, **_environment(), **facts})
+
+    def next_epoch(self) -> int:
+        """A number that no earlier start of this run has had, even one that left no checkpoint."""
+        manifest = self.read(self.manifest)
+        manifest["epoch"] += 1
+        self.write(self.manifest, manifest)
+        return int(manifest["epoch"])
+
+    def save_policies(self, saved: SavedPolicies, phase: int | None) -> None:
+        """As those that ended `phase`, or with None as the latest."""
+        write_atomically(self.policy_file(phase), codec.seal(saved.model_dump()))
+
+    def load_policies(self, phase: int | None) -> SavedPolicies:
+        path = self.policy_file(phase)
+        with reading(path):
+            if not path.exists():
+                when = (
+                    "at each checkpoint once its first warm-up is over" if phase is None else f"when phase {phase} ends"
+                )
+                raise InputError(f"{path} does not exist. A run saves it {when}, so resume the run, or wait for it.")
+            data = path.read_bytes()
+        try:
+            return SavedPolicies.model_validate(codec.unseal(data))
+        except (DamagedDataError, ValueError) as error:
+            raise DamagedDataError(f"{path} is damaged: {error}.") from None
+
+    def policy_file(self, phase: int | None) -> Path:
+        return self.policies / ("latest.msgpack" if phase is None else f"phase-{phase}.msgpack")
+
+
+def _environment() -> dict[str, Any]:
+    return {
+        "python": sys.version.split()[0],
+        "packages": {name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)},
+        "hardware": {
+            "platform": platform.platform(),
+            "cpus": usable_cpus(),
+            "memory_bytes": usable_memory(),
+        },
+    }
