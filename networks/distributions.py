@@ -154,7 +154,7 @@ def parameters_column(action: ActionSpec) -> ArraySpec:
 
 
 def action_vector(action: ActionSpec, stored: Tensor) -> Tensor:
-    """A stored action in the form that `probe` gives: one-hot if it is discrete."""
+    """A stored action in the form that `rsample_with_log_prob` gives: one-hot if it is discrete."""
     return one_hot(stored, action.choices) if action.choices else stored
 
 

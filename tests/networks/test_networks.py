@@ -37,7 +37,7 @@ def test_the_squashed_density_is_finite_where_tanh_saturates():
 def test_categorical_entropy_and_kl_agree_with_torch():
     first, second = torch.randn(2, 20, 4).log_softmax(-1)
     reference = distributions.Categorical(logits=first)
-    torch.testing.assert_close(-Categorical(first).probe(None)[1], reference.entropy())
+    torch.testing.assert_close(-Categorical(first).rsample_with_log_prob(None)[1], reference.entropy())
     kl = distributions.kl_divergence(reference, distributions.Categorical(logits=second))
     torch.testing.assert_close(Categorical(first).kl(Categorical(second)), kl)
 

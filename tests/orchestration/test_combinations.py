@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from habitus import InputError
-from habitus.orchestration.config import plan
+from habitus.orchestration.config import planning
 from habitus.orchestration.config.files import read_config
 from habitus.orchestration.storage.resuming import plan_anew
 
@@ -39,7 +39,7 @@ def covering():
 
 
 def test_just_these_combinations_are_refused(monkeypatch):
-    found, find_task = {}, plan.find_task
+    found, find_task = {}, planning.find_task
 
     def found_once(config, *more):
         if (key := config.model_dump_json()) not in found:
@@ -53,7 +53,7 @@ def test_just_these_combinations_are_refused(monkeypatch):
             return str(error).partition(":")[0]
         return None
 
-    monkeypatch.setattr(plan, "find_task", found_once)
+    monkeypatch.setattr(planning, "find_task", found_once)
     combinations = list(SCRIPT["combinations"]())
     assert {own: refusal(own) for own in combinations} == {own: refuser(own) for own in combinations}
 

@@ -89,9 +89,13 @@ def test_a_role_that_always_dies_ends_the_run(out, flaky, method, role):
 def test_a_task_can_be_added_to_a_run_that_stopped_with_an_evaluation_pending(out, flaky, monkeypatch):
     flaky(0, {})
     first, second = ([toy("Aim", "a"), toy("Aim", "b")], 100), (toy("Aim", "c"), 100)
+
+    def play(*_):
+        return None
+
     with monkeypatch.context() as patch:
         patch.setattr(training.Coordinator, "_end_phase", lambda self: (_ for _ in ()).throw(KeyboardInterrupt))
-        patch.setattr("habitus.actors.evaluator.Evaluator.play", lambda *_: None)
+        patch.setattr("habitus.actors.evaluator.Evaluator.play", play)
         with pytest.raises(KeyboardInterrupt):
             train(small(first, representation="lambda_features"), out)
     train(small(first, second, representation="lambda_features"), out)

@@ -20,8 +20,12 @@ CONFIG = small((toy("Aim", "a"), 100), (toy("Aim", "b"), 100), evaluation={"ever
 
 @pytest.fixture
 def brief_slices(monkeypatch):
-    play = Evaluator.play
-    monkeypatch.setattr(Evaluator, "play", lambda self, trial, seconds=math.inf: play(self, trial, min(seconds, 2e-4)))
+    whole = Evaluator.play
+
+    def play(self, job, seconds=math.inf):
+        return whole(self, job, min(seconds, 2e-4))
+
+    monkeypatch.setattr(Evaluator, "play", play)
 
 
 def test_where_the_slices_of_an_evaluation_end_changes_nothing(tmp_path, request):

@@ -41,7 +41,7 @@ def test_each_way_to_go_faster_is_chosen_where_it_pays_and_can_be_turned_off(mon
 
 def test_with_late_reports_a_phase_still_ends_with_its_last_weights(out, monkeypatch):
     monkeypatch.setattr(
-        learner_pool, "tune", lambda *given: replace(execution.decide_execution(*given), late_reports=True)
+        learner_pool, "decide_execution", lambda *given: replace(execution.decide_execution(*given), late_reports=True)
     )
     # With all updates after the last step, when weights are reported cannot change what is learned.
     config = small((toy("Aim"), 101), control={**SMALL_SAC, "warmup_steps": 100, "updates_per_step": 200})

@@ -28,8 +28,9 @@ class Peer:
         self.runtime, self.host, self.queue, self.dead, self.role = runtime, Host(), deque(), False, None
 
     def call(self, method, *arguments):
+        method = method.__name__
         if method == "build":
-            self.role = arguments[0].__name__
+            self.role = arguments[0].func.__name__
         self.queue.append(call := Call(self, method, arguments))
         return call
 

@@ -59,7 +59,8 @@ def test_plr_goes_where_the_critic_is_most_surprised(out):
         "discount": 0,
         "learning_rate": 0.03,
     }
-    train(small((tasks, 1200), control=control, sampler="plr"), out)
+    # In units of its own, the quiet task would be as loud as the other.
+    train(small((tasks, 1200), control=control, sampler="plr", normalise={"rewards": "none"}), out)
     assert Counter(row["task"] for row in rows(out, "episodes.csv")[-100:])["loud"] > 75
     assert curves(out)["sampler/loud"][-1][1] > 0.85
 

@@ -38,9 +38,9 @@ def test_a_motor_that_a_task_lacks_adds_nothing():
     padded, other = agent.control.policy.distribution(inputs), agent.control.policy.distribution(inputs * 1.2)
     alone, other_alone = (SquashedGaussian(own.parameters[:, [0, 2]]) for own in (padded, other))
     noise = torch.randn(1, 2)
-    action, density = padded.probe(noise)
+    action, density = padded.rsample_with_log_prob(noise)
     assert action[0, 1] == pytest.approx(0, abs=1e-12)
-    torch.testing.assert_close(density, alone.probe(noise[:, :1])[1])
+    torch.testing.assert_close(density, alone.rsample_with_log_prob(noise[:, :1])[1])
     torch.testing.assert_close(padded.log_prob(action), alone.log_prob(action[:, :1]))
     torch.testing.assert_close(padded.kl(other), alone.kl(other_alone))
     assert agent.control.entropy_targets.tolist() == [-0.5, -1]
