@@ -18,7 +18,7 @@ from habitus.core.errors import PeerLostError
 from habitus.core.messages import Behaviour, EpisodeResult, Future, Grant, Peer, Receipt, Sizes
 from habitus.core.seeds import derive_seed
 from habitus.core.spaces import Arrays
-from habitus.core.specs import LEVEL, Feed, PhaseSpec, Stage
+from habitus.core.specs import LEVEL, Feed, PhaseSpec
 from habitus.core.stopwatch import Seconds, Stopwatch
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import deserialise
@@ -48,8 +48,8 @@ class Order:
     """After this long, the actor delivers what it has and gives back the rest of the grant."""
     turns: Mapping[int, int] = field(default_factory=dict)
     """By task, the steps after which an episode waits, so that others can have their share."""
-    compared: Stage | None = None
-    """The stage of these steps, if its earnings will be compared with another's. It then starts from new episodes."""
+    span: str | None = None
+    """The name of these steps' span, if its earnings are measured. It then starts from new episodes."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Actor:
         self._policy: ActingPolicy | None = None
         self._version: int | None = None
         self._phase: int | None = None
-        self._compared: Stage | None = None
+        self._span: str | None = None
         self._rollouts: list[_Rollout] = []
         self._waiting: defaultdict[int, list[_Rollout]] = defaultdict(list)
         """By task, the episodes whose turn is over."""
@@ -157,9 +157,9 @@ class Actor:
         if self._phase != order.phase.index:
             self._phase, self._turns = order.phase.index, Turns()
             self.close()
-        if order.compared not in (None, self._compared):
+        if order.span not in (None, self._span):
             self._drop_episodes()
-        self._compared = order.compared
+        self._span = order.span
         for rollout in [rollout for rollout in self._rollouts if rollout.episode.displaced]:
             self._rollouts.remove(rollout)
             self._simulator.release(rollout.episode)

@@ -31,7 +31,7 @@ def aim(composer: Composer, task: Task, action_repeat: int, reward: Callable[[An
             if not math.isfinite(rewards[-1]):
                 raise InputError(f"the reward is {rewards[-1]} for the observation {observation}.")
     with torch.no_grad():
-        features = composer.base(composer.base.encoder(tensors(stack(rows)), torch.zeros(len(rows))))
+        features = composer.base(composer.base.preprocessor(tensors(stack(rows)), torch.zeros(len(rows))))
         composer.reward_weights.copy_(fit_rewards(reward_moments(features, torch.tensor(rewards)), _RIDGE))
 
 

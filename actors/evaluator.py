@@ -12,10 +12,10 @@ import torch
 from habitus.actors.acting import policy_inputs
 from habitus.core.messages import EpisodeResult
 from habitus.core.seeds import derive_seed
+from habitus.networks.critics import ValueEstimator
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import deserialise
 from habitus.networks.threads import threads
-from habitus.networks.values import ValueEstimator
 from habitus.tasks.drift import Values
 from habitus.tasks.episodes import Episode, Simulator
 from habitus.tasks.generators import Streams

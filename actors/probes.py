@@ -13,7 +13,8 @@ from habitus.core.errors import InputError, suggest
 from habitus.core.seeds import derive_seed
 from habitus.core.spaces import Arrays, stack
 from habitus.core.specs import TaskSpec
-from habitus.networks.distributions import Categorical, Distribution, distribution_over
+from habitus.networks.distributions import Categorical, Distribution
+from habitus.networks.heads import distribution_over
 from habitus.networks.policies import DISTRIBUTION, ActingPolicy, Policy
 from habitus.networks.snapshots import tensors
 from habitus.networks.threads import threads

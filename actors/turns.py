@@ -26,11 +26,11 @@ class Turns:
         """A task and a level. `playing` has the task of each episode that is being stepped, and `lengths` its turn."""
         if not self.overlong:
             return draws.draw(rng)
-        shares, steps = np.bincount(draws.tasks, draws.chances), self._taken.total()
+        shares, steps = np.bincount(draws.tasks, draws.probabilities), self._taken.total()
         for task in np.unique(draws.tasks).tolist():
             self._owed[task] = self._owed.get(task, 0) + shares[task] * steps - self._taken[task]
         self._taken.clear()
         busy, turn = Counter(playing), max(lengths.values(), default=0)
         # In a random order, so that actors break their ties differently.
         task = max(rng.permutation(np.flatnonzero(shares)).tolist(), key=lambda own: self._owed[own] - turn * busy[own])
-        return Draws(draws.tasks, draws.levels, draws.chances * (draws.tasks == task) / shares[task]).draw(rng)
+        return Draws(draws.tasks, draws.levels, draws.probabilities * (draws.tasks == task) / shares[task]).draw(rng)

@@ -106,8 +106,8 @@ def _variants(records: Sequence[Record]) -> Iterator[Variant]:
         for group, own in zip(groups, settings, strict=True):
             telling = {key for other in settings for key in _telling(own, other)}
             parts = [str(group[0].config["name"] or ""), *(f"{k}={v}" for k, v in own.items() if k in telling)]
-            kinds = [kind for role in ROLES if (kind := own.get(f"{role}.kind", "none")) != "none"]
-            name = ", ".join(filter(None, parts)) or ", ".join(kinds)
+            kinds = [own.get(key, "none") for key in (*(f"{role}.kind" for role in ROLES), "addons")]
+            name = ", ".join(filter(None, parts)) or ", ".join(kind for kind in kinds if kind != "none")
             taken[name] += 1
             name += f" ({taken[name]})" * (taken[name] > 1)
             yield Variant(name, _grouped(group, lambda record: record.config["seed"]))

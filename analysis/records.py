@@ -21,7 +21,7 @@ from habitus.analysis.sheets import Episode, damaged, read_episodes
 from habitus.configs.upgrades import upgraded
 from habitus.core import codec
 from habitus.core.errors import DamagedDataError, InputError
-from habitus.core.manifests import MANIFEST, read_json, read_manifest
+from habitus.core.manifests import MANIFEST, planned_steps, read_json, read_manifest
 from habitus.core.specs import TaskSpec
 
 
@@ -43,7 +43,11 @@ class Record:
         try:
             config = upgraded(YAML(typ="safe", pure=True).load(file.read_bytes()))
             steps = sum(phase["steps"] for phase in config["phases"])
-            if self._summary.get("steps", steps) != steps or not {"name", "seed", "control"} <= config.keys():
+            if ("steps" in self._summary and planned_steps(self._summary) != steps) or not {
+                "name",
+                "seed",
+                "control",
+            } <= config.keys():
                 raise ValueError("it is not all of the config with which the run finished")
         except (OSError, YAMLError, KeyError, TypeError, ValueError) as error:
             raise damaged(file, str(error)) from None
@@ -55,11 +59,11 @@ class Record:
 
     @cached_property
     def phases(self) -> list[Phase]:
-        phases = self.config["phases"]
-        stops = itertools.accumulate(phase["steps"] for phase in phases)
+        phases, not_taken = self.config["phases"], self._summary.get("steps_not_taken", {})
+        steps = [phase["steps"] - not_taken.get(str(index), 0) for index, phase in enumerate(phases)]
         return [
-            Phase(stop - phase["steps"], stop, tuple(dict.fromkeys(task["name"] for task in phase["tasks"])))
-            for phase, stop in zip(phases, stops, strict=True)
+            Phase(stop - taken, stop, tuple(dict.fromkeys(task["name"] for task in phase["tasks"])))
+            for phase, taken, stop in zip(phases, steps, itertools.accumulate(steps), strict=True)
         ]
 
     @cached_property

@@ -1,7 +1,7 @@
 """What a run's settings come to once they are resolved, and how they differ between variants."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +27,7 @@ def resolve(config: Mapping[str, Any], specs: Sequence[TaskSpec]) -> Resolved:
     """Of a config as a run stores it, whatever the order of its phases. `specs` are its tasks', if they are known."""
     tree = {key: value for key, value in config.items() if key not in _NOT_COMPARED}
     found = dict(_flat(tree | _curriculum(config["phases"]), ""))
+    found |= _addons(config.get("addons", ()))
     found |= {key: value for key, value in _usual(found, config["phases"]) if found.get(key) == "auto"}
     if specs and not any(spec.observation.images for spec in specs):
         found.pop("images.scale", None)
@@ -69,7 +70,7 @@ class Differences:
             for key in seen
             if len(seen[key]) > 1
         }
-        varied = tuple(f"{role}." for role in ROLES if f"{role}.kind" in values)
+        varied = tuple(f"{role}." for role in (*ROLES, "addons") if {role, f"{role}.kind"} & values.keys())
         of_kinds = [key for key in values if key.startswith(varied) and len(seen[key] - {None}) == 1]
         return cls(list(variants), values, of_kinds)
 
@@ -85,6 +86,17 @@ class Differences:
             role, _, rest = key.partition(".")
             grouped[role, names].append(f"{rest}={max(self.values[key])}")
         return [f"Only the {role} of {' and '.join(own)} has {', '.join(its)}." for (role, own), its in grouped.items()]
+
+
+def _addons(addons: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Their kinds, and their settings under those."""
+    found: dict[str, Any] = {"addons": " + ".join(addon["kind"] for addon in addons) or "none"}
+    counts: Counter[str] = Counter()
+    for addon in addons:
+        counts[kind := addon["kind"]] += 1
+        name = kind + f"_{counts[kind]}" * (counts[kind] > 1)
+        found |= _flat({key: value for key, value in addon.items() if key != "kind"}, f"addons.{name}.")
+    return found
 
 
 def _curriculum(phases: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -124,14 +136,16 @@ def _usual(found: Mapping[str, Any], phases: Sequence[Mapping[str, Any]]) -> Ite
 
 
 def _next_policy(found: Mapping[str, Any]) -> str:
-    retention = found.get("retention.kind", "none")
-    if found.get("default_policy.starts_control"):
+    kinds = {found.get("retention.kind", "none"), *found["addons"].split(" + ")}
+    if any(key.endswith(".starts_control") and value for key, value in found.items()):
         return "a copy of the default policy"
     if not found.get("control.reset", True):
         return "kept"
-    if ":" in retention:
-        return "renewed, unless the retention keeps it"
-    return {"none": "renewed", "progressive": "a new column"}.get(retention, "kept, with new critics")
+    if "progressive" in kinds:
+        return "a new column"
+    if kinds & {"ewc", "clear", "rehearsal", "hippo"}:
+        return "kept, with new critics"
+    return "renewed, unless the retention keeps it" if any(":" in kind for kind in kinds) else "renewed"
 
 
 def _one_or_all(values: list[Any]) -> Any:

@@ -1,7 +1,7 @@
 """Continual multitask reinforcement learning, from a laptop to a Ray cluster.
 
-The names here, and those of `habitus.extend` and `habitus.tabular`, are the public interface. They load when
-first used, so that `import habitus` starts neither torch nor Ray.
+The names here, and those of `habitus.extend`, `habitus.losses` and `habitus.tabular`, are the public interface.
+They load when first used, so that `import habitus` starts neither torch nor Ray.
 """
 
 import importlib
@@ -15,11 +15,18 @@ if TYPE_CHECKING:
     from habitus._train import train
     from habitus.actors.probes import Probe, Reading, Trace
     from habitus.core.errors import HabitusError, InputError, RunError
+    from habitus.core.events import Callback, CheckpointEvent, EpisodeEvent, EvaluationEvent, MetricsEvent, PhaseEvent
     from habitus.orchestration.storage.requests import scale, status, stop
 
 __all__ = [
+    "Callback",
+    "CheckpointEvent",
+    "EpisodeEvent",
+    "EvaluationEvent",
     "HabitusError",
     "InputError",
+    "MetricsEvent",
+    "PhaseEvent",
     "Probe",
     "Reading",
     "Run",
@@ -43,6 +50,14 @@ _HOMES = {
     "habitus._train": ("train",),
     "habitus.actors.probes": ("Probe", "Reading", "Trace"),
     "habitus.core.errors": ("HabitusError", "InputError", "RunError"),
+    "habitus.core.events": (
+        "Callback",
+        "CheckpointEvent",
+        "EpisodeEvent",
+        "EvaluationEvent",
+        "MetricsEvent",
+        "PhaseEvent",
+    ),
     "habitus.orchestration.storage.requests": ("scale", "status", "stop"),
 }
 

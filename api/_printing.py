@@ -136,6 +136,7 @@ def choices() -> None:
     import gymnasium
 
     from habitus._reproduce import STUDIES, find_study
+    from habitus.networks.torsos import TORSOS, NetworkKind
     from habitus.orchestration.config import catalogue
     from habitus.orchestration.config.files import presets
     from habitus.orchestration.config.schema import ROLES, kind_class
@@ -144,10 +145,11 @@ def choices() -> None:
     summaries = {name: path.read_text(encoding="utf-8").splitlines()[0] for name, path in presets().items()}
     table(["preset", ""], [[name, line.removeprefix("# ")] for name, line in summaries.items()])
     print()
-    kinds = [(role, name) for role in ROLES for name in catalogue.names(role)]
+    kinds = [(role, name) for role in (*ROLES, "addons") for name in catalogue.names(role)]
+    networks = [["control.network", name, TORSOS.find(name, NetworkKind).__doc__] for name in TORSOS.paths]
     table(
         ["section", "kind", ""],
-        [[role, name, kind_class(role, {"kind": name}).__doc__] for role, name in kinds],
+        [[role, name, kind_class(role, {"kind": name}).__doc__] for role, name in kinds] + networks,
     )
     print()
     table(["study", ""], [[name, find_study(name).__doc__] for name in STUDIES])

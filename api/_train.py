@@ -3,11 +3,12 @@
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from habitus._run import Run
 from habitus.core.errors import InputError, reading
+from habitus.core.events import Callback
 from habitus.orchestration.config.checks import check_runtime
 from habitus.orchestration.config.files import Source, folder_of, labelled, locate, read_written
 from habitus.orchestration.config.plan import Plan
@@ -27,6 +28,7 @@ def train(
     address: str | None = None,
     in_process: bool = False,
     quiet: bool = False,
+    callbacks: Callback | Sequence[Callback] = (),
 ) -> Run:
     """Trains until the run is finished or stopped. If `out` holds a run already, that run goes on,
     with its stored value for each setting that is not given.
@@ -39,14 +41,19 @@ def train(
             program has called `ray.init` itself.
         in_process: Run every role in this thread. On a CPU the result is the same, bit for bit, each time.
         quiet: Show no progress.
+        callbacks: Objects that hear of the run's episodes, metrics, evaluations, checkpoints and phases, after any
+            that the config names.
 
     Raises:
         InputError: The config, a task or the directory cannot be used. Nothing was started.
         RunError: The run failed. It can be resumed from its last checkpoint.
     """
     began = time.monotonic()
+    given = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    for callback in (callback for callback in given if not isinstance(callback, Callback)):
+        raise InputError(f"callbacks has {callback!r:.60}, which is not an instance of a subclass of habitus.Callback.")
     plan, directory = prepare(config, overrides, out, address, in_process)
-    training.train(plan, directory, address, in_process, quiet, began)
+    training.train(plan, directory, address, in_process, quiet, began, given)
     return Run(directory)
 
 

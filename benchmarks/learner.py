@@ -36,7 +36,7 @@ def ways():
     for captured in (False, True) if DEVICE == "cuda" else (False,):
         for compiled in (False, True):
             for precision in ("float32", "bfloat16")[: 1 + has_bfloat16(torch.device(DEVICE))]:
-                name = ", ".join([precision, "compiled" if compiled else "as written", *["captured"] * captured])
+                name = ", ".join([precision, "compiled" if compiled else "eager", *["captured"] * captured])
                 yield (
                     name,
                     Execution(precision=precision, compile=compiled, cuda_graphs=captured, wait_for_compiler=True),
@@ -57,7 +57,7 @@ def rate(agent, arrays, seconds):
     while not blocks or time.perf_counter() - began < seconds:
         needs = {"control": agent.control.needs(moment)}
         metrics = agent.learn(moment, needs, {"control": {"transitions": upload(arrays, agent.device)}}, BLOCK)
-        earlier, pending = pending, PendingReport(agent, metrics, BLOCK, snapshots=True)
+        earlier, pending = pending, PendingReport(agent, moment.phase, metrics, BLOCK, snapshots=True)
         if earlier:
             earlier.result()
         blocks += 1

@@ -9,7 +9,7 @@ from pathlib import Path
 from results import curve, over_seeds, train
 
 GAME, STEPS, SEEDS = "atari/KungFuMaster", 50_000, range(71, 76)
-SHARED = {"hidden": [256], "memory": 0, "reward_clip": 1}
+SHARED = {"hidden": [256], "lstm_size": 0, "reward_clip": 1}
 CONTROLS = {
     "ppo": {"kind": "ppo", **SHARED, "unroll": 64, "epochs": 3},
     "impala": {"kind": "impala", **SHARED, "unroll": 10},

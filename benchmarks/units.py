@@ -18,7 +18,7 @@ REWARD_SCALES = (1, 1e-3, 1e-2, 1e2, 1e6)
 OBSERVATIONS = {"+ 1000": {"shift": 1000}, "× 1000": {"scale": 1000}, "÷ 1000": {"scale": 1e-3}}
 CONTROLS = [("sac", 0), ("ddpg", 0), ("dqn", 5), ("ppo", 0), ("impala", 5)]
 """Each with its count of discrete actions."""
-ON_POLICY = {"batch_size": 8, "unroll": 8, "memory": 0, "learning_rate": 2e-3}
+ON_POLICY = {"batch_size": 8, "unroll": 8, "lstm_size": 0, "learning_rate": 2e-3}
 
 
 class Aim(gymnasium.Env):

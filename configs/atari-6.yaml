@@ -13,7 +13,7 @@ phases:
   - *gunner
   - *pacman
 task_input: false
-control: {kind: impala, hidden: [512], memory: 0, batch_size: 32, unroll: 20, learning_rate: 4e-4, reward_clip: 1, reset: false}
+control: {kind: impala, hidden: [512], lstm_size: 0, batch_size: 32, unroll: 20, learning_rate: 4e-4, reward_clip: 1, reset: false}
 actors: {count: auto, max: 64}
 replay: {capacity: 50_000}
 evaluation: {every: 250_000, episodes: 10, explore: true}

@@ -1,7 +1,7 @@
 """Reads the config that an earlier release stored. A key that it lacks gets the value that means what the run did."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 ADDED_KEYS: dict[str, Any] = {
@@ -9,23 +9,70 @@ ADDED_KEYS: dict[str, Any] = {
     "normalise.rewards": "none",
     "images.scale": 255.0,
     "phases.*.tasks.*.wrappers.*.part_of_task": True,
+    "addons": [],
+    "callbacks": [],
+    "control.network": {
+        "kind": "mlp",
+        "hidden": "auto",
+        "activation": "relu",
+        "normalisation": "auto",
+        "initialisation": "uniform",
+    },
+    "control.critic_network": None,
+    "control.critic_learning_rate": "auto",
+    "control.max_gradient_norm": None,
+    "control.optimiser": {
+        "kind": "adam",
+        "betas": [0.9, 0.999],
+        "epsilon": 1e-8,
+        "weight_decay": 0.0,
+        "schedule": "constant",
+        "schedule_over": "phase",
+        "final_share": 0.0,
+    },
+    "control[sac].temperature_learning_rate": "auto",
+    "control[ppo].value_clip": None,
+    "control[ppo].standardise_advantages": "batch",
+    "control[ppo].popart": True,
+    "control[ppo].state_dependent_std": True,
 }
-"""Each key that has been added since format 1 was released. `*` stands for every item of a list."""
+"""Each key that has been added since format 1 was released. `*` stands for every item of a list, and `section[a,b]` for
+a section of those kinds."""
+
+RENAMED_KEYS = {
+    "control[impala,ppo].memory": "lstm_size",
+    "control[ppo].trace": "gae_lambda",
+    "default_policy[mdlc,rpo,distral,manual_ia,tvpo].kl.unpaid_weight": "zero_reward_weight",
+    "representation[lambda_features].paid_on": "reward_on",
+    "sampler.memory": "window",
+}
+"""A config may still use these, by its sections' `old_keys`. Reports know no classes, and need one name for each."""
 
 
 def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
     config = copy.deepcopy(dict(stored))
+    for key, new in RENAMED_KEYS.items():
+        *path, old = key.split(".")
+        for section in _sections(config, path):
+            if old in section:
+                section[new] = section.pop(old)
     for key, value in ADDED_KEYS.items():
-        _fill(config, key.split("."), value)
+        *path, name = key.split(".")
+        for section in _sections(config, path):
+            section.setdefault(name, copy.deepcopy(value))
     return config
 
 
-def _fill(node: Any, path: list[str], value: Any) -> None:
-    key, *rest = path
-    if key == "*" and isinstance(node, list):
-        for item in node:
-            _fill(item, rest, value)
-    elif isinstance(node, dict) and rest:
-        _fill(node.setdefault(key, [] if rest[0] == "*" else {}), rest, value)
+def _sections(node: Any, path: list[str]) -> Iterator[dict[str, Any]]:
+    """The mappings at that path. One that is missing is added, unless it is of some kinds only."""
+    if not path:
+        yield from [node] * isinstance(node, dict)
+        return
+    (key, _, kinds), *rest = path[0].removesuffix("]").partition("["), *path[1:]
+    if key == "*":
+        for item in node if isinstance(node, list) else ():
+            yield from _sections(item, rest)
     elif isinstance(node, dict):
-        node.setdefault(key, value)
+        section = node.get(key) if kinds else node.setdefault(key, [] if rest[:1] == ["*"] else {})
+        if not kinds or (isinstance(section, dict) and section.get("kind") in kinds.split(",")):
+            yield from _sections(section, rest)

@@ -26,6 +26,10 @@ class PeerLostError(RunError):
     """The process that should have answered a call is gone."""
 
 
+class StoppedError(Exception):
+    """The run was asked to stop."""
+
+
 @contextlib.contextmanager
 def exiting() -> Iterator[None]:
     """Ends the process as a command does on one of these errors."""

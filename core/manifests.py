@@ -1,6 +1,7 @@
 """Tells a run's directory from any other, and a format that this version reads from a later one."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,3 +34,8 @@ def read_manifest(run: Path) -> dict[str, Any]:
     if version != FORMAT or "tasks" not in manifest:
         raise InputError(f"{run} holds no run: its {MANIFEST} is not one that habitus wrote. Give another folder.")
     return manifest
+
+
+def planned_steps(summary: Mapping[str, Any]) -> int:
+    """The steps of a run's `summary.json`, with those that it did not take because phases were ended early."""
+    return int(summary.get("steps", 0) + sum(summary.get("steps_not_taken", {}).values()))

@@ -1,7 +1,8 @@
 """The base class and number types of every config section and spec."""
 
 import unicodedata
-from typing import Annotated, Any, Literal, get_args, get_origin
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -16,16 +17,29 @@ class Settings(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
 
+    old_keys: ClassVar[Mapping[str, str]] = {}
+    """The field that each key of an earlier release stands for."""
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
+        for old, new in cls.old_keys.items():
+            if old in value and new in value:
+                raise ValueError(f"{old} is another name for {new}, so give only one of the two")
+        value = {cls.old_keys.get(key, key): setting for key, setting in value.items()}
         for key in value:
             if key not in cls.model_fields:
                 context = {"key": str(key), "remedy": suggest(str(key), cls.model_fields)}
                 raise PydanticCustomError("unknown_key", "{key} is not a setting. {remedy}", context)
-        return {key: _as_offered(own, cls.model_fields[key].annotation) for key, own in value.items()}
+        return {key: _as_offered(setting, cls.model_fields[key].annotation) for key, setting in value.items()}
+
+
+def modules_of(settings: Settings) -> set[str]:
+    """The modules that define its class, and the classes of the sections within it."""
+    sections = [value for _, value in settings if isinstance(value, Settings)]
+    return {type(settings).__module__}.union(*map(modules_of, sections))
 
 
 def composed(text: str) -> str:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal
 
 from habitus.core.errors import InputError
 from habitus.core.settings import Settings
-from habitus.core.spaces import OBSERVATION, ActionSpec, Arrays, ArraySpec, ObservationSpec, widest
+from habitus.core.spaces import OBSERVATION, VECTOR, ActionSpec, Arrays, ArraySpec, ObservationSpec, widest
 
 EXPERIENCE = "experience"
 """The table that the control learns from."""
@@ -17,9 +18,6 @@ LEVEL = "level"
 
 Convolutions = tuple[tuple[int, int, int], ...]
 """The channels, kernel size and stride of each layer."""
-
-Stage = Literal["warm-up", "trial", "later"]
-"""The first half of a phase's warm-up; the second, in which a kind's own policy may act; and the rest."""
 
 
 class TaskSpec(Settings):
@@ -46,6 +44,11 @@ class TaskSpec(Settings):
         ]
         return f"{', '.join(parts)} and {action.width} {'discrete' if action.choices else 'continuous'} actions"
 
+    @property
+    def widths(self) -> dict[str, int]:
+        """Of the columns that replay pads to those of the run's widest task."""
+        return {VECTOR: self.observation.vector_width, "action": self.action.width}
+
     def take_in(self, observation: Any, previous: Arrays) -> Arrays:
         """Packs an observation that a user has given."""
         try:
@@ -67,14 +70,18 @@ class PhaseSpec(Settings):
     def steps(self) -> int:
         return self.stop - self.start
 
+    def starting_at(self, step: int) -> "PhaseSpec":
+        """With as many steps. An earlier phase may have been ended early."""
+        return self.model_copy(update={"start": step, "stop": step + self.steps})
+
 
 class Normalisation(Settings):
     observations: Literal["auto", "per_task", "per_space", "none"] = "auto"
-    """per_space: each input is standardised by its statistics in the first phase that has its space. per_task: the
-    same, but where those do not fit a task, it has its own. none: networks read the numbers as they are.
-    auto: per_task, unless old policies are composed."""
+    """How observations are normalised. per_space: each input is standardised by its statistics in the first phase that
+    has its space. per_task: the same, but a task that those do not fit has its own. none: networks read observations
+    as they are. auto: per_task, unless old policies are composed."""
     rewards: Literal["per_task", "none"] = "per_task"
-    """per_task: the control learns from rewards that are divided by their task's
+    """How rewards are normalised. per_task: the control learns from rewards that are divided by their task's
     [reward unit](methods.md#units). none: it learns from them as they are."""
 
 
@@ -168,6 +175,18 @@ class Feed(Settings):
 
     table: TableSpec
     episodes: EpisodeFilter | None = None
+
+
+@dataclass(frozen=True)
+class ActingSpan:
+    """Asks for a policy to act in the steps [start, stop) of a phase, counted from the start of its warm-up."""
+
+    policy: str
+    """A name from some part's `policies`."""
+    start: int = 0
+    stop: float = math.inf
+    name: str | None = None
+    """If given, the span is played in new episodes, and what it earns is in `Moment.earnings` under this name."""
 
 
 class Pacing(Settings):

@@ -24,11 +24,10 @@ class PreviousPart(Part):
         self.default = context.new_policy().requires_grad_(False)  # Checkpoints hold a part's modules and buffers.
 
     def needs(self, moment):
-        self.guiding = moment.phase.index > 0
-        return Needs()
+        return Needs(mode=moment.phase.index > 0)
 
     def policy_loss(self, step, batch, policy):
-        if not self.guiding:
+        if not step.mode:
             return None
         kl = self.default.distribution(batch.inputs).kl(policy).mean()
         step.log("kl", kl)  # TensorBoard shows it as default_policy/kl.

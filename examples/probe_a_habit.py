@@ -30,7 +30,7 @@ config = {
     "phases": {"tasks": "gym/Antisaccade-v0", "steps": 9600},
     "control": {
         **{"kind": "impala", "synchronous": True, "batch_size": 32, "unroll": 1},
-        **{"hidden": [], "memory": 16, "learning_rate": 0.01, "entropy_weight": 0.05},
+        **{"hidden": [], "lstm_size": 16, "learning_rate": 0.01, "entropy_weight": 0.05},
     },
     "default_policy": {
         **{"kind": "mdlc", "beta": 15, "beta_ramp": [0, 0.5], "kl": {"rule": "fixed", "weight": 0.2}},

@@ -9,39 +9,59 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from habitus.core.settings import Settings
-from habitus.networks.distributions import distribution_over
+from habitus.networks.heads import distribution_over
 from habitus.networks.policies import DISTRIBUTION, VALUE, ActingPolicy, Decision, Policy, PolicySpec
 from habitus.networks.preprocessor import Preprocessor
+from habitus.networks.torsos import MlpTorso
+
+
+class ColumnSpec(PolicySpec):
+    columns: int = 0
+    """How many earlier columns it can read."""
+
+    def build(self, preprocessor: Preprocessor | None = None) -> "Column":
+        return Column(self, preprocessor)
 
 
 class Column(Policy):
     """Each hidden layer of the earlier columns feeds this one's next layer, by weights that start at 0."""
 
-    def __init__(self, spec: PolicySpec, encoder: Preprocessor | None = None) -> None:
-        super().__init__(spec, encoder)
+    spec_type = ColumnSpec
+    spec: ColumnSpec
+    torso: MlpTorso
+
+    def __init__(self, spec: ColumnSpec, preprocessor: Preprocessor | None = None) -> None:
+        super().__init__(spec, preprocessor)
         self.earlier: tuple[Column, ...] = ()
         """A tuple, so that their weights do not count among this one's."""
-        widths = pairwise((*spec.hidden, spec.hidden[-1]))
+        widths = pairwise((*spec.network.widths, self.torso.width))
         self.laterals = nn.ParameterList(torch.zeros(above, spec.columns * below) for below, above in widths)
 
     def features(
         self, inputs: Tensor, noise: Tensor | None = None, first: Tensor | None = None, stored: Tensor | None = None
     ) -> tuple[Tensor, None]:
-        with torch.no_grad():
-            beside = activations(self.earlier, inputs)
-        return self.layers_at(inputs, beside)[-1], None
+        return self._layers(inputs)[-1], None
+
+    def activations(self, inputs: Tensor, action: Tensor) -> list[Tensor]:
+        return self._layers(inputs)[:-1]
 
     def layers_at(self, inputs: Tensor, beside: Sequence[Sequence[Tensor]]) -> list[Tensor]:
         """Its hidden layers, and last what its head reads. `beside` has the same of each earlier column."""
-        outputs = [self.layers[0](self.vision(inputs.to(self.precision))).relu()]
+        layers = self.torso.layers
+        outputs = [self.torso.activate(layers[0](self._torso_inputs(inputs)))]
         for index, weight in enumerate(self.laterals):
-            last = index + 1 == len(self.layers)
-            total = outputs[-1] if last else self.layers[index + 1](outputs[-1])
+            last = index + 1 == len(layers)
+            total = outputs[-1] if last else layers[index + 1](outputs[-1])
             if beside:
                 read = torch.cat([column[index] for column in beside], dim=-1)
                 total = total + functional.linear(read, weight[:, : read.shape[-1]].to(read.dtype))
-            outputs.append(total.float() if last else total.relu())
+            outputs.append(total.float() if last else self.torso.activate(total))
         return outputs
+
+    def _layers(self, inputs: Tensor) -> list[Tensor]:
+        with torch.no_grad():
+            beside = activations(self.earlier, inputs)
+        return self.layers_at(inputs, beside)
 
 
 def activations(columns: Sequence[Column], inputs: Tensor) -> list[list[Tensor]]:
@@ -52,7 +72,7 @@ def activations(columns: Sequence[Column], inputs: Tensor) -> list[list[Tensor]]
 
 
 class ColumnsSpec(Settings):
-    columns: tuple[PolicySpec, ...]
+    columns: tuple[ColumnSpec, ...]
     by_task: dict[int, int]
     """The column that acts on a task, where that is not the last."""
 
@@ -74,7 +94,7 @@ class Columns(ActingPolicy):
     ) -> Decision:
         chosen = [self.spec.by_task.get(index, len(self.columns) - 1) for index in task.tolist()]
         columns = cast(list[Column], list(self.columns))[: max(chosen) + 1]
-        inputs = columns[-1].encoder(observation, task)
+        inputs = columns[-1].preprocessor(observation, task)
         features = [layers[-1] for layers in activations(columns, inputs)]
         own = {index: columns[index].outputs(features[index], inputs) for index in set(chosen)}
         extras = {

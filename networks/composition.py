@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from habitus.core.settings import Settings
-from habitus.networks.distributions import Distribution, action_vector
+from habitus.networks.distributions import Distribution
 from habitus.networks.features import BaseFeatures, FeatureValues, FeatureValuesSpec
+from habitus.networks.heads import action_vector
 from habitus.networks.policies import DISTRIBUTION, ActingPolicy, Decision, Policy, PolicySpec
 from habitus.networks.preprocessor import Preprocessor
 
@@ -32,7 +33,7 @@ class Composer(ActingPolicy):
     def __init__(self, spec: ComposerSpec, base: BaseFeatures | None = None) -> None:
         super().__init__(spec)
         self.base = base or BaseFeatures(spec.values.features, Preprocessor(spec.values.inputs))
-        self.policies = nn.ModuleList(Policy(spec.policy, self.base.encoder) for _ in range(spec.count))
+        self.policies = nn.ModuleList(Policy(spec.policy, self.base.preprocessor) for _ in range(spec.count))
         self.values = nn.ModuleList(FeatureValues(spec.values, self.base) for _ in range(spec.count))
         self.register_buffer("reward_weights", torch.zeros(self.base.width))
 
@@ -43,7 +44,7 @@ class Composer(ActingPolicy):
         state: Tensor,
         generator: torch.Generator | None = None,
     ) -> Decision:
-        inputs, action = self.base.encoder(observation, task), self.spec.policy.action
+        inputs, action = self.base.preprocessor(observation, task), self.spec.policy.action
         proposals: list[Distribution] = [cast(Policy, policy).distribution(inputs) for policy in self.policies]
         if action.choices:
             candidates = torch.arange(action.choices)[:, None].expand(-1, len(inputs))

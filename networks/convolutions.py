@@ -40,5 +40,5 @@ class ConvolutionalEncoder(nn.Module):
         return torch.cat([*parts, inputs[..., start:]], dim=-1)
 
 
-def vision(spec: InputSpec) -> nn.Module:
+def convolutions_for(spec: InputSpec) -> nn.Module:
     return ConvolutionalEncoder(spec) if spec.convolutions else nn.Identity()

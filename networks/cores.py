@@ -9,11 +9,10 @@ from habitus.networks.dropout import VariationalLinear
 class Lstm(nn.Module):
     """A state is [..., output | cell]."""
 
-    def __init__(self, inputs: int, size: int, variational: bool) -> None:
+    def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
         self._size = size
-        layer = VariationalLinear if variational else nn.Linear
-        self.driving, self.recurrent = layer(inputs, 4 * size), layer(size, 4 * size)
+        self.driving, self.recurrent = nn.Linear(inputs, 4 * size), nn.Linear(size, 4 * size)
 
     def forward(self, inputs: Tensor, noise: Tensor | None, first: Tensor | None, stored: Tensor | None) -> Tensor:
         """The state after each step. All are [batch, time, ...].

@@ -7,10 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from habitus.core.spaces import ActionSpec, ArraySpec
-
 _ABSENT = -40.0
-"""The log deviation of a motor that a task lacks. It stays at 0, and adds nothing to a density or a KL."""
+"""The log deviation of an action dimension that a task lacks, which adds nothing to a density or a KL."""
 _SATURATED = 5.0
 _HALF_LOGISTIC = ((0.149684, 0.261039), (0.501376, 0.577162), (0.31236, 1.262737), (0.03658, 2.722259))
 """The shares and variances of four Gaussians whose mixture is, by a least-squares fit, half a logistic variable."""
@@ -32,11 +30,15 @@ class SquashedGaussian:
         density = 2 * (raw + functional.softplus(-2 * raw)) - log_std - 0.5 * noise.square()
         return raw.tanh(), self._total(density - math.log(4 * math.sqrt(2 * math.pi)))
 
+    def mode(self) -> Tensor:
+        """The action that it takes when it does not explore: the squashed mean."""
+        return self.parameters.chunk(2, dim=-1)[0].tanh()
+
     def act(self, generator: torch.Generator | None) -> Tensor:
-        """A sample, or without a generator the squashed mean."""
-        mean, log_std = self.parameters.chunk(2, dim=-1)
+        """A sample, or without a generator the mode."""
         if generator is None:
-            return mean.tanh()
+            return self.mode()
+        mean, log_std = self.parameters.chunk(2, dim=-1)
         return torch.addcmul(mean, log_std.exp(), torch.randn(mean.shape, generator=generator)).tanh()
 
     def kl(self, other: "Distribution") -> Tensor:
@@ -85,8 +87,8 @@ class SquashedGaussian:
     def normalised(self) -> "SquashedGaussian":
         return self
 
-    def _total(self, by_motor: Tensor) -> Tensor:
-        return (by_motor * (self.parameters.chunk(2, dim=-1)[1] > _ABSENT)).sum(-1)
+    def _total(self, by_dimension: Tensor) -> Tensor:
+        return (by_dimension * (self.parameters.chunk(2, dim=-1)[1] > _ABSENT)).sum(-1)
 
 
 @dataclass(frozen=True)
@@ -100,13 +102,16 @@ class Categorical:
 
         Action values are linear in a one-hot action, so the expectation is exact and needs no noise.
         """
-        chances = self.parameters.exp()
-        return chances, (chances * self.parameters).sum(-1)
+        probabilities = self.parameters.exp()
+        return probabilities, (probabilities * self.parameters).sum(-1)
+
+    def mode(self) -> Tensor:
+        return self.parameters.argmax(-1)
 
     def act(self, generator: torch.Generator | None) -> Tensor:
-        """A sample, or without a generator the likeliest action."""
+        """A sample, or without a generator the mode."""
         if generator is None:
-            return self.parameters.argmax(-1)
+            return self.mode()
         return torch.multinomial(self.parameters.exp(), 1, generator=generator).squeeze(-1)
 
     def kl(self, other: "Distribution") -> Tensor:
@@ -115,7 +120,7 @@ class Categorical:
 
     def nll_of_mode(self, other: "Distribution") -> Tensor:
         """Minus the log probability of the action that `other` takes when it does not explore."""
-        return -self.log_prob(other.parameters.argmax(-1))
+        return -self.log_prob(other.mode())
 
     def log_prob(self, action: Tensor) -> Tensor:
         return self.parameters.gather(-1, action.unsqueeze(-1)).squeeze(-1)
@@ -143,19 +148,6 @@ def _mean_size(mean: Tensor, variance: Tensor) -> Tensor:
 
 
 Distribution = SquashedGaussian | Categorical
-
-
-def distribution_over(action: ActionSpec, parameters: Tensor) -> Distribution:
-    return Categorical(parameters) if action.choices else SquashedGaussian(parameters)
-
-
-def parameters_column(action: ActionSpec) -> ArraySpec:
-    return ArraySpec(shape=(action.choices or 2 * action.width,))
-
-
-def action_vector(action: ActionSpec, stored: Tensor) -> Tensor:
-    """A stored action in the form that `rsample_with_log_prob` gives: one-hot if it is discrete."""
-    return one_hot(stored, action.choices) if action.choices else stored
 
 
 def one_hot(indices: Tensor, size: int) -> Tensor:

@@ -1,11 +1,15 @@
 """Sparse variational dropout (Molchanov et al., 2017) and input gates (Moskovitz et al., 2023)."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from habitus.networks.layers import HiddenLinear
 
 _PRUNED_LOG_ALPHA = 3.0
 _GATE_SHARPNESS = 150.0
@@ -20,9 +24,14 @@ def dropout_kl(log_alpha: Tensor) -> Tensor:
 class VariationalLinear(nn.Linear):
     """A linear layer whose weights are Gaussians, each with a mean and a deviation of its own."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs)
-        self.log_std = nn.Parameter(torch.full((outputs, inputs), -5.0))
+    noise: Tensor | None = None
+    """What `forward` takes if it is given none. Only `sampling` sets it."""
+
+    def __init__(self, means: nn.Linear) -> None:
+        """It takes over the weights of a plain layer."""
+        super().__init__(means.in_features, means.out_features, device="meta")
+        self.weight, self.bias = means.weight, means.bias
+        self.log_std = nn.Parameter(torch.full_like(means.weight, -5.0))
 
     def log_alpha(self) -> Tensor:
         return (2 * self.log_std - (self.weight.square() + 1e-16).log()).clamp(-10, 10)
@@ -37,6 +46,10 @@ class VariationalLinear(nn.Linear):
         This is the local reparameterisation of Kingma et al. (2015). Without noise, it uses the means
         of the weights that are kept.
         """
+        if not noise and self.noise is not None:
+            # A user's torso has its rows on one axis, and may have put others after it.
+            rows = inputs.shape[:-1] if self.noise.numel() == inputs[..., 0].numel() * self.out_features else None
+            noise = (self.noise.reshape(*rows or (len(inputs), *[1] * (inputs.dim() - 2)), -1),)
         return self.repeated(noisy=bool(noise))(inputs, *noise)
 
     def repeated(self, noisy: bool) -> Callable[..., Tensor]:
@@ -50,6 +63,34 @@ class VariationalLinear(nn.Linear):
             return torch.addcmul(functional.linear(inputs, self.weight, self.bias), deviation, noise)
 
         return sample
+
+
+def make_variational(module: nn.Module) -> None:
+    """Replaces the plain linear layers within it."""
+    for parent in list(module.modules()):
+        for name, layer in list(parent.named_children()):
+            if type(layer) in (nn.Linear, HiddenLinear):
+                setattr(parent, name, VariationalLinear(cast(nn.Linear, layer)))
+
+
+def noise_width(network: nn.Module) -> int:
+    """How many standard normal numbers sample its weights for one row."""
+    return sum(layer.out_features for layer in _variational_layers(network))
+
+
+@contextlib.contextmanager
+def sampling(torso: nn.Module, noise: Tensor) -> Iterator[Tensor]:
+    """Within this, its variational layers sample their weights from the first of `noise`. It gives what is left."""
+    layers = _variational_layers(torso)
+    widths = [layer.out_features for layer in layers]
+    *parts, rest = noise.split([*widths, noise.shape[-1] - sum(widths)], dim=-1)
+    for layer, part in zip(layers, parts, strict=True):
+        layer.noise = part
+    try:
+        yield rest
+    finally:
+        for layer in layers:
+            layer.noise = None
 
 
 def complexity(network: nn.Module) -> Tensor:
@@ -69,9 +110,13 @@ def _variational_layers(network: nn.Module) -> list[VariationalLinear]:
 class InputGates(nn.Module):
     """A learned share of each input, which shows what a network has come to ignore."""
 
-    def __init__(self, width: int) -> None:
+    visible: Tensor
+
+    def __init__(self, width: int, withheld: Sequence[int]) -> None:
         super().__init__()
         self.logits = nn.Parameter(torch.zeros(width))
+        self.register_buffer("visible", torch.ones(width), persistent=False)
+        self.visible[list(withheld)] = 0
 
     def openness(self) -> Tensor:
-        return torch.sigmoid(_GATE_SHARPNESS * self.logits)
+        return torch.sigmoid(_GATE_SHARPNESS * self.logits) * self.visible

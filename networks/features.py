@@ -9,23 +9,25 @@ from torch import Tensor, nn
 
 from habitus.core.settings import Count, Positive, Settings, Share, Widths
 from habitus.core.spaces import ActionSpec
-from habitus.networks.distributions import action_vector
+from habitus.networks.critics import Critic, ValueEstimator
+from habitus.networks.heads import action_vector
+from habitus.networks.layers import mlp
 from habitus.networks.preprocessor import InputSpec, Preprocessor
-from habitus.networks.values import ActionValues, ValueEstimator, mlp
+from habitus.networks.torsos import Mlp
 
 MOST_FEATURES = 1024
 
 
 class FeatureSpec(Settings):
     kind: Literal["raw", "rbf", "laplacian", "learned"] = "raw"
-    """raw: the inputs. rbf: Gaussians over the observation's numbers. laplacian: the slowest functions of the state.
-    learned: those that predict the next observation and the reward."""
+    """The base features φ. raw: the inputs. rbf: Gaussians over the continuous observations. laplacian: the slowest
+    functions of the state. learned: those that predict the next observation and the reward."""
     count: Annotated[Count, Field(ge=2, le=MOST_FEATURES)] = 64
-    """How many, unless they are raw."""
+    """The number of base features, unless they are raw."""
     radius: Positive = 0.8
-    """The deviation of each Gaussian, as a share of the distance between neighbours."""
+    """The standard deviation of each Gaussian, as a share of the distance between neighbours."""
     hidden: Widths = (64, 64)
-    """The layers of laplacian and learned features."""
+    """The widths of the hidden layers of laplacian and learned features."""
     train_for: Annotated[Share, Field(gt=0)] = 0.5
     """The share of the first phase for which those are trained. Then they are fixed, to keep their meaning."""
     threshold: Share | None = None
@@ -38,9 +40,9 @@ class BaseFeatures(nn.Module):
     centres: Tensor
     scale: Tensor
 
-    def __init__(self, spec: FeatureSpec, encoder: Preprocessor) -> None:
+    def __init__(self, spec: FeatureSpec, preprocessor: Preprocessor) -> None:
         super().__init__()
-        self.spec, self.encoder, observation = spec, encoder, encoder.spec.observation
+        self.spec, self.preprocessor, observation = spec, preprocessor, preprocessor.spec.observation
         self._constant = not (spec.kind == "raw" and observation.symbols)
         self.width = (observation.width if spec.kind == "raw" else spec.count) + self._constant
         self.network = (
@@ -65,7 +67,7 @@ class BaseFeatures(nn.Module):
 
     def seen(self, inputs: Tensor) -> Tensor:
         """The inputs without the task ID."""
-        return inputs[..., : self.encoder.spec.observation.width]
+        return inputs[..., : self.preprocessor.spec.observation.width]
 
     @torch.no_grad()
     def spread_over(self, inputs: Tensor) -> None:
@@ -83,13 +85,13 @@ class BaseFeatures(nn.Module):
 
     def _bounded(self, seen: Tensor) -> Tensor:
         """Standardised inputs go through a sigmoid. The others lie in [0, 1] already."""
-        spec = self.encoder.spec
+        spec = self.preprocessor.spec
         numbers, symbols, pixels = seen.tensor_split([spec.numbers, seen.shape[-1] - spec.observation.pixels], dim=-1)
         return torch.cat([numbers.sigmoid(), symbols, pixels.sigmoid() if spec.standardises_pixels else pixels], dim=-1)
 
     def _numbers(self, inputs: Tensor) -> Tensor:
         """As they were observed, since the normaliser still moves in the first phase."""
-        normaliser = self.encoder.normaliser
+        normaliser = self.preprocessor.normaliser
         return inputs[..., : len(normaliser.mean)] / normaliser.scale + normaliser.mean
 
 
@@ -117,22 +119,22 @@ class FeatureValues(ValueEstimator):
         super().__init__(spec)
         self.discount = spec.discount
         self.base = base or BaseFeatures(spec.features, Preprocessor(spec.inputs))
-        self.network = ActionValues(spec.inputs.width, spec.action, spec.hidden, outputs=self.base.width)
+        network = Mlp(hidden=spec.hidden, normalisation="layer")
+        self.network = Critic(spec.inputs.width, spec.action, network, outputs=self.base.width)
         with torch.no_grad():
             self.network.head.weight.zero_()
             self.network.head.bias.zero_()
         self.register_buffer("reward_weights", torch.zeros(spec.tasks, self.base.width))
 
-    def lambda_features(self, inputs: Tensor, action: Tensor | None, network: ActionValues | None = None) -> Tensor:
+    def lambda_features(self, inputs: Tensor, action: Tensor | None, network: Critic | None = None) -> Tensor:
         """[batch, features], from this module's network or from a copy of it."""
         # The features reach 1 / (1 - λγ); its root keeps the outputs within an MLP's reach, yet precise.
         scale = (1 - self.spec.decay * self.spec.discount) ** -0.5
-        given = action if action is not None and self.spec.action.width else inputs[:, :0]
-        features: Tensor = scale * (network or self.network)(inputs, given)[0]
+        features: Tensor = scale * (network or self.network)(inputs, action)[0]
         return features
 
     def forward(self, observation: Mapping[str, Tensor], task: Tensor, action: Tensor) -> Tensor:
-        inputs = self.base.encoder(observation, task)
+        inputs = self.base.preprocessor(observation, task)
         features = self.lambda_features(inputs, action_vector(self.spec.action, action))
         if self.spec.on_arrival and self.discount:
             features = (features - self.base(inputs)) / self.discount

@@ -8,9 +8,11 @@ from torch.nn import functional
 
 from habitus.core.settings import Settings
 from habitus.core.spaces import ActionSpec
+from habitus.networks.critics import Critic
+from habitus.networks.layers import mlp
 from habitus.networks.policies import ActingPolicy, Decision
 from habitus.networks.preprocessor import InputSpec, Preprocessor
-from habitus.networks.values import ActionValues, mlp
+from habitus.networks.torsos import Mlp
 
 
 class ForwardBackwardSpec(Settings):
@@ -29,16 +31,17 @@ class ForwardBackward(ActingPolicy):
     goals: Tensor
     """By task, the mean of reward · B."""
 
-    def __init__(self, spec: ForwardBackwardSpec, encoder: Preprocessor | None = None) -> None:
+    def __init__(self, spec: ForwardBackwardSpec, preprocessor: Preprocessor | None = None) -> None:
         super().__init__(spec)
-        self.encoder, self._seen = encoder or Preprocessor(spec.inputs), spec.inputs.observation.width
-        self.ahead = ActionValues(spec.width + self._seen, spec.action, spec.hidden, outputs=spec.width)
+        self.preprocessor, self._seen = preprocessor or Preprocessor(spec.inputs), spec.inputs.observation.width
+        network = Mlp(hidden=spec.hidden, normalisation="layer")
+        self.ahead = Critic(spec.width + self._seen, spec.action, network, outputs=spec.width)
         self.behind = mlp(self._seen, *spec.hidden, spec.width)
         self.register_buffer("goals", torch.zeros(spec.tasks, spec.width))
 
     def futures(self, inputs: Tensor, goal: Tensor) -> Tensor:
         """F, as [batch, action, width]. Only the goal's direction counts."""
-        return self.ahead.of_each_choice(torch.cat([functional.normalize(goal), inputs[:, : self._seen]], dim=-1))[0]
+        return self.ahead.of_each_action(torch.cat([functional.normalize(goal), inputs[:, : self._seen]], dim=-1))[0]
 
     def embed(self, inputs: Tensor) -> Tensor:
         """B."""
@@ -56,4 +59,4 @@ class ForwardBackward(ActingPolicy):
         generator: torch.Generator | None = None,
     ) -> Decision:
         goal = self.goals[task]
-        return Decision(self.best(self.futures(self.encoder(observation, task), goal), goal), {}, state)
+        return Decision(self.best(self.futures(self.preprocessor(observation, task), goal), goal), {}, state)

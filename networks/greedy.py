@@ -7,17 +7,17 @@ from torch import Tensor
 
 from habitus.core.settings import Settings
 from habitus.core.spaces import ActionSpec
+from habitus.networks.critics import Critic
 from habitus.networks.distributions import Categorical
 from habitus.networks.policies import ActingPolicy, Decision
 from habitus.networks.preprocessor import InputSpec, Preprocessor
-from habitus.networks.values import ActionValues
+from habitus.networks.torsos import AnyNetwork
 
 
 class GreedySpec(Settings):
     inputs: InputSpec
     action: ActionSpec
-    hidden: tuple[int, ...]
-    layer_norm: bool
+    network: AnyNetwork
 
 
 class Greedy(ActingPolicy):
@@ -25,22 +25,25 @@ class Greedy(ActingPolicy):
     spec: GreedySpec
     epsilon: Tensor
 
-    def __init__(self, spec: GreedySpec, encoder: Preprocessor | None = None) -> None:
+    def __init__(self, spec: GreedySpec, preprocessor: Preprocessor | None = None) -> None:
         super().__init__(spec)
-        self.encoder = encoder or Preprocessor(spec.inputs)
-        self.values = ActionValues(spec.inputs, spec.action, spec.hidden, layer_norm=spec.layer_norm)
+        self.preprocessor = preprocessor or Preprocessor(spec.inputs)
+        self.values = Critic(spec.inputs, spec.action, spec.network)
         self.register_buffer("epsilon", torch.ones(()))
 
     def distribution(self, inputs: Tensor, noise: Tensor | None = None, first: Tensor | None = None) -> Categorical:
         """The softmax of the values, which stands for the policy where one is to be retained."""
-        return Categorical(self.values.of_each_choice(inputs)[0, ..., 0].log_softmax(-1)).masked(
-            self.encoder.available(inputs)
+        return Categorical(self.values.of_each_action(inputs)[0, ..., 0].log_softmax(-1)).masked(
+            self.preprocessor.available(inputs)
         )
 
-    def best(self, values: Tensor, inputs: Tensor) -> Tensor:
-        """The available action with the highest of these [batch, choices] values."""
-        available = self.encoder.available(inputs)
-        return (values if available is None else values.where(available, -torch.inf)).argmax(-1)
+    def acting_parameters(self) -> dict[str, Tensor]:
+        return dict(self.named_parameters())
+
+    def masked(self, values: Tensor, inputs: Tensor) -> Tensor:
+        """These [batch, actions] values, with −∞ for each action that is not available."""
+        available = self.preprocessor.available(inputs)
+        return values if available is None else values.where(available, -torch.inf)
 
     def forward(
         self,
@@ -49,10 +52,10 @@ class Greedy(ActingPolicy):
         state: Tensor,
         generator: torch.Generator | None = None,
     ) -> Decision:
-        inputs = self.encoder(observation, task)
-        values = self.values.of_each_choice(inputs)[0, ..., 0]
-        action = self.best(values, inputs)
+        inputs = self.preprocessor(observation, task)
+        values = self.values.of_each_action(inputs)[0, ..., 0]
+        action = self.masked(values, inputs).argmax(-1)
         if generator is not None:
-            random = self.best(torch.rand(values.shape, generator=generator), inputs)
+            random = self.masked(torch.rand(values.shape, generator=generator), inputs).argmax(-1)
             action = torch.where(torch.rand(action.shape, generator=generator) < self.epsilon, random, action)
         return Decision(action, {}, state)

@@ -1,35 +1,35 @@
 """What actors run, and the policy network that controls and defaults share."""
 
+import contextlib
 import math
 from collections.abc import Mapping
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
 import torch
 from torch import Tensor, nn
 
 from habitus.core.settings import Settings
 from habitus.core.spaces import ActionSpec
-from habitus.networks.convolutions import vision
+from habitus.networks.convolutions import convolutions_for
 from habitus.networks.cores import Lstm
-from habitus.networks.distributions import (
-    Categorical,
-    Distribution,
-    SquashedGaussian,
-    distribution_over,
-    parameters_column,
-)
-from habitus.networks.dropout import InputGates, VariationalLinear
-from habitus.networks.precision import HiddenLinear, MixedPrecision
+from habitus.networks.distributions import Distribution
+from habitus.networks.dropout import InputGates, VariationalLinear, sampling
+from habitus.networks.heads import Deviation, distribution_over, head_type
+from habitus.networks.layers import Linear, linear_layers
+from habitus.networks.network import Network
 from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.snapshots import Portable
+from habitus.networks.torsos import AnyNetwork, TorsoInputs
+from habitus.networks.wrappers import Wrapper
 
 DISTRIBUTION = "distribution"
 """The extra that holds the parameters of the distribution that an action was drawn from."""
-MEMORY = "memory"
-"""The extra that holds the state of a policy's memory before a step."""
+LSTM_STATE = "memory"
+"""The extra that holds the state of a policy's LSTM before a step."""
 VALUE = "value"
 """The extra that holds a policy's estimate of the return."""
+ESTIMATE = "estimate"
+"""In the batch that an on-policy control gives other parts' terms, the column with the values that it now predicts."""
 
 
 class Decision(NamedTuple):
@@ -43,7 +43,7 @@ class ActingPolicy(Portable):
     """All that an actor knows of an algorithm. Every tensor has a leading batch axis."""
 
     def initial_state(self) -> Tensor:
-        """The memory with which one episode starts."""
+        """The recurrent state with which one episode starts."""
         return torch.zeros(0)
 
     def forward(
@@ -60,116 +60,102 @@ class ActingPolicy(Portable):
 class PolicySpec(Settings):
     inputs: InputSpec
     action: ActionSpec
-    hidden: tuple[int, ...]
-    memory: int = 0
-    """The size of the LSTM that follows the hidden layers, if there is one."""
+    network: AnyNetwork
+    lstm_size: int = 0
+    """That of the core which follows the torso, if there is one."""
+    std: Deviation = "state"
     log_std: tuple[float, float] = (-5.0, 2.0)
-    fixed_std: bool = False
-    """Whether the deviation is not the network's, but one number that its owner sets."""
-    variational: bool = False
-    """Whether all layers but the head have variational dropout."""
-    explores_weights: bool = False
-    """Whether it samples those weights when it explores."""
-    gated: bool = False
-    withheld: tuple[int, ...] = ()
-    """Inputs that it sees as 0."""
-    valued: bool = False
-    """Whether it has a second head, for the value of a state."""
-    progressive: bool = False
-    """Whether it is a `Column`."""
-    columns: int = 0
-    """How many earlier columns it can then read."""
+    """The limits of a deviation that depends on the state."""
+    value_head: bool = False
+    wrappers: tuple[Wrapper, ...] = ()
 
-    @property
-    def feature_width(self) -> int:
-        return self.memory or (self.inputs.network_width, *self.hidden)[-1]
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these fields changed."""
+        return type(self)(**dict(self) | changes)
 
-    @property
-    def noise_width(self) -> int:
-        """How many standard normal numbers sample the weights for one step."""
-        return (sum(self.hidden) + 8 * self.memory) * self.variational
+    def wrapped(self, wrapper: Wrapper) -> Self:
+        """A copy that has this wrapper, in place of any of its kind."""
+        return self.replace(wrappers=(*(other for other in self.wrappers if other.kind != wrapper.kind), wrapper))
+
+    def build(self, preprocessor: Preprocessor | None = None) -> "Policy":
+        return Policy(self, preprocessor)
 
 
-class Policy(ActingPolicy, MixedPrecision):
-    """Any convolutions, an MLP, any LSTM, and a head. Untrained, it acts almost uniformly at random."""
+class Policy(ActingPolicy, Network):
+    """Any convolutions, a torso, any LSTM, an action head and any value head."""
 
-    spec_type = PolicySpec
+    role: ClassVar[Literal["actor", "critic"]] = "actor"
+    spec_type: ClassVar[type[Settings]] = PolicySpec
     spec: PolicySpec
-    visible: Tensor
-    log_std: Tensor
+    gates: InputGates | None
+    noise_width = 0
+    """How many standard normal numbers sample its variational weights for one step."""
+    explores_weights = False
 
-    def __init__(self, spec: PolicySpec, encoder: Preprocessor | None = None) -> None:
+    def __init__(self, spec: PolicySpec, preprocessor: Preprocessor | None = None) -> None:
         super().__init__(spec)
-        self.encoder = encoder or Preprocessor(spec.inputs)
-        self.gates = InputGates(spec.inputs.width) if spec.gated else None
-        self.register_buffer("visible", torch.ones(spec.inputs.width), persistent=False)
-        self.visible[list(spec.withheld)] = 0
-        if spec.fixed_std:
-            self.register_buffer("log_std", torch.zeros(()))
-        self.vision = vision(spec.inputs)
-        widths = (spec.inputs.network_width, *spec.hidden)
-        layer = VariationalLinear if spec.variational else HiddenLinear
-        self.layers = nn.ModuleList(layer(*sizes) for sizes in pairwise(widths))
-        self.memory = Lstm(widths[-1], spec.memory, spec.variational) if spec.memory else None
-        self.head = nn.Linear(spec.feature_width, parameters_column(spec.action).shape[0])
-        with torch.no_grad():
-            self.head.weight *= 0.1
-            self.head.bias.zero_()
-        if spec.valued:
-            self.value = nn.Linear(spec.feature_width, 1)
+        self.preprocessor = preprocessor or Preprocessor(spec.inputs)
+        self.register_module("gates", None)  # An optimiser's stored moments go by the order of the parameters.
+        self.convolutions = convolutions_for(spec.inputs)
+        self.torso = spec.network.torso(TorsoInputs(spec.inputs.torso_shapes()))
+        self.core = Lstm(self.torso.width, spec.lstm_size) if spec.lstm_size else None
+        features = spec.lstm_size or self.torso.width
+        self.head = head_type(spec.action)(features, spec.action, spec.std, spec.log_std)
+        spec.network.initialise(self.head, gain=0.01)
+        if spec.value_head:
+            self.value = nn.Linear(features, 1)
+            spec.network.initialise(self.value, gain=1.0)
+        for wrapper in spec.wrappers:
+            wrapper.wrap(self)
 
     def initial_state(self) -> Tensor:
-        return torch.zeros(2 * self.spec.memory)
+        return torch.zeros(2 * self.spec.lstm_size)
+
+    def set_std(self, std: float) -> None:
+        """Sets the deviation with which it explores, before the tanh. Its spec's `std` must be `fixed`."""
+        if self.spec.std != "fixed" or self.spec.action.choices:
+            raise ValueError("only a policy with continuous actions, whose spec's std is fixed, has one to set")
+        cast(Tensor, self.head.log_std).fill_(math.log(std))
 
     def openness(self) -> Tensor:
         """The share of each input that it sees."""
-        return self.gates.openness() * self.visible if self.gates else self.visible
+        return self.gates.openness() if self.gates else torch.ones(self.spec.inputs.width)
+
+    def weight_noise(self, rows: int, length: int = 1, name: str = "weights") -> dict[str, tuple[int, int]]:
+        """For `Needs`: the noise that samples any variational weights, for `rows` samples of `length` steps."""
+        return {name: (rows, length * self.noise_width)} if self.noise_width else {}
+
+    def acting_parameters(self) -> dict[str, Tensor]:
+        """By name, all but those of the value head."""
+        return {name: weight for name, weight in self.named_parameters() if not name.startswith(f"{VALUE}.")}
 
     def features(
         self, inputs: Tensor, noise: Tensor | None = None, first: Tensor | None = None, stored: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """What the head reads, and the memory's state after each step.
+        """What the heads read, and the LSTM's state after each step.
 
-        With a memory, `inputs` is [batch, time, width], and `first` and `stored` are as `Lstm` takes them.
-        `noise` has the spec's `noise_width` for each step, and samples the variational weights.
+        With an LSTM, `inputs` is [batch, time, width], and `first` and `stored` are as `Lstm` takes them.
+        `noise` has `noise_width` numbers for each step, and samples the variational weights.
         """
-        spec = self.spec
-        hidden = inputs * self.openness() if spec.gated or spec.withheld else inputs
-        if not spec.variational:
-            hidden = hidden.to(self.precision)
-        hidden = self.vision(hidden)
-        if noise is None:
-            for layer in self.layers:
-                hidden = layer(hidden).relu()
-        else:
-            *parts, noise = noise.reshape(*inputs.shape[:-1], -1).split([*spec.hidden, 8 * spec.memory], dim=-1)
-            for layer, part in zip(self.layers, parts, strict=True):
-                hidden = layer(hidden, part).relu()
-        if self.memory is None:
-            return hidden.float(), None
-        states = self.memory(hidden.float(), noise, first, stored)
-        return states[..., : spec.memory], states
+        hidden, noise = self._torso_inputs(inputs), None if noise is None else noise.reshape(*inputs.shape[:-1], -1)
+        with contextlib.nullcontext() if noise is None else sampling(self.torso, noise) as core_noise:
+            hidden = self.torso(hidden).float()
+        if self.core is None:
+            return hidden, None
+        states = self.core(hidden, core_noise, first, stored)
+        return states[..., : self.spec.lstm_size], states
 
     def decide(self, features: Tensor, inputs: Tensor) -> Distribution:
         """From the `features` of those `inputs`."""
-        outputs, available = self.head(features), self.encoder.available(inputs)
-        if self.spec.action.choices:
-            return Categorical(outputs.log_softmax(-1)).masked(available)
-        mean, raw = outputs.chunk(2, dim=-1)
-        low, high = self.spec.log_std
-        if self.spec.fixed_std:
-            log_std = self.log_std.expand_as(mean)
-        else:  # The offset makes an output of 0 a deviation of 1.
-            log_std = low + (high - low) * torch.sigmoid(raw + math.log(-low / high))
-        return SquashedGaussian(torch.cat([mean, log_std], dim=-1)).masked(available)
+        return self.head.distribution(features).masked(self.preprocessor.available(inputs))
 
     def outputs(self, features: Tensor, inputs: Tensor) -> dict[str, Tensor]:
         """Those of its heads, as extras."""
-        value = {VALUE: self.value(features).squeeze(-1)} if self.spec.valued else {}
+        value = {VALUE: self.value(features).squeeze(-1)} if self.spec.value_head else {}
         return {DISTRIBUTION: self.decide(features, inputs).parameters, **value}
 
     def distribution(self, inputs: Tensor, noise: Tensor | None = None, first: Tensor | None = None) -> Distribution:
-        """A memory starts blank."""
+        """An LSTM starts from a blank state."""
         return self.decide(self.features(inputs, noise, first)[0], inputs)
 
     def forward(
@@ -179,22 +165,38 @@ class Policy(ActingPolicy, MixedPrecision):
         state: Tensor,
         generator: torch.Generator | None = None,
     ) -> Decision:
-        inputs, noise = self.encoder(observation, task), None
-        if generator is not None and self.spec.explores_weights:
-            noise = torch.randn(len(inputs), self.spec.noise_width, generator=generator)
-        if self.memory is None:
+        inputs, noise = self.preprocessor(observation, task), None
+        if generator is not None and self.explores_weights:
+            noise = torch.randn(len(inputs), self.noise_width, generator=generator)
+        if self.core is None:
             extras = self.outputs(self.features(inputs, noise)[0], inputs)
         else:
             features, states = self.features(inputs[:, None], noise, stored=state[:, None])
             assert states is not None
-            extras, state = self.outputs(features[:, 0], inputs) | {MEMORY: state}, states[:, 0]
+            extras, state = self.outputs(features[:, 0], inputs) | {LSTM_STATE: state}, states[:, 0]
         return Decision(distribution_over(self.spec.action, extras[DISTRIBUTION]).act(generator), extras, state)
+
+    def untrained(self) -> Self:
+        return type(self)(self.spec, self.preprocessor)
+
+    def activations(self, inputs: Tensor, action: Tensor) -> list[Tensor]:
+        return self.torso.activations(self._torso_inputs(inputs))
+
+    def readers(self) -> list[Linear]:
+        return [self.core.driving] if self.core else [self.head, *([self.value] if self.spec.value_head else [])]
 
     @torch.no_grad()
     def imitate(self, other: "Policy") -> None:
-        """Acts as `other` does. That has the same widths, no value and no convolutions; this one has no gates."""
-        ours, theirs = ([m for m in policy.modules() if isinstance(m, nn.Linear)] for policy in (self, other))
-        for own, source in zip(ours, theirs, strict=False):
-            own.weight.copy_(source.weight * source.kept() if isinstance(source, VariationalLinear) else source.weight)
-            own.bias.copy_(source.bias)
-        ours[0].weight *= other.openness().to(ours[0].weight.device)
+        """Acts as `other` does. That has the same layered torso, no value and no convolutions; this has no gates."""
+        ours, theirs = linear_layers(self), linear_layers(other)
+        for layer, source in zip(ours, theirs, strict=False):
+            layer.weight.copy_(
+                source.weight * source.kept() if isinstance(source, VariationalLinear) else source.weight
+            )
+            layer.bias.copy_(source.bias)
+        ours[0].weight.mul_(other.openness().to(ours[0].weight.device))
+
+    def _torso_inputs(self, inputs: Tensor) -> Tensor:
+        gated = inputs * self.gates.openness() if self.gates else inputs
+        rows: Tensor = self.convolutions(gated.to(self.precision))
+        return rows

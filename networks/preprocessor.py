@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from habitus.core.errors import InputError, suggest
 from habitus.core.settings import Settings
 from habitus.core.spaces import SYMBOLS, VECTOR, ObservationSpec
 from habitus.core.specs import Convolutions, RunSpec
@@ -111,6 +112,29 @@ class InputSpec(Settings):
                 groups[name] = slice(start, start + width)
             start += width
         return groups
+
+    def torso_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each of those groups after any convolutions. An image that has none keeps its own."""
+        shapes: dict[str, tuple[int, ...]] = {name: (at.stop - at.start,) for name, at in self.groups().items()}
+        for leaf, maps in zip(self.observation.images.values(), self.feature_maps, strict=True):
+            shapes[leaf.name] = (math.prod(maps[-1]),) if self.convolutions else (self.observation.frames, *leaf.shape)
+        # Two parts may have one name, as a task called task_id has with the ID.
+        whole = sum(map(math.prod, shapes.values())) == self.network_width
+        return shapes if whole else {"inputs": (self.network_width,)}
+
+    def indices_of(self, name: str) -> range:
+        """The inputs of a group, or the single one that `group.index` names."""
+        groups, (part, _, index) = (
+            {n: range(at.start, at.stop) for n, at in self.groups().items()},
+            name.rpartition("."),
+        )
+        if name in groups:
+            return groups[name]
+        if part not in groups:
+            raise InputError(f"{name}, which is no input of this run. {suggest(name, groups)}")
+        if not (index.isdecimal() and int(index) < len(groups[part])):
+            raise InputError(f"{name}, but the inputs of {part} are 0 to {len(groups[part]) - 1}.")
+        return groups[part][int(index) : int(index) + 1]
 
 
 class Preprocessor(nn.Module):

@@ -32,11 +32,11 @@ class Skilled(ActingPolicy):
     chosen: Tensor
     """Whether it explores with `skill` too."""
 
-    def __init__(self, spec: SkilledSpec, encoder: Preprocessor | None = None) -> None:
+    def __init__(self, spec: SkilledSpec, preprocessor: Preprocessor | None = None) -> None:
         super().__init__(spec)
         inputs = spec.policy.inputs
         wider = inputs.model_copy(update={"tasks": inputs.tasks + spec.width})
-        self.policy = Policy(spec.policy.model_copy(update={"inputs": wider}), encoder or Preprocessor(inputs))
+        self.policy = Policy(spec.policy.replace(inputs=wider), preprocessor or Preprocessor(inputs))
         self.register_buffer("skill", functional.normalize(torch.ones(spec.width), dim=0))
         self.register_buffer("chosen", torch.tensor(False))
 
@@ -54,5 +54,7 @@ class Skilled(ActingPolicy):
         if generator is not None and not self.chosen:
             drawn = functional.normalize(torch.randn(skill.shape, generator=generator), dim=-1)
             skill = torch.where(age % self.spec.hold == 0, drawn, state[:, :-1])
-        action = self.policy.distribution(torch.cat([skill, self.policy.encoder(observation, task)], -1)).act(generator)
+        action = self.policy.distribution(torch.cat([skill, self.policy.preprocessor(observation, task)], -1)).act(
+            generator
+        )
         return Decision(action, {SKILL: skill, AGE: age[:, 0]}, torch.cat([skill, age + 1], dim=-1))

@@ -1,5 +1,6 @@
 """Networks that can be sent to actors, or stored, and built again from the bytes alone."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from habitus.core import codec
 from habitus.core.registry import Registry
 from habitus.core.settings import Settings
+from habitus.networks.upgrades import current_spec, with_current_names
 
 NETWORKS = Registry(
     "network",
@@ -43,6 +45,7 @@ def serialise(network: Portable, state: Mapping[str, Tensor] | None = None) -> b
     """A snapshot: the network's class, spec and weights, with its normaliser. `state` is a copy of those."""
     return codec.encode(
         {
+            "release": 2,
             "kind": NETWORKS.name_of(type(network)),
             "spec": network.spec.model_dump_json(),
             "weights": {name: tensor.numpy(force=True) for name, tensor in (state or network.state_dict()).items()},
@@ -54,12 +57,16 @@ def deserialise(snapshot: bytes, base: type[N], reuse: N | None = None) -> N:
     """The network of a snapshot, on the CPU. It is loaded into `reuse` if that has the same shape."""
     stored = codec.decode(snapshot)
     cls = NETWORKS.find(stored["kind"], base)
-    spec = cls.spec_type.model_validate_json(stored["spec"])
+    old = "release" not in stored
+    spec = cls.spec_type.model_validate_json(
+        json.dumps(current_spec(json.loads(stored["spec"]))) if old else stored["spec"]
+    )
     network = reuse
     if network is None or type(network) is not cls or network.spec != spec:
         with torch.random.fork_rng(devices=[]):
-            network = cls(spec).requires_grad_(False)
-    network.load_state_dict({name: torch.tensor(array) for name, array in stored["weights"].items()})
+            network = cls(spec).requires_grad_(False).eval()
+    weights = with_current_names(network, stored["weights"]) if old else stored["weights"]
+    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return network
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from habitus.core.spaces import NEXT, OBSERVATION, Arrays
+from habitus.core.spaces import NEXT, OBSERVATION, Arrays, ArraySpec
 from habitus.core.specs import TableSpec
 from habitus.core.trajectories import Trajectories
-from habitus.replay.hippo import Basis, decoder
+from habitus.replay.hippo import Basis, compress, decoder
 from habitus.replay.table import Page
 
 STEPS, TERMINATED = "steps", "terminated"
@@ -26,6 +26,19 @@ class Recalled:
     """If given, a row is a trajectory: each column has coefficients on axis 1, and a random step is decoded."""
     discount: float | None = None
     """If given, it is decoded as a one-step transition, with the columns of `Transitions`."""
+
+    @staticmethod
+    def columns(signals: Mapping[str, ArraySpec], count: int) -> dict[str, ArraySpec]:
+        """Those of a table whose rows are trajectories, with `count` coefficients for each signal."""
+        columns = {name: ArraySpec(shape=(count, *signal.shape)) for name, signal in signals.items()}
+        return columns | {STEPS: ArraySpec(dtype="int32"), TERMINATED: ArraySpec(dtype="bool")}
+
+    def encode(self, signals: Arrays, count: int, terminated: bool) -> Arrays:
+        """One such row. Each signal is [time, ...], with a point for the observation after the last step too."""
+        assert self.basis
+        row = {name: compress(signal, count, self.basis) for name, signal in signals.items()}
+        steps = len(next(iter(signals.values()))) - 1
+        return row | {STEPS: np.array(steps, np.int32), TERMINATED: np.array(terminated)}
 
     def decode(self, rows: Arrays, rng: np.random.Generator) -> Arrays:
         if self.basis is None:
@@ -81,8 +94,8 @@ class BudgetTable:
 
     def recall(self, view: Recalled, count: int, weights: Mapping[int, float] | None) -> Arrays:
         tasks, sizes = map(np.array, zip(*self.counts.items(), strict=True))
-        chances = sizes * np.array([weights.get(task, 0) if weights else 1 for task in tasks.tolist()])
-        drawn = self._rng.multinomial(count, chances / chances.sum())
+        probabilities = sizes * np.array([weights.get(task, 0) if weights else 1 for task in tasks.tolist()])
+        drawn = self._rng.multinomial(count, probabilities / probabilities.sum())
         rows = {name: np.zeros((count, *column.shape), column.dtype) for name, column in self.spec.columns.items()}
         for task, size, many, stop in zip(tasks.tolist(), sizes, drawn, drawn.cumsum(), strict=True):
             chosen = self._rng.integers(size, size=many)

@@ -19,7 +19,7 @@ TASKS = {
     "discrete": [{"id": "gym/habitus/Grid-v0", "kwargs": {"layout": layout}} for layout in ("S..G", "G..S")],
 }
 SMALL = {
-    **{"hidden": [8], "batch_size": 4, "memory": 0, "unroll": 4, "epochs": 1, "minibatches": 2},
+    **{"hidden": [8], "batch_size": 4, "lstm_size": 0, "unroll": 4, "epochs": 1, "minibatches": 2},
     **{"final_states": 8, "final_updates": 2, "fisher_batches": 2, "recent": 32, "length": 4, "coefficients": 2},
     **{"updates_per_step": 0.1, "width": 4},
 }

@@ -4,16 +4,20 @@ import json
 from pathlib import Path
 
 from habitus.core.settings import Settings
+from habitus.extend import ControlKind, Kind, NetworkKind
 from habitus.learners.bases.distilled import DistilledKind
 from habitus.learners.bases.off_policy import OffPolicyKind
 from habitus.learners.bases.on_policy import OnPolicyKind
+from habitus.learners.plasticity.selection import PlasticityKind
 from habitus.learners.retention.cloning import CloningKind
+from habitus.networks.torsos import Mlp, Residual
 from habitus.orchestration.config import catalogue
 from habitus.orchestration.config.schema import ROLES, Config, PhaseConfig, kind_class
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.drift import DriftConfig
 
 PAGE = Path(__file__).parent.parent / "docs" / "config.md"
+FAMILIES = CloningKind, ControlKind, DistilledKind, OffPolicyKind, OnPolicyKind, PlasticityKind
 MARK = "<!-- scripts/config_reference.py writes what follows. -->\n"
 
 
@@ -22,30 +26,42 @@ def fields(cls, prefix=""):
     cls.model_rebuild()
     found = {}
     for name, field in cls.model_fields.items():
-        if isinstance(field.default, Settings):
+        if isinstance(field.default, Settings) and not isinstance(field.default, NetworkKind):
             if cls is not Config:
                 found |= fields(type(field.default), f"{name}.")
-        elif name not in (*ROLES, "kind"):
-            default = "" if field.is_required() else "`" + json.dumps(field.default).strip('"') + "`"
-            found[prefix + name] = default, " ".join((field.description or "").split())
+        elif name not in ROLES and (name != "kind" or not issubclass(cls, Kind | NetworkKind)):
+            value = field.default.kind if isinstance(field.default, NetworkKind) else field.default
+            default = "" if field.is_required() else "`" + json.dumps(value).strip('"') + "`"
+            old = [f"`{key}` is another name for it." for key, new in cls.old_keys.items() if new == name]
+            described = next(filter(None, (description(base, name) for base in cls.__mro__)), "")
+            found[prefix + name] = default, " ".join([*described.split(), *old])
     return found
+
+
+def description(cls, name):
+    """A subclass that only changes a default leaves that to its base."""
+    return getattr(getattr(cls, "model_fields", {}).get(name), "description", None)
 
 
 def table(cls):
     """A kind of a family shows only what is its own."""
-    shared = fields(cls.__base__) if cls.__base__ in (CloningKind, DistilledKind, OffPolicyKind, OnPolicyKind) else {}
+    family = next((base for base in cls.__mro__[1:] if base in FAMILIES), Mlp if cls is Residual else None)
+    shared = fields(family) if family else {}
     rows = [
-        f"| `{key}` | {default} | {'As above.' if key in shared else meaning} |"
+        f"| `{key}` | {default} | {'As above.' if shared.get(key, '  ')[1] == meaning else meaning} |"
         for key, (default, meaning) in fields(cls).items()
-        if key not in shared or shared[key][0] != default
+        if shared.get(key) != (default, meaning)
     ]
     return ["| Key | Default | Meaning |", "|---|---|---|", *rows] if rows else ["It has no other settings."]
 
 
 def page():
     sections = {"The top level": Config, "A phase": PhaseConfig, "A task": TaskConfig, "A drift": DriftConfig}
-    for role in ROLES:
+    for role in (*ROLES, "addons"):
+        if role == "addons":
+            sections["`addons`: shared by the plasticity methods"] = PlasticityKind
         if role == "control":
+            sections["`control`: shared by all"] = ControlKind
             sections["`control`: shared by `sac`, `ddpg` and `dqn`"] = OffPolicyKind
             sections["`control`: shared by `impala` and `ppo`"] = OnPolicyKind
         if role == "retention":
@@ -55,6 +71,8 @@ def page():
         for name in catalogue.names(role):
             if name != "none":
                 sections[f"`{role}: {name}`"] = kind_class(role, {"kind": name})
+        if role == "control":
+            sections |= {"A network": Mlp, "A network of the kind `residual`": Residual}
     sections |= {f"`{n}`": type(f.default) for n, f in Config.model_fields.items() if isinstance(f.default, Settings)}
     tables = ["\n".join([f"\n## {title}\n", *table(cls), ""]) for title, cls in sections.items()]
     return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "".join(tables)

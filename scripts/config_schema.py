@@ -8,6 +8,8 @@ from pathlib import Path
 
 from pydantic.json_schema import models_json_schema
 
+from habitus.core.settings import Settings
+from habitus.networks.torsos import TORSOS, NetworkKind
 from habitus.orchestration.config import catalogue
 from habitus.orchestration.config.schema import ROLES, Config, kind_class
 
@@ -29,26 +31,40 @@ def tidied(node):
     return node | {"type": ["integer", "string"], "pattern": "^[0-9_]+$"} if node.get("type") == "integer" else node
 
 
-def role_schema(role, references):
-    names = catalogue.names(role)
+def by_kind(classes, references, usual=None, empty=()):
+    """A section that names one of these `classes`, or a user's own."""
     cases = [
         {
-            "if": {"properties": {"kind": {"const": name}}, "required": ["kind"] * (name != ROLES[role])},
-            "then": references[kind_class(role, {"kind": name}), "validation"],
+            "if": {"properties": {"kind": {"const": name}}, "required": ["kind"] * (name != usual)},
+            "then": references[cls, "validation"],
         }
-        for name in names
+        for name, cls in classes.items()
     ]
-    kind = any_of({"enum": [*names, None]}, OWN_KIND)
+    kind = any_of({"enum": [*classes, *empty]}, OWN_KIND)
     return any_of(kind, {"type": "object", "properties": {"kind": kind}, "allOf": cases})
 
 
+def with_old_keys(cls, known):
+    properties = known.get(cls.__name__, {}).get("properties", {})
+    properties |= {
+        old: properties[new] | {"deprecated": True} for old, new in cls.old_keys.items() if new in properties
+    }
+    for subclass in cls.__subclasses__():
+        with_old_keys(subclass, known)
+
+
 def page():
-    kinds = dict.fromkeys(kind_class(role, {"kind": name}) for role in ROLES for name in catalogue.names(role))
+    named = {role: catalogue.names(role) for role in ROLES} | {"addons": catalogue.registry("addons").paths}
+    classes = {role: {name: kind_class(role, {"kind": name}) for name in names} for role, names in named.items()}
+    networks = {name: TORSOS.find(name, NetworkKind) for name in TORSOS.paths}
+    kinds = dict.fromkeys(cls for some in (*classes.values(), networks) for cls in some.values())
     references, schema = models_json_schema([(cls, "validation") for cls in (Config, *kinds)])
     known = schema["$defs"]
     config, phase, task = known.pop("Config"), known["PhaseConfig"]["properties"], known["TaskConfig"]
     for cls in kinds:
-        del known[cls.__name__]["required"]
+        known[cls.__name__].pop("required", None)
+    with_old_keys(Settings, known)
+    known["NetworkKind"] = by_kind(networks, references, usual="mlp")
     del known["ControlKind"], known["Kind"]
     task["required"] = ["id"]
 
@@ -60,7 +76,11 @@ def page():
     for name, short in {"TaskConfig": TEXT, "WrapperConfig": TEXT}.items():
         known[name] = any_of(short, known[name])
     known["SamplerConfig"] = any_of(known["SamplerConfig"]["properties"]["kind"], known["SamplerConfig"])
-    config["properties"] |= {role: role_schema(role, references) for role in ROLES}
+    config["properties"] |= {role: by_kind(classes[role], references, ROLES[role], [None]) for role in ROLES}
+    callback = any_of(OWN_KIND, {"type": "object", "properties": {"kind": OWN_KIND}, "required": ["kind"]})
+    for key, item in {"addons": by_kind(classes["addons"], references), "callbacks": callback}.items():
+        described = {"description": config["properties"][key]["description"]}
+        config["properties"][key] = any_of(item, {"type": "array", "items": item}) | described
     whole = {"$schema": "https://json-schema.org/draft/2020-12/schema", **config, "$defs": known}
     return json.dumps(tidied(whole), ensure_ascii=False, indent=1) + "\n"
 

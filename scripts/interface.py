@@ -13,7 +13,8 @@ import typer.main
 from pydantic import BaseModel
 
 import habitus
-from habitus import _cli, _reproduce, extend, tabular
+from habitus import _cli, _reproduce, extend, losses, tabular
+from habitus.networks.torsos import TORSOS
 from habitus.orchestration.config import catalogue
 from habitus.orchestration.config.files import presets
 from habitus.orchestration.config.schema import ROLES, Config, PhaseConfig, kind_class
@@ -21,21 +22,49 @@ from habitus.tasks.config import TaskConfig, WrapperConfig
 from habitus.tasks.drift import DriftConfig
 
 PINNED = Path(__file__).parent.parent / "tests" / "api" / "interface.txt"
-# Of `habitus.extend`'s classes, only the members that docs/extending.md names are public.
+# Of `habitus.extend`'s classes, only the members that docs/interface.md names are public.
 EXTENSION = {
-    "Batch": "inputs task",
-    "Boundary": "moment sample",
-    "Context": "group new_policy policy",
+    "ActingPolicy": "forward initial_state",
+    "ActingSpan": "name policy start stop",
+    "ActionSpec": "choices column width",
+    "ActorCritic": "behaviour forward next_values rewards unrolls",
+    "ArraySpec": "dtype shape",
+    "Batch": "columns inputs mixed next_inputs replayed task",
+    "Boundary": "counts moment sample train write",
+    "Capability": " ".join(extend.Capability.__members__),
+    "Context": "control group input_width networks new_critic new_optimiser new_policy policy preprocessor run warn",
+    "ControlKind": "action_discount columns critic_rate extras pacing policy_spec",
+    "Critic": "forward new_target of_each_action",
+    "Decision": "action extras state",
+    "Distilled": "loss",
     "DistilledKind": "error",
-    "Kind": "build",
-    "Moment": "phase progress",
-    "Needs": "batches",
+    "EpisodeFilter": "from_step min_return",
+    "Feed": "episodes table",
+    "Group": "mean",
+    "InputSpec": "width",
+    "Kind": "build check excludes feeds provides requires tables",
+    "Moment": "earnings phase progress rows",
+    "Needs": "batches every mode noise",
+    "NetworkKind": "build widths",
+    "OffPolicyKind": "transitions",
     "Optimiser": "minimise",
-    "Part": "end_phase needs policies policy_loss repeatable reward_term start_phase update",
-    "Policy": "distribution",
-    "Request": "table view size",
+    "Pacing": "updates_per_step warmup_steps",
+    "Part": "acting_spans end_phase mix needs network_loss observe policies policy_loss repeatable reward_term "
+    "start_phase update",
+    "PhaseSpec": "index steps weights",
+    "Policy": "distribution new_target set_std",
+    "PolicySpec": "replace std",
+    "Preprocessor": "forward",
+    "Request": "balanced every for_control size table tasks view",
     "Retainer": "consolidate",
-    "Step": "batches log progress",
+    "RunSpec": "action observation phases seed tasks",
+    "Sequences": "length",
+    "Step": "batches log mode noise policy_terms progress reward",
+    "Stream": "discount",
+    "TableSpec": "capacity columns name persistent removal successors",
+    "TorsoInputs": "shapes split width",
+    "TrainedNetwork": "activations fresh lasts module name overwrite parameters reset role",
+    "Transitions": "discount length",
 }
 
 
@@ -50,16 +79,20 @@ def described(name, value):
 
 def members(cls):
     fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
-    return {name: getattr(cls, name, None) for name in [*fields, *vars(cls)] if not name.startswith("_")}
+    fields += [*getattr(cls, "model_fields", ())]
+    inherited = [name for base in cls.__mro__ if base.__module__.startswith("habitus") for name in vars(base)]
+    return {name: getattr(cls, name, None) for name in [*fields, *inherited] if not name.startswith("_")}
 
 
 def names():
-    for module in (habitus, tabular):
+    for module in (habitus, losses, tabular):
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
-            yield from [path] if name == "Probe" else described(path, value)  # Only `Run.probe` makes one.
+            yield from (
+                [path] if name == "Probe" or name.endswith("Event") else described(path, value)
+            )  # Only we make these.
             for member, own in members(value).items() if inspect.isclass(value) else ():
-                yield from described(f"{path}.{member}", own)
+                yield from described(f"{path}.{member}", own) if member != "on_notice" else ()
     for name in extend.__all__:
         yield f"habitus.extend.{name}"
         for member in EXTENSION.get(name, "").split():
@@ -74,7 +107,7 @@ def commands():
 
 
 def keys(prefix, cls):
-    for name, field in cls.model_fields.items():
+    for name, field in (cls.model_fields | {old: cls.model_fields[new] for old, new in cls.old_keys.items()}).items():
         if isinstance(field.default, BaseModel):
             yield from keys(f"{prefix}{name}.", type(field.default))
         elif field.is_required():
@@ -92,8 +125,11 @@ def interface():
         "drift.": DriftConfig,
     }
     sections |= {
-        f"{role}[{name}].": kind_class(role, {"kind": name}) for role in ROLES for name in catalogue.names(role)
+        f"{role}[{name}].": kind_class(role, {"kind": name})
+        for role in (*ROLES, "addons")
+        for name in catalogue.names(role)
     }
+    sections |= {f"network[{name}].": TORSOS.find(name, extend.NetworkKind) for name in TORSOS.paths}
     return {
         *names(),
         *commands(),

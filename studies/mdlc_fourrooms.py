@@ -38,7 +38,7 @@ _METHODS = {
     "ManualIA": default_policy("manual_ia", "hide=[goal]", *_DISTILLED),
     "MDL-C": default_policy("mdlc", *_DISTILLED, "beta=1"),
 }
-_A2C = {"kind": "impala", "synchronous": True, "hidden": [], "memory": 128, "value_weight": 0.05}
+_A2C = {"kind": "impala", "synchronous": True, "hidden": [], "lstm_size": 128, "value_weight": 0.05}
 _MAP_EPISODES = 200
 
 

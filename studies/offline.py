@@ -45,7 +45,7 @@ def laplacian(mdp: tabular.Mdp, seen: Tensor, count: int, updates: int, rng: np.
 def lambda_learner(base: BaseFeatures, discount: float, decay: float) -> LambdaLearner:
     """For λ-features of the state."""
     spec = FeatureValuesSpec(
-        inputs=base.encoder.spec,
+        inputs=base.preprocessor.spec,
         action=ActionSpec(),
         hidden=(64, 64),
         discount=discount,

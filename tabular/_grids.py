@@ -76,11 +76,11 @@ class Grid(Mdp):
         paid = meant * self.cell_rewards
         if bump_reward is not None:
             paid[bumps] = bump_reward * meant[bumps]
-        chances, paid = ((1 - slip) * table + slip * table.mean(1, keepdims=True) for table in (meant, paid))
+        probabilities, paid = ((1 - slip) * table + slip * table.mean(1, keepdims=True) for table in (meant, paid))
         starts = letters == "S"
         super().__init__(
-            chances,
-            np.divide(paid, chances, out=np.zeros_like(paid), where=chances > 0) + step_reward,
+            probabilities,
+            np.divide(paid, probabilities, out=np.zeros_like(paid), where=probabilities > 0) + step_reward,
             start=starts / starts.sum() if starts.any() else None,
             terminal=np.flatnonzero(np.isin(letters, list(terminal))),
         )

@@ -16,7 +16,7 @@ class Mdp:
     """States and actions are numbered from 0.
 
     Args:
-        transitions: [state, action, next state] chances.
+        transitions: [state, action, next state] probabilities.
         rewards: By [state, action, next state], by [state, action], or by [next state], which is paid on arrival.
         start: A state, or the chance of each. By default, all but the terminal ones are alike.
         terminal: The states in which an episode ends.
@@ -49,8 +49,8 @@ class Mdp:
         """By [state, action]."""
         return np.einsum("san,san->sa", self.transitions, self.rewards) * ~self.terminal[:, None]
 
-    def chances(self, policy: ArrayLike) -> np.ndarray:
-        """A policy as [state, action] chances. It may be given so, or as an action for each state."""
+    def probabilities(self, policy: ArrayLike) -> np.ndarray:
+        """A policy as [state, action] probabilities. It may be given so, or as an action for each state."""
         table = np.asarray(policy)
         if table.shape == (self.states,):
             table = table[:, None] == np.arange(self.actions)
@@ -61,9 +61,11 @@ class Mdp:
         _check_chances("the policy", table)
         return table.astype(float)
 
+    chances = probabilities
+
     def chain(self, policy: ArrayLike) -> np.ndarray:
-        """[state, next state] chances under a policy. The rows of terminal states are 0."""
-        return np.einsum("sa,san->sn", self.chances(policy), self.transitions) * ~self.terminal[:, None]
+        """[state, next state] probabilities under a policy. The rows of terminal states are 0."""
+        return np.einsum("sa,san->sn", self.probabilities(policy), self.transitions) * ~self.terminal[:, None]
 
     def reset(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """The first states of `count` episodes."""
@@ -80,16 +82,16 @@ class Mdp:
         return np.isin(range(self.states), states)
 
 
-def draw(chances: np.ndarray, rng: np.random.Generator, count: int) -> np.ndarray:
-    """An index for each of `count` rows of chances, or `count` for one row."""
-    totals = chances.cumsum(-1)
+def draw(probabilities: np.ndarray, rng: np.random.Generator, count: int) -> np.ndarray:
+    """An index for each of `count` rows of probabilities, or `count` for one row."""
+    totals = probabilities.cumsum(-1)
     indices: np.ndarray = (totals <= rng.random((count, 1)) * totals[..., -1:]).sum(-1)
     return indices
 
 
-def _check_chances(name: str, chances: np.ndarray) -> None:
-    if not ((chances >= 0).all() and np.allclose(chances.sum(-1), 1)):
-        raise InputError(f"{name} should hold chances: at least 0, and adding up to 1 along the last axis.")
+def _check_chances(name: str, probabilities: np.ndarray) -> None:
+    if not ((probabilities >= 0).all() and np.allclose(probabilities.sum(-1), 1)):
+        raise InputError(f"{name} should hold probabilities: at least 0, and adding up to 1 along the last axis.")
 
 
 class MdpEnv(gymnasium.Env):

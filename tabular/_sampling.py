@@ -95,10 +95,10 @@ def epsilon_greedy(values: np.ndarray, epsilon: float, rng: np.random.Generator)
 
 
 def _experience(mdp: Mdp, policy: ArrayLike, steps: int, seed: Seed) -> Iterator[tuple[int, float, int]]:
-    rng, chances = np.random.default_rng(seed), mdp.chances(policy)
+    rng, probabilities = np.random.default_rng(seed), mdp.probabilities(policy)
     state = mdp.reset(1, rng)
     for _ in range(steps):
-        following, reward = mdp.step(state, draw(chances[state], rng, 1), rng)
+        following, reward = mdp.step(state, draw(probabilities[state], rng, 1), rng)
         yield state.item(), reward.item(), following.item()
         state = mdp.reset(1, rng) if mdp.terminal[following] else following
 

@@ -32,7 +32,7 @@ def visits(chain: np.ndarray, discount: float) -> np.ndarray:
 
 def evaluate_policy(mdp: Mdp, policy: ArrayLike, discount: float, *, sweeps: int | None = None) -> np.ndarray:
     """The value of each state: exact, or after `sweeps` Bellman updates from 0."""
-    chain, rewards = mdp.chain(policy), (mdp.chances(policy) * mdp.mean_rewards).sum(1)
+    chain, rewards = mdp.chain(policy), (mdp.probabilities(policy) * mdp.mean_rewards).sum(1)
     values: np.ndarray = visits(chain, discount) @ rewards if sweeps is None else np.zeros(mdp.states)
     for _ in range(sweeps or 0):
         values = rewards + discount * chain @ values

@@ -44,23 +44,24 @@ class WrapperConfig(Settings):
 
 class TaskConfig(Settings):
     id: str
-    """`dmc/DOMAIN-TASK`, `gym/ID`, `gym/MODULE:ID`, `atari/GAME`, `procgen/GAME` or `metaworld/TASK`."""
+    """The environment: `dmc/DOMAIN-TASK`, `gym/ID`, `gym/MODULE:ID`, `atari/GAME`, `procgen/GAME` or
+    `metaworld/TASK`."""
     name: Label
-    """What logs and commands call the task. The id, if it is not given."""
+    """The name that logs and commands give the task. If there is none, they use the id."""
     weight: Positive = 1.0
-    """Its relative chance of being drawn for an episode of this phase."""
+    """The task's relative probability of being drawn for an episode of this phase."""
     kwargs: _Arguments = {}
-    """Arguments of the environment."""
+    """The keyword arguments with which the environment is made."""
     wrappers: tuple[WrapperConfig, ...] = ()
-    """Applied in order, innermost first."""
+    """The wrappers of the environment, which are applied in order, innermost first."""
     time_limit: Count | None = None
-    """Steps after which an episode is cut off, in place of the environment's own limit."""
+    """The number of steps after which an episode is cut off, in place of the environment's own limit."""
     action_bounds: tuple[float, float] | None = None
     """The lowest and highest continuous action, in place of the environment's own bounds."""
     levels: Annotated[Count, Field(le=10_000)] | None = None
     """If given, episodes start from the seeds below this. It is then also evaluated on others, as `NAME/held-out`."""
     drift: tuple[DriftConfig, ...] = ()
-    """How it changes over the run."""
+    """The ways in which the task changes over the run."""
 
     @field_validator("drift", mode="before")
     @classmethod

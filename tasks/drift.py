@@ -48,21 +48,21 @@ _MODEL_ARRAYS = {
 
 class DriftConfig(Settings):
     of: str
-    """What changes: a name from [the list](tasks.md#drift), or `attribute.NAME` of the environment."""
+    """The quantity that changes: a name from [the list](tasks.md#drift), or `attribute.NAME` of the environment."""
     at: dict[Natural, float] = Field(min_length=1)
-    """Its value from each reading of the clock on. The first holds from the start."""
+    """A mapping from readings of the clock to the value that holds from each on. The first holds from the start."""
     lipschitz: Positive | None = None
     """If given, each change is a ramp, which begins at its reading and moves this much for each tick of the clock."""
     period: Count | None = None
-    """Ticks after which the clock starts again from 0."""
+    """The number of ticks after which the clock starts again from 0."""
     driver: Literal["passive", "active", "hybrid"] = "passive"
-    """The clock. passive: the run's global step. active: the agent's `behaviour` on this task so far.
+    """What drives the clock. passive: the run's global step. active: the agent's `behaviour` on this task so far.
     hybrid: their mean."""
     behaviour: Literal["effort", "reward"] = "effort"
-    """effort: a step ticks by its mean squared action, or by 1 for any discrete action but the first. reward: by its
-    reward, within 0 and 1."""
+    """What an active clock counts. effort: a step ticks by its mean squared action, or by 1 for any discrete
+    action but the first. reward: by its reward, within 0 and 1."""
     pins: tuple[float, ...] = ()
-    """Values at which the task is also evaluated, each as `TASK/OF=VALUE`."""
+    """The values at which the task is also evaluated, each as `TASK/OF=VALUE`."""
 
     @field_validator("of")
     @classmethod

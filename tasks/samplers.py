@@ -1,8 +1,8 @@
 """Which task, and which of its levels, each training episode plays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -14,21 +14,28 @@ from habitus.core.specs import PhaseSpec, TaskSpec
 _QUICK, _SLOW = 0.3, 0.1
 """How far the two averages of an arm's return move at each episode."""
 _LEADERS = 0.1
-"""UCB spreads its chances over this share of the arms, since many episodes begin before one is heard of."""
+"""UCB spreads its probabilities over this share of the arms, since many episodes begin before one is heard of."""
 
 
 class SamplerConfig(Settings):
+    old_keys: ClassVar[Mapping[str, str]] = {"memory": "window"}
+
     kind: Literal["weighted", "uniform", "ucb", "plr"] = "weighted"
-    """weighted: tasks by their weights, and levels alike. uniform: tasks alike too. ucb: where returns change most.
-    plr: where the control's advantages are largest."""
+    """How each episode's task and level are drawn. weighted: tasks by their weights, and levels uniformly. uniform:
+    tasks uniformly too. ucb: where returns change most. plr: where the control's advantages are largest."""
     exploration: NonNegative = 0.1
-    """The weight of UCB's bonus, against a change of the task's whole range of returns."""
-    memory: Annotated[Positive, Field(ge=1)] = 20.0
-    """The episodes for each arm over which UCB's counts fade."""
+    """The weight of UCB's bonus, where 1 is a change of the task's whole range of returns."""
+    window: Annotated[Positive, Field(ge=1)] = 20.0
+    """The number of episodes for each task or level over which UCB's counts fade."""
     temperature: Positive = 0.1
-    """PLR's chance of a level goes as its rank to the power of minus 1 over this."""
+    """PLR's temperature β: the probability of a level is proportional to rank^(−1/β)."""
     staleness: Share = 0.1
     """The share of PLR's replays that go by how long ago a level was played."""
+
+    @property
+    def adapts(self) -> bool:
+        """Whether its probabilities change as the agent learns."""
+        return self.kind in ("ucb", "plr")
 
     @model_validator(mode="before")
     @classmethod
@@ -42,10 +49,10 @@ class Draws:
 
     tasks: np.ndarray
     levels: np.ndarray
-    chances: np.ndarray
+    probabilities: np.ndarray
 
     def draw(self, rng: np.random.Generator) -> tuple[int, int]:
-        arm = rng.choice(len(self.chances), p=self.chances)
+        arm = rng.choice(len(self.probabilities), p=self.probabilities)
         return int(self.tasks[arm]), int(self.levels[arm])
 
 
@@ -70,7 +77,7 @@ class Sampler:
             for name in ("quick", "slow", "lowest", "highest"):
                 state[name][arm] = episode.total
         state["played_at"][arm] = state["played_at"].max() + 1
-        state["count"] *= 1 - 1 / (self._config.memory * len(self._arms))
+        state["count"] *= 1 - 1 / (self._config.window * len(self._arms))
         state["count"][arm] += 1
         state["quick"][arm] += _QUICK * (episode.total - state["quick"][arm])
         state["slow"][arm] += _SLOW * (episode.total - state["slow"][arm])
@@ -83,18 +90,18 @@ class Sampler:
         np.divide(total, steps, out=self.state["score"], where=(steps > 0) & np.isfinite(total))
 
     def draws(self) -> Draws:
-        chances, seen = self._prior, self.state["played_at"] > 0
+        probabilities, seen = self._prior, self.state["played_at"] > 0
         if self._config.kind == "ucb":
-            silent = ~seen & np.isin(self._tasks, list(self.overlong))  # These keep their usual chances.
+            silent = ~seen & np.isin(self._tasks, list(self.overlong))  # These keep their usual probabilities.
             if (untried := ~seen & ~silent).any():
-                chances = _shares(self._prior * untried)
+                probabilities = _shares(self._prior * untried)
             elif seen.any():
-                chances = self._optimistic(seen)
+                probabilities = self._optimistic(seen)
             if silent.any() and not silent.all():
-                chances = self._prior * silent + self._prior[~silent].sum() * chances
+                probabilities = self._prior * silent + self._prior[~silent].sum() * probabilities
         elif self._config.kind == "plr" and seen.any():
-            chances = self._prior * ~seen + self._prior[seen].sum() * self._prioritised(seen)
-        return Draws(self._tasks, self._levels, chances)
+            probabilities = self._prior * ~seen + self._prior[seen].sum() * self._prioritised(seen)
+        return Draws(self._tasks, self._levels, probabilities)
 
     def _optimistic(self, seen: np.ndarray) -> np.ndarray:
         state, ranges = self.state, np.zeros(len(self._arms))
@@ -106,13 +113,13 @@ class Sampler:
         return _shares(bounds >= np.sort(bounds)[-int(np.ceil(_LEADERS * seen.sum()))])
 
     def _prioritised(self, seen: np.ndarray) -> np.ndarray:
-        config, chances = self._config, np.zeros(len(seen))
+        config, probabilities = self._config, np.zeros(len(seen))
         scores = self.state["score"][seen]
         ranks = 1 + np.searchsorted(np.sort(-scores), -scores)
         by_score = _shares(ranks ** (-1 / config.temperature))
         by_age = _shares(self.state["played_at"].max() + 1 - self.state["played_at"][seen])
-        chances[seen] = (1 - config.staleness) * by_score + config.staleness * by_age
-        return chances
+        probabilities[seen] = (1 - config.staleness) * by_score + config.staleness * by_age
+        return probabilities
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What most default policies share: they are distilled from the controls, and each control is drawn towards them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
 import torch
@@ -9,15 +9,19 @@ from torch import Tensor
 
 from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Natural, Positive, Share
-from habitus.core.specs import EXPERIENCE, EpisodeFilter, Feed, PhaseSpec, RunSpec, Stage, TableSpec
-from habitus.learners.bases.inheritance import inherit
-from habitus.learners.bases.kl_penalty import Penalty, PenaltyConfig
+from habitus.core.specs import EXPERIENCE, ActingSpan, EpisodeFilter, Feed, PhaseSpec, RunSpec, TableSpec
+from habitus.learners.bases.inheritance import check_fits, inherit
+from habitus.learners.bases.kl_penalty import KlPenalty, KlSettings
 from habitus.learners.engine.batches import Batch, Request
-from habitus.learners.engine.kinds import ControlKind, Kind
+from habitus.learners.engine.capabilities import Capability
+from habitus.learners.engine.kinds import Context, ControlKind, Kind
 from habitus.learners.engine.optimiser import Optimiser
-from habitus.learners.engine.parts import Block, Boundary, Context, Metrics, Moment, Needs, Part, Step, weight_noise
-from habitus.networks.distributions import Distribution, distribution_over, parameters_column
+from habitus.learners.engine.parts import Boundary, Metrics, Moment, Needs, Part, Step
+from habitus.networks.distributions import Distribution
+from habitus.networks.heads import distribution_over, parameters_column
 from habitus.networks.policies import DISTRIBUTION, ActingPolicy, Policy, PolicySpec
+from habitus.networks.snapshots import deserialise
+from habitus.networks.wrappers import Gates
 from habitus.replay.views import Rows, Sequences
 
 TABLE = "distillation"
@@ -29,7 +33,7 @@ _LABELS_AT_ONCE = 1024
 
 
 class DistilledKind(Kind):
-    kl: PenaltyConfig = PenaltyConfig()
+    kl: KlSettings = KlSettings()
     trial: bool = True
     """Whether the default acts in the second half of each warm-up, which shows how far it is to be trusted."""
     starts_control: bool = False
@@ -41,36 +45,39 @@ class DistilledKind(Kind):
     best possible return where that is known and positive (700 in DeepMind Control), and otherwise none."""
     distill_after: Auto | Share = "auto"
     """The share of a phase after which its episodes are distilled as they come. auto: 0 with a threshold; without,
-    0.5 for several tasks or a control with memory, and otherwise 1 (only at the end)."""
+    0.5 for several tasks or a control with an LSTM, and otherwise 1 (only at the end)."""
     guide_after: Auto | Natural | None = "auto"
-    """Updates of the default after which it guides the control even before a phase has been distilled. null: it
-    waits for that. auto: 500 in a phase of several tasks, and otherwise null."""
+    """The number of its own updates after which the default guides the control, even before a phase has been distilled.
+    null: it waits for that. auto: 500 in a phase of several tasks, and otherwise null."""
     final_states: Natural = 20_000
-    """States of a phase without a threshold that its final control labels, unless that has memory."""
+    """The number of states that the control labels at the end of a phase with no threshold, unless it has an LSTM."""
     final_updates: Natural = 4000
-    """Updates of the default at the end of each phase."""
+    """The number of updates that the default makes at the end of each phase."""
     capacity: Count = 200_000
-    """Rows of the distillation table, which lasts for the whole run."""
+    """The number of rows in the replay buffer for distillation, which lasts for the whole run."""
     keep: Literal["uniform", "newest"] = "uniform"
-    """Which rows a full table keeps: a uniform sample of all, or the newest."""
+    """Which rows that buffer keeps once it is full: a uniform sample of all, or the newest."""
     batch_size: Count = 128
-    """Steps of distillation, over all learners."""
+    """The number of steps in each batch of distillation, over all learners."""
     learning_rate: Positive = 1e-3
-    """Of the default, and of a learned KL weight."""
+    """The learning rate of the default policy, and of a learned KL weight."""
     gate_learning_rate: Auto | Positive = "auto"
-    """Of its input gates. Much above 0.001, they shut or open for good by chance. auto: `learning_rate`."""
+    """The learning rate of the default's input gates. Much above 0.001, they shut or open for good by chance.
+    auto: `learning_rate`."""
+
+    def provides(self) -> set[Capability]:
+        return {Capability.RESTARTED_POLICY} if self.starts_control else set()
+
+    def requires(self, control: ControlKind) -> set[Capability]:
+        return {Capability.POLICY_NETWORK} | ({Capability.STORED_DISTRIBUTIONS} if self.kl.in_return else set())
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
-        if control.policy_spec(run) is None:
+        if self.distill_after == 1 and sequence_length(control):
+            raise InputError("a control with an LSTM is distilled from its episodes, so distill_after must be below 1.")
+        if (self.starts_control or self.start_from) and not control.network.layered:
             raise InputError(
-                f"{self.kind} copies the control's policy, and {control.kind} has none to copy. Use another control."
-            )
-        if self.distill_after == 1 and sequence_length(run, control):
-            raise InputError("a control with memory is distilled from its episodes, so distill_after must be below 1.")
-        if self.kl.in_return and DISTRIBUTION not in control.extras(run):
-            raise InputError(
-                f"kl.in_return needs the distribution of each action, which {control.kind} does not keep. "
-                "Use impala or ppo."
+                f"{'starts_control' if self.starts_control else 'start_from'} works on the first layer of the policy, "
+                f"and that of {control.network.kind} is not known. Use an mlp or a residual network."
             )
         if self.starts_control and run.convolutions:
             raise InputError(
@@ -81,16 +88,16 @@ class DistilledKind(Kind):
         tried = self.trial and any(control.pacing(run, phase).warmup_steps for phase in run.phases)
         return {
             "kl.fade": self.kl.rule != "fading",
-            "kl.unpaid_weight": self.kl.rule != "fading" or not tried,
+            "kl.zero_reward_weight": self.kl.rule != "fading" or not tried,
             "kl.trusted_gain": self.kl.rule != "fading" or not tried,
             "kl.target": self.kl.rule != "learned",
             "trial": self.trial and not tried,
             "return_threshold": self.return_threshold is not None and all(len(p.weights) == 1 for p in run.phases),
-            "final_states": bool(self.final_states and sequence_length(run, control)),
+            "final_states": bool(self.final_states and sequence_length(control)),
         }
 
     def tables(self, run: RunSpec, control: ControlKind) -> list[TableSpec]:
-        length = sequence_length(run, control)
+        length = sequence_length(control)
         return [
             TableSpec(
                 name=TABLE,
@@ -123,11 +130,22 @@ class DistilledKind(Kind):
             return self.distill_after
         if len(self.thresholds(run, phase)) == len(phase.weights):
             return 0.0
-        return 0.5 if len(phase.weights) > 1 or sequence_length(run, control) else 1.0
+        return 0.5 if len(phase.weights) > 1 or sequence_length(control) else 1.0
 
     def shape(self, control: PolicySpec) -> PolicySpec:
         """The default's network, given the control's."""
-        return control.model_copy(update={"gated": True, "fixed_std": False, "valued": False, "progressive": False})
+        shared = {key: getattr(control, key) for key in ("inputs", "action", "network", "lstm_size", "log_std")}
+        return PolicySpec(**shared, wrappers=(Gates(),))
+
+    def inheritance(
+        self, run: RunSpec, control: ControlKind, policies_of: Callable[[str], Mapping[str, bytes]]
+    ) -> bytes | None:
+        if not self.start_from:
+            return None
+        if (snapshot := policies_of(self.start_from).get("default")) is None:
+            raise InputError(f"{self.start_from} has learned no default policy.")
+        check_fits(deserialise(snapshot, Policy).spec, self.shape(control.policy_spec(run)))
+        return snapshot
 
     def error(self, control: Distribution, default: Distribution) -> Tensor:
         """What distillation minimises in each state."""
@@ -137,10 +155,9 @@ class DistilledKind(Kind):
         return Distilled(self, context)
 
 
-def sequence_length(run: RunSpec, control: ControlKind) -> int:
-    """The steps in each sequence that a default with memory learns from; 0 if it has none."""
-    policy = control.policy_spec(run)
-    return control.sample_length if policy and policy.memory else 0
+def sequence_length(control: ControlKind) -> int:
+    """The steps in each sequence that a default with an LSTM learns from; 0 if it has none."""
+    return control.sample_length if Capability.RECURRENCE in control.provides() else 0
 
 
 class Distilled(Part):
@@ -150,17 +167,16 @@ class Distilled(Part):
         super().__init__()
         assert context.policy_spec
         self._config, self._context = config, context
-        self._length = sequence_length(context.run, context.control)
+        self._length = sequence_length(context.control)
         self.default = Policy(config.shape(context.policy_spec))
-        """With an encoder of its own, so that a task which it has not learned is shown to it in the units it knows."""
+        """With its own preprocessor, so that a task which it has not learned is shown to it in the units it knows."""
         by_rate = defaultdict(list)
         for name, weight in self.default.named_parameters():
-            by_rate[self._rate(name)].append(weight)
+            by_rate[self.rate_of(name)].append(weight)
         self.optimiser = Optimiser(context.group, *((weights, rate) for rate, weights in by_rate.items()))
         self.penalty = self._new_penalty()
-        self._guiding = False
-        self._updates = 0
-        self._phases = 0
+        self.updates = 0
+        self.phases = 0
         """How many phases have been distilled."""
         self._tasks: set[int] = set()
         """Those that it has been trained on."""
@@ -173,43 +189,46 @@ class Distilled(Part):
         self.penalty = self._new_penalty()
         self._start_control()
 
-    def start_from(self, source: Policy) -> None:
+    def inherit(self, snapshot: bytes) -> None:
         """Another run's default counts as one distilled phase."""
-        inherit(source, self.default)
-        self._context.encoder.load_state_dict(self.default.encoder.state_dict())
-        self._updates = self._phases = 1
+        inherit(deserialise(snapshot, Policy), self.default)
+        self._context.preprocessor.load_state_dict(self.default.preprocessor.state_dict())
+        self.updates = self.phases = 1
         self._start_control()
 
     def needs(self, moment: Moment) -> Needs:
+        """Its mode is whether the default guides the control."""
         after = self._config.guide_after
         if after == "auto":
             after = _UPDATES_BEFORE_USE if len(moment.phase.weights) > 1 else None
-        self._guiding = bool(self._phases) or (after is not None and self._updates >= after)
+        guiding = bool(self.phases) or (after is not None and self.updates >= after)
         start = self._start(moment.phase)
         needs = self._distillation() if start < 1 and moment.progress >= start and moment.rows[TABLE] else Needs()
-        return Needs(needs.batches, needs.noise, mode=self._guiding)
+        return Needs(needs.batches, needs.noise, mode=guiding)
 
-    def observe(self, moment: Moment, block: Block) -> Metrics:
+    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Metrics:
         self.penalty.weigh(moment.progress, self._trial(moment))
         if "labels" in block:
-            self._updates += len(block["labels"].task)
+            self.updates += len(block["labels"].task)
             self._tasks = {task for own in self._context.run.phases[: moment.phase.index + 1] for task in own.weights}
         known = torch.tensor([task in self._tasks for task in range(len(self._context.run.tasks))])
-        self.default.encoder.follow(self._context.encoder, known.to(self._context.group.device, non_blocking=True))
+        self.default.preprocessor.follow(
+            self._context.preprocessor, known.to(self._context.group.device, non_blocking=True)
+        )
         return {}
 
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
-        return self.penalty(step, policy, self._advice(step, batch), batch["reward"]) if self._guiding else None
+        return self.penalty(step, policy, self._advice(step, batch), batch["reward"]) if step.mode else None
 
     def reward_term(self, step: Step, batch: Batch) -> Tensor | None:
-        if not (self._guiding and self._config.kl.in_return):
+        if not (step.mode and self._config.kl.in_return):
             return None
         acted = distribution_over(self._context.run.action, batch[DISTRIBUTION])
         cost = self.penalty.cost(acted, self._advice(step, batch), batch["reward"])
         return -cost * self._context.reward_units.of(batch.task)
 
     def update(self, step: Step) -> None:
-        self.optimiser.minimise(self._loss(step))
+        self.optimiser.minimise(self.loss(step))
 
     def end_phase(self, boundary: Boundary) -> Iterator[Metrics]:
         config, run, phase = self._config, self._context.run, boundary.moment.phase
@@ -229,59 +248,63 @@ class Distilled(Part):
                 f"the default policy learns nothing of {', '.join(unlearned)}, since none of its steps were kept to "
                 "distil. See default_policy.return_threshold and final_states."
             )
-        self._phases += self._updates > 0
+        self.phases += self.updates > 0
 
     def measure(self) -> Metrics:
         gates, groups = self.default.openness().detach(), self.default.spec.inputs.groups()
-        return {f"gates/{name}": gates[at].mean() for name, at in groups.items()} if self._updates else {}
+        return {f"gates/{name}": gates[at].mean() for name, at in groups.items()} if self.updates else {}
 
     def policies(self) -> dict[str, ActingPolicy]:
-        return {"default": self.default} if self._updates else {}
+        return {"default": self.default} if self.updates else {}
 
-    def acting_policy(self, stage: Stage) -> str | None:
-        return "default" if stage == "trial" and self._config.trial and self._phases else None
+    def acting_spans(self, phase: PhaseSpec) -> list[ActingSpan]:
+        """The halves of the warm-up are alike in all but who acts."""
+        steps = self._context.control.pacing(self._context.run, phase).warmup_steps
+        half = steps - steps // 2
+        spans = [ActingSpan("control", 0, half, "warm-up"), ActingSpan("default", half, steps, "trial")]
+        return spans if self._config.trial and self.phases and steps > 1 else []
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"updates": self._updates, "phases": self._phases, "tasks": sorted(self._tasks)}
+        return {"updates": self.updates, "phases": self.phases, "tasks": sorted(self._tasks)}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self._updates, self._phases = state["updates"], state["phases"]
+        self.updates, self.phases = state["updates"], state["phases"]
         self._tasks = set(state.get("tasks", ()))
 
     @torch.no_grad()
     def _advice(self, step: Step, batch: Batch) -> Distribution:
         if (noise := step.noise.get("penalty")) is not None:  # A control may split its batch, or be given more.
-            noise = noise.reshape(-1, self.default.spec.noise_width)
+            noise = noise.reshape(-1, self.default.noise_width)
             noise = noise.index_select(0, torch.arange(batch["reward"].numel(), device=noise.device) % len(noise))
-        inputs = self.default.encoder.translate(batch.inputs, batch.task, self._context.encoder)
+        inputs = self.default.preprocessor.translate(batch.inputs, batch.task, self._context.preprocessor)
         if self.default.spec.inputs.normalised_tasks:
-            step.log("most_clipped", self.default.encoder.clipped(inputs, batch.task).max())
+            step.log("most_clipped", self.default.preprocessor.clipped(inputs, batch.task).max())
         return self.default.distribution(inputs, noise, batch.columns.get("first"))
 
     def _trial(self, moment: Moment) -> tuple[Tensor, Tensor] | None:
-        """What a step paid an untrained policy and the default, in reward units, over the tasks that both played."""
-        before, during = (moment.earnings.get(stage, {}) for stage in ("warm-up", "trial"))
-        if not (self.acting_policy("trial") and before and during):
+        """What a step earned an untrained policy and the default, in reward units, over the tasks that both played."""
+        before, during = (moment.earnings.get(span, {}) for span in ("warm-up", "trial"))
+        if not (self._config.trial and self.phases and before and during):
             return None
         tasks, units = before.keys() & during.keys(), self._context.reward_units.units
         untrained, default = (
-            torch.stack([paid[task] / units[task] for task in sorted(tasks or paid)]).mean()
-            for paid in (before, during)
+            torch.stack([earned[task] / units[task] for task in sorted(tasks or earned)]).mean()
+            for earned in (before, during)
         )
         return untrained, default
 
     def _start_control(self) -> None:
-        if self._config.starts_control and self._phases:
+        if self._config.starts_control and self.phases:
             self._context.policy().imitate(self.default)
 
-    def _new_penalty(self) -> Penalty:
-        return Penalty(self._config.kl, self._context.group, self._config.learning_rate)
+    def _new_penalty(self) -> KlPenalty:
+        return KlPenalty(self._config.kl, self._context.group, self._config.learning_rate)
 
-    def _rate(self, parameter: str) -> float:
-        own = self._config.gate_learning_rate
-        return own if own != "auto" and parameter.startswith("gates.") else self._config.learning_rate
+    def rate_of(self, parameter: str) -> float:
+        rate = self._config.gate_learning_rate
+        return rate if rate != "auto" and parameter.startswith("gates.") else self._config.learning_rate
 
-    def _loss(self, step: Step) -> Tensor:
+    def loss(self, step: Step) -> Tensor:
         batch = step.batches["labels"]
         inputs = batch.inputs[:, :-1] if self._length else batch.inputs
         control = distribution_over(self._context.run.action, batch[DISTRIBUTION])
@@ -297,4 +320,4 @@ class Distilled(Part):
         length = self._length or 1
         size = -(-self._config.batch_size // length)
         request = Request(TABLE, Sequences(length) if self._length else Rows(), size, balanced=True)
-        return Needs({"labels": request}, weight_noise(self.default.spec, size, length))
+        return Needs({"labels": request}, self.default.weight_noise(size, length))

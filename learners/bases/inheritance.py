@@ -15,9 +15,9 @@ _OVERWHELMING = 1e12
 def check_fits(source: PolicySpec, target: PolicySpec) -> None:
     ours = _shape(target)
     for name, theirs in _shape(source).items():
-        if theirs != ours[name]:
+        if theirs != ours.get(name):
             raise InputError(
-                f"that run's default policy has {theirs} for {name}, and this one would have {ours[name]}."
+                f"that run's default policy has {theirs} for {name}, and this one would have {ours.get(name)}."
             )
 
 
@@ -33,13 +33,13 @@ def inherit(source: Policy, target: Policy) -> None:
         for key in state.keys() & {f"{name}.weight", f"{name}.log_std", "gates.logits"}:
             state[key] = state[key][..., :-tasks]
     target.get_parameter(f"{name}.weight").zero_()
-    # What the source's encoder has for each of its own tasks means nothing here.
+    # What the source's preprocessor has for each of its own tasks means nothing here.
     weights = {key: own for key, own in state.items() if not key.endswith(("by_task", "image_scales"))}
     target.load_state_dict({key: resized(weights.get(key, own), own) for key, own in target.state_dict().items()})
     if target.spec.inputs.measures_images:
-        target.encoder.image_scales.copy_(source.encoder.image_scales[:, :1])
+        target.preprocessor.image_scales.copy_(source.preprocessor.image_scales[:, :1])
     # Its inputs have to keep their meaning, so what this run sees must count for nothing.
-    for normaliser in target.encoder.children():
+    for normaliser in target.preprocessor.children():
         assert isinstance(normaliser, Normaliser)
         # An input that was constant has a scale of 1 or its own, which would give way to any later variation.
         count, constant = normaliser.moments[0], mean_and_deviation(normaliser.moments)[1] == 0
@@ -50,7 +50,8 @@ def inherit(source: Policy, target: Policy) -> None:
 
 
 def _shape(spec: PolicySpec) -> dict[str, object]:
-    inputs = spec.inputs
+    inputs, wrappers = spec.inputs, [wrapper.kind for wrapper in spec.wrappers]
+    withheld = [at for wrapper in spec.wrappers if wrapper.kind == "gates" for at in wrapper.withheld]
     return {
         "its inputs": [(leaf.name, leaf.width) for leaf in inputs.observation.leaves],
         "its spaces' numbers and actions": [(space.numbers, space.actions) for space in inputs.spaces],
@@ -59,9 +60,10 @@ def _shape(spec: PolicySpec) -> dict[str, object]:
         "images.convolutions": inputs.convolutions,
         "images.scale": inputs.image_scale or "auto",
         "normalised observations": inputs.normalised,
-        "control.hidden": list(spec.hidden),
-        "control.memory": spec.memory,
+        "control.hidden": list(spec.network.widths),
+        **{f"control.network.{key}": value for key, value in spec.network if key not in ("hidden", "initialisation")},
+        "control.lstm_size": spec.lstm_size,
         "control.log_std": list(spec.log_std),
-        "variational dropout": spec.variational,
-        "the inputs that it hides": [at for at in spec.withheld if at < inputs.width - inputs.tasks],
+        "variational dropout": "variational_dropout" in wrappers,
+        "the inputs that it hides": [at for at in withheld if at < inputs.width - inputs.tasks],
     }

@@ -1,7 +1,8 @@
 """How the control is drawn towards a default policy."""
 
 import math
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -18,52 +19,57 @@ _RARE = 0.1
 _HEAVIEST = 100.0
 
 
-class PenaltyConfig(Settings):
+class KlSettings(Settings):
+    old_keys: ClassVar[Mapping[str, str]] = {"unpaid_weight": "zero_reward_weight"}
+
     rule: Literal["fading", "fixed", "learned"] = "fading"
-    """The KL's weight. fading: it falls to 0. fixed: it stays. learned: it holds the mean KL to `target`, with a
-    weight of at most 100."""
+    """How the weight of the KL changes over a phase. fading: it falls linearly to 0. fixed: it stays. learned: it holds
+    the mean KL to `target`, with a weight of at most 100."""
     damped: Auto | bool = "auto"
-    """Whether each state's KL enters as log(1 + KL). auto: if the weight fades."""
+    """Whether each state's KL enters the loss as log(1 + KL). auto: it does if the weight fades."""
     direction: Literal["forward", "reverse"] = "forward"
-    """forward: KL(default ‖ control). reverse: KL(control ‖ default)."""
+    """The direction of the KL. forward: KL(default ‖ control). reverse: KL(control ‖ default)."""
     weight: Positive = 0.3
-    """The weight at the start of each phase."""
+    """The weight of the KL at the start of each phase."""
     fade: Annotated[Share, Field(gt=0)] = 0.5
     """The share of the phase after which a fading weight is 0."""
-    unpaid_weight: NonNegative = 1.0
-    """Added to a fading weight, for good, on steps that pay 0, if a trial shows that rewards are rare by chance."""
+    zero_reward_weight: NonNegative = 1.0
+    """An extra weight on steps whose reward is 0, which does not fade. It applies if the default's trial shows that an
+    untrained policy is rarely rewarded."""
     trusted_gain: Positive = 0.05
-    """After a trial, both are scaled down unless a step earned the default this many reward units more than it did
-    an untrained policy."""
+    """The gain for each step, in reward units, that the default must show over an untrained policy in its trial. With
+    less, both weights are scaled down in proportion."""
     target: Positive = 0.2
     """The mean KL that a learned weight allows."""
     in_return: bool = False
     """Whether the weighted KL is also taken from each reward, so that the control avoids states where it would have
-    to depart from the default. For `impala` and `ppo`."""
+    to depart from the default. It needs `impala` or `ppo`."""
 
 
-class Penalty(nn.Module):
+class KlPenalty(nn.Module):
     faded: Tensor
-    unpaid_weight: Tensor
+    zero_reward_weight: Tensor
 
-    def __init__(self, config: PenaltyConfig, group: Group, learning_rate: float) -> None:
+    def __init__(self, config: KlSettings, group: Group, learning_rate: float) -> None:
         super().__init__()
         self._config = config
         self.log_weight = nn.Parameter(torch.tensor(math.log(config.weight)))
         self.optimiser = Optimiser(group, ([self.log_weight], learning_rate))
         self.register_buffer("faded", torch.ones(()), persistent=False)
-        self.register_buffer("unpaid_weight", torch.zeros(()), persistent=False)
+        self.register_buffer("zero_reward_weight", torch.zeros(()), persistent=False)
 
     @torch.no_grad()
     def weigh(self, progress: float, trial: tuple[Tensor, Tensor] | None = None) -> None:
-        """Told before each block how far the phase is, and what a step of a trial paid: untrained, and the default."""
+        """Told before each block how far the phase is, and what a trial's step earned: untrained, and the default."""
         config = self._config
         self.faded.fill_(max(0, 1 - progress / config.fade))
         if trial is not None:
             untrained, default = trial
             trust = ((default - untrained) / config.trusted_gain).clamp(0, 1)
             self.faded *= trust
-            self.unpaid_weight.copy_(trust * config.unpaid_weight * (untrained.abs() < _RARE * (default - untrained)))
+            self.zero_reward_weight.copy_(
+                trust * config.zero_reward_weight * (untrained.abs() < _RARE * (default - untrained))
+            )
         # While the KL cannot reach its target, a learned weight rises, and would overflow in the end.
         self.log_weight.clamp_(max=math.log(max(_HEAVIEST, config.weight)))
 
@@ -86,8 +92,10 @@ class Penalty(nn.Module):
 
     def _weight(self, reward: Tensor) -> Tensor:
         weight = self.log_weight.detach().exp()
-        # Where nothing is paid, the critic's slope is mostly its own error, and would undo a good habit.
-        return weight * self.faded + self.unpaid_weight * (reward == 0) if self._config.rule == "fading" else weight
+        # Where the reward is 0, the critic's slope is mostly its own error, and would undo a good habit.
+        return (
+            weight * self.faded + self.zero_reward_weight * (reward == 0) if self._config.rule == "fading" else weight
+        )
 
     def _damp(self, kl: Tensor) -> Tensor:
         """The pull is then weakest where the two disagree most, which is where the default is likely wrong."""

@@ -5,30 +5,38 @@ from typing import Annotated
 from pydantic import Field
 
 from habitus.core.errors import InputError
-from habitus.core.settings import Auto, Count, Natural, Positive, Share, Widths
+from habitus.core.settings import Auto, Count, Natural, Positive, Share
 from habitus.core.specs import EXPERIENCE, Pacing, PhaseSpec, RunSpec
 from habitus.learners.engine.batches import Request
+from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.kinds import ControlKind
+from habitus.networks.torsos import NetworkKind
 from habitus.replay.views import Transitions
 
 
 class OffPolicyKind(ControlKind):
-    hidden: Widths = (128, 128)
-    """The layers of each network."""
-    learning_rate: Positive = 1e-3
-    """Of each network."""
     n_step: Count = 3
-    """How many rewards are summed before the critic's estimate takes over."""
+    """The number of rewards that a target sums before the critic's estimate takes over."""
     polyak: Annotated[Share, Field(gt=0)] = 0.02
-    """How far the target critics move at each update."""
+    """The Polyak rate τ: the share of the way that the target critics move to the critics at each update."""
     layer_norm: bool = True
-    """In the critics."""
+    """Whether the critics have layer normalisation, where their network's `normalisation` is auto."""
     warmup_steps: Auto | Natural = "auto"
-    """Steps of each phase before its first update. auto: 4,000, or a fifth of the phase if that is less."""
+    """The steps of each phase before its first update. auto: 4,000, or a fifth of the phase if that is less."""
     updates_per_step: Auto | Positive | None = "auto"
-    """auto: one update for every 4 actions. null: actors and learners each go as fast as they can."""
+    """The update-to-data ratio, for each simulator step. auto: one update for every 4 actions. null: actors and
+    learners each go as fast as they can."""
     max_lag: Auto | Natural = "auto"
-    """How many steps actors may run ahead of that ratio. auto: two unrolls of every active environment."""
+    """The most steps that actors may run ahead of that ratio. auto: two unrolls of every active environment."""
+
+    @property
+    def critic_kind(self) -> NetworkKind:
+        return (self.critic_network or self.network).decided(self.hidden, self.layer_norm)
+
+    def provides(self) -> set[Capability]:
+        actor = {Capability.ACTOR, Capability.POLICY_NETWORK, Capability.POLICY_DISTRIBUTION}
+        learning = {Capability.CRITIC, Capability.OFF_POLICY, Capability.REPLAYED_STEPS}
+        return super().provides() | actor | learning | ({Capability.N_STEP_RETURNS} if self.n_step > 1 else set())
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         shortest = min(phase.steps for phase in run.phases)
@@ -39,7 +47,8 @@ class OffPolicyKind(ControlKind):
             )
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
-        return {"max_lag": self.updates_per_step is None}
+        unmoved = self.model_copy(update={"layer_norm": not self.layer_norm}).critic_kind == self.critic_kind
+        return super().inert(run, control) | {"max_lag": self.updates_per_step is None, "layer_norm": unmoved}
 
     def pacing(self, run: RunSpec, phase: PhaseSpec) -> Pacing:
         ratio = self.updates_per_step
@@ -49,5 +58,6 @@ class OffPolicyKind(ControlKind):
             max_lag=None if self.max_lag == "auto" else self.max_lag,
         )
 
-    def transitions(self, run: RunSpec) -> Request:
-        return Request(EXPERIENCE, Transitions(self.n_step, self.action_discount(run)), self.batch_size)
+    def transitions(self, run: RunSpec, every: int = 1) -> Request:
+        """Asks for a batch of n-step transitions, with one in `every` updates."""
+        return Request(EXPERIENCE, Transitions(self.n_step, self.action_discount(run)), self.batch_size, every=every)

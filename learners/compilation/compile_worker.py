@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +33,12 @@ _OPTIONS = {
 
 def _adam(
     *lists: list[Tensor],
-    lr: float,
+    decoupled: bool,
+    lr: float | Tensor,
     beta1: float,
     beta2: float,
     eps: float,
+    weight_decay: float,
     found_inf: Tensor,
     grad_scale: Tensor | None = None,
     **_: Any,
@@ -48,8 +51,11 @@ def _adam(
     skip = found_inf > 0
     gradients = gradients if grad_scale is None else [gradient / grad_scale for gradient in gradients]
     for weight, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
+        start = weight * (1 - lr * weight_decay) if weight_decay and decoupled else weight
+        if weight_decay and not decoupled:
+            gradient = gradient + weight_decay * weight
         new_mean, new_square = beta1 * mean + (1 - beta1) * gradient, beta2 * square + (1 - beta2) * gradient.square()
-        weight.copy_(torch.where(skip, weight, weight - size * new_mean / (new_square.sqrt() * scale + eps)))
+        weight.copy_(torch.where(skip, weight, start - size * new_mean / (new_square.sqrt() * scale + eps)))
         mean.copy_(torch.where(skip, mean, new_mean))
         square.copy_(torch.where(skip, square, new_square))
 
@@ -78,7 +84,8 @@ def _layer_norm(rows: Tensor, shape: list[int], weight: Tensor | None, bias: Ten
 
 
 _REWRITES: dict[Any, Any] = {
-    aten._fused_adam_.default: _adam,
+    **dict.fromkeys([aten._fused_adam_.default, aten._fused_adam_.tensor_lr], partial(_adam, decoupled=False)),
+    **dict.fromkeys([aten._fused_adamw_.default, aten._fused_adamw_.tensor_lr], partial(_adam, decoupled=True)),
     aten._foreach_lerp_.Scalar: _lerp,
     aten.baddbmm.default: lambda bias, left, right: left.bmm(right) + bias,
     aten.addmm.default: lambda bias, left, right: left.mm(right) + bias,

@@ -1,4 +1,4 @@
-"""Runs each kind of update in the fastest way that is allowed: as written, compiled, or as a CUDA graph."""
+"""Runs each kind of update in the fastest way that is allowed: eagerly, compiled, or as a CUDA graph."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from habitus.learners.compilation.compiler import Compilation, CompileError
+from habitus.learners.compilation.cuda_graphs import CudaGraph, Function
 from habitus.learners.compilation.execution import Execution
 from habitus.learners.compilation.recorder import NotRepeatableError, Recording, define, record
 
@@ -15,9 +16,6 @@ Update = Callable[[], dict[str, Tensor]]
 """Makes one update, and returns what it logs."""
 Logged = tuple[tuple[str, ...], Tensor]
 """Names, and a vector of their means."""
-_Function = Callable[[list[Tensor]], Tensor]
-
-_CALLS_BEFORE_CAPTURE = 3
 
 
 def run_eagerly(update: Update) -> Logged:
@@ -33,7 +31,7 @@ class Programs:
         self._programs: defaultdict[Hashable, dict[Hashable, _Program]] = defaultdict(dict)
         self._compilations: dict[tuple[str, str], Compilation] = {}
         self._may_compile = execution.compile
-        self._replaced: list[_Function | None] = []
+        self._replaced: list[Function | None] = []
         """To free one CUDA graph frees cuBLAS's workspace, which the others still use. So all are freed together."""
         self.problems: list[str] = []
         """Why updates are slower than they could be."""
@@ -41,7 +39,7 @@ class Programs:
     def for_mode(
         self, mode: Hashable, verify: bool = False
     ) -> Callable[[Hashable, Update, Sequence[Tensor]], Logged] | None:
-        """What makes an update, given its key and the tensors that it reads. None if all run as written.
+        """What makes an update, given its key and the tensors that it reads. None if all run eagerly.
 
         With `verify`, it records each key's next update again, to see that it is still the same operations.
         """
@@ -82,7 +80,7 @@ class Programs:
             program.trusted = True
             if not program.recording.equals(self._record(update, arguments)[0]):
                 self.problems.append(
-                    "an update runs as written, because a number in it has changed although its part is repeatable. "
+                    "an update runs eagerly, because a number in it has changed although its part is repeatable. "
                     "Keep such a number in a buffer, and change that in place"
                 )
                 self._replaced.append(program.function)
@@ -96,7 +94,7 @@ class Programs:
         except RuntimeError as error:
             if program.proven:
                 raise
-            self.problems.append(f"an update runs as written, because its compiled code failed ({error})")
+            self.problems.append(f"an update runs eagerly, because its compiled code failed ({error})")
             self._replaced.append(program.function)
             program.function = None
             return run_eagerly(update)
@@ -114,7 +112,7 @@ class Programs:
         try:
             return record(once, arguments), logged[0][0]
         except NotRepeatableError as error:
-            self.problems.append(f"an update runs as written, because {error}")
+            self.problems.append(f"an update runs eagerly, because {error}")
             return Recording("", [], []), ()
 
     def _prepare(self, update: Update, arguments: Sequence[Tensor]) -> "_Program":
@@ -124,7 +122,7 @@ class Programs:
         program, inputs = _Program(recording, names), recording.inputs(arguments)
         if self._execution.cuda_graphs:
             replay = define(recording.source)
-            program.function = _Captured(lambda inputs: replay(*inputs), len(recording.used), self.problems)
+            program.function = CudaGraph(lambda inputs: replay(*inputs), len(recording.used), self.problems)
         if self._may_compile:
             # A control that is reset has new tensors, but its code may still be on its way.
             work = recording.source, str([tensor.shape for tensor in inputs])
@@ -144,52 +142,15 @@ class Programs:
         else:
             captured, program.proven = self._execution.cuda_graphs, False
             self._replaced.append(program.function)
-            program.function = _Captured(function, len(program.recording.used), self.problems) if captured else function
+            program.function = CudaGraph(function, len(program.recording.used), self.problems) if captured else function
 
 
 class _Program:
     def __init__(self, recording: Recording, names: tuple[str, ...]) -> None:
         self.recording, self.names = recording, names
-        self.function: _Function | None = None
+        self.function: Function | None = None
         self.compilation: Compilation | None = None
         self.trusted = True
         """Whether the update is known to be what was recorded."""
         self.proven = False
         """Whether `function` has run."""
-
-
-class _Captured:
-    """A function as a CUDA graph, which launches all its kernels at once. Only its first `count` inputs may vary."""
-
-    def __init__(self, function: _Function, count: int, problems: list[str]) -> None:
-        self._function, self._count, self._problems = function, count, problems
-        self._calls = 0
-        self._graph: torch.cuda.CUDAGraph | None = None
-
-    @torch.no_grad()
-    def __call__(self, inputs: list[Tensor]) -> Tensor:
-        self._calls += 1
-        if self._calls == 1:
-            self._fixed = [tensor.clone() for tensor in inputs[: self._count]] + inputs[self._count :]
-        torch._foreach_copy_(self._fixed[: self._count], inputs[: self._count])
-        # The first calls load kernels, which a capture must not.
-        if self._calls == _CALLS_BEFORE_CAPTURE + 1:
-            self._capture()
-        if self._graph is None:
-            return self._function(self._fixed)
-        self._graph.replay()
-        return self._result.clone()
-
-    def _capture(self) -> None:
-        graph = torch.cuda.CUDAGraph()
-        try:
-            # The outer block puts the stream back, which the inner one does not if the capture fails as it ends.
-            with (
-                torch.cuda.stream(torch.cuda.current_stream()),
-                torch.cuda.graph(graph, capture_error_mode="thread_local"),
-            ):
-                self._result = self._function(self._fixed)
-        except RuntimeError as error:
-            self._problems.append(f"an update runs without a CUDA graph, because capturing failed ({error})")
-        else:
-            self._graph = graph

@@ -1,41 +1,55 @@
 """Deep Q-learning (Mnih et al., 2015), with double targets (van Hasselt et al., 2016)."""
 
-import copy
+from collections.abc import Mapping
 from typing import cast
 
 import torch
-from torch import Tensor
 from torch.nn import functional
 
-from habitus.core.errors import InputError
-from habitus.core.settings import Share
-from habitus.core.specs import PhaseSpec, RunSpec
-from habitus.learners.bases.off_policy import OffPolicyKind
-from habitus.learners.engine.kinds import ControlKind
-from habitus.learners.engine.optimiser import Optimiser, polyak_update
-from habitus.learners.engine.parts import Block, Context, Control, Metrics, Moment, Needs, Step
+from habitus.extend import (
+    Batch,
+    Capability,
+    Context,
+    Control,
+    ControlKind,
+    InputError,
+    Metrics,
+    Moment,
+    Needs,
+    OffPolicyKind,
+    PhaseSpec,
+    Policy,
+    RunSpec,
+    Share,
+    Step,
+    polyak_update,
+)
+from habitus.losses import double_q_target
 from habitus.networks.distributions import Categorical, one_hot
 from habitus.networks.greedy import Greedy, GreedySpec
-from habitus.networks.policies import Policy
 
 
 class DqnConfig(OffPolicyKind):
     """Deep Q-learning, for discrete actions."""
 
     epsilon: Share = 0.05
-    """The chance of a random action, once it has fallen from 1."""
+    """The probability ε of a random action, once it has fallen from 1."""
     epsilon_fade: Share = 0.2
-    """The share of each phase over which it falls, from the end of the warm-up."""
+    """The share of each phase over which ε falls, from the end of the warm-up."""
     double: bool = True
-    """Whether the network itself, and not its target, picks the next action."""
+    """Whether the network itself, and not its target, picks the next action, as in double DQN."""
+
+    def provides(self) -> set[Capability]:
+        """The softmax of its values stands for its policy."""
+        return super().provides() - {Capability.ACTOR, Capability.POLICY_NETWORK}
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         super().check(run, control)
         if not run.action.choices:
             raise InputError("dqn needs discrete actions, and these tasks' are continuous. Use sac or ddpg.")
 
-    def can_retain(self, run: RunSpec) -> bool:
-        return True
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        return super().inert(run, control) | {"learning_rate": self.critic_learning_rate != "auto"}
 
     def build(self, context: Context) -> "Dqn":
         return Dqn(self, context)
@@ -48,12 +62,10 @@ class Dqn(Control):
         super().__init__()
         self._config, self._request, action = config, config.transitions(context.run), context.run.action
         self._run, self._units = context.run, context.reward_units.of
-        spec = GreedySpec(
-            inputs=context.encoder.spec, action=action, hidden=config.hidden, layer_norm=config.layer_norm
-        )
-        self.policy = cast(Policy, Greedy(spec, context.encoder))  # It has as much of one as retention needs.
-        self.target = copy.deepcopy(self.greedy.values).requires_grad_(False)
-        self.optimiser = Optimiser(context.group, (self.greedy.values.parameters(), config.learning_rate))
+        spec = GreedySpec(inputs=context.preprocessor.spec, action=action, network=config.critic_kind)
+        self.policy = cast(Policy, Greedy(spec, context.preprocessor))  # It has as much of one as retention needs.
+        self.target = self.greedy.values.new_target()
+        self.optimiser = context.new_optimiser((self.greedy.values.parameters(), config.critic_rate))
 
     @property
     def greedy(self) -> Greedy:
@@ -62,14 +74,10 @@ class Dqn(Control):
     def start_phase(self, phase: PhaseSpec) -> None:
         self.greedy.epsilon.fill_(1)
 
-    def rescale_values(self, factor: Tensor) -> None:
-        self.greedy.values.rescale(factor)
-        self.target.rescale(factor)
-
     def needs(self, moment: Moment) -> Needs:
         return Needs({"transitions": self._request})
 
-    def observe(self, moment: Moment, block: Block) -> Metrics:
+    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Metrics:
         config, phase = self._config, moment.phase
         since = max(0, moment.progress - config.pacing(self._run, phase).warmup_steps / phase.steps)
         epsilon = max(config.epsilon, 1 - since / config.epsilon_fade if config.epsilon_fade else 0)
@@ -79,12 +87,11 @@ class Dqn(Control):
     def update(self, step: Step) -> None:
         batch, values, choices = step.batches["transitions"], self.greedy.values, self.greedy.spec.action.choices
         with torch.no_grad():
-            ahead = self.target.of_each_choice(batch.next_inputs)[0, ..., 0]
-            picking = values.of_each_choice(batch.next_inputs)[0, ..., 0] if self._config.double else ahead
-            target = step.reward(batch) + batch["discount"] * (
-                ahead * one_hot(self.greedy.best(picking, batch.next_inputs), choices)
-            ).sum(-1)
-        each = values.of_each_choice(batch.inputs)[0, ..., 0]
+            ahead = self.target.of_each_action(batch.next_inputs)[0, ..., 0]
+            selector = values.of_each_action(batch.next_inputs)[0, ..., 0] if self._config.double else ahead
+            selector = self.greedy.masked(selector, batch.next_inputs)
+            target = double_q_target(step.reward(batch), batch["discount"], ahead, selector)
+        each = values.of_each_action(batch.inputs)[0, ..., 0]
         loss = functional.mse_loss((each * one_hot(batch["action"], choices)).sum(-1), target)
         self.optimiser.minimise(sum(step.policy_terms(batch, Categorical(each.log_softmax(-1))), loss))
         polyak_update(self.target, values, self._config.polyak)

@@ -1,7 +1,7 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a temperature for each task (Yu et al., 2019)."""
 
-import copy
 import math
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import torch
@@ -9,17 +9,25 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from habitus.core.settings import Auto, Count, Positive
-from habitus.core.specs import RunSpec
-from habitus.learners.bases.off_policy import OffPolicyKind
-from habitus.learners.engine.batches import Batch
-from habitus.learners.engine.kinds import ControlKind
-from habitus.learners.engine.optimiser import Optimiser, polyak_update
-from habitus.learners.engine.parts import Block, Context, Control, Metrics, Moment, Needs, Step, weight_noise
-from habitus.networks.distributions import action_vector
-from habitus.networks.policies import PolicySpec
-from habitus.networks.preprocessor import InputSpec
-from habitus.networks.values import ActionValues
+from habitus.extend import (
+    Auto,
+    Batch,
+    Capability,
+    Context,
+    Control,
+    ControlKind,
+    Count,
+    Metrics,
+    Moment,
+    Needs,
+    OffPolicyKind,
+    PolicySpec,
+    Positive,
+    RunSpec,
+    Step,
+    polyak_update,
+)
+from habitus.losses import soft_policy_loss, soft_target, temperature_loss
 
 _HOTTEST = 1e8
 
@@ -28,30 +36,30 @@ class SacConfig(OffPolicyKind):
     """Soft actor-critic, for continuous or discrete actions."""
 
     critics: Annotated[Count, Field(le=64)] = 2
-    """How many there are."""
+    """The number of critics in the ensemble."""
     combine_critics: Literal["mean", "min"] = "mean"
-    """How the critics' values are combined."""
+    """How the critics' values are combined, in the target and in the policy's loss."""
     temperature: Positive = 0.1
-    """Where each task's temperature starts."""
+    """The entropy coefficient α with which each task starts, in reward units. It is then learned."""
+    temperature_learning_rate: Auto | Positive = "auto"
+    """The learning rate of log α. auto: `learning_rate`."""
     entropy_target: Auto | float = "auto"
-    """For each dimension of a continuous action (auto: -0.5), or as a share of the most that a discrete one
-    can have (auto: 0.3)."""
+    """The entropy that α is tuned to keep: for each dimension of a continuous action (auto: -0.5), or as a share of the
+    most that a discrete action can have (auto: 0.3)."""
     log_std: tuple[Annotated[float, Field(lt=0, ge=-30)], Positive] = (-5.0, 2.0)
     """The limits of the policy's log standard deviation."""
+
+    def provides(self) -> set[Capability]:
+        return super().provides() | {Capability.SAMPLED_WEIGHTS}
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
         return super().inert(run, control) | {"log_std": bool(run.action.choices), "combine_critics": self.critics == 1}
 
     def policy_spec(self, run: RunSpec) -> PolicySpec:
-        return PolicySpec(inputs=InputSpec.of(run), action=run.action, hidden=self.hidden, log_std=self.log_std)
+        return super().policy_spec(run).replace(log_std=self.log_std)
 
     def build(self, context: Context) -> "Sac":
         return Sac(self, context)
-
-
-def soft_target(reward: Tensor, discount: Tensor, value: Tensor, log_prob: Tensor, temperature: Tensor) -> Tensor:
-    """The critic's target, from the value and log probability of the next action. All are [batch]."""
-    return reward + discount * (value - temperature * log_prob)
 
 
 class Sac(Control):
@@ -67,14 +75,14 @@ class Sac(Control):
         self._tasks: list[int] = []
         self._units = context.reward_units.of
         self.policy = context.new_policy()
-        self.critics = ActionValues(
-            context.encoder.spec, run.action, config.hidden, members=config.critics, layer_norm=config.layer_norm
-        )
-        self.targets = copy.deepcopy(self.critics).requires_grad_(False)
+        self.critics = context.new_critic(members=config.critics)
+        self.targets = self.critics.new_target()
         self.log_temperature = nn.Parameter(torch.full((len(run.tasks),), math.log(config.temperature)))
-        rate = config.learning_rate
-        self.critic_optimiser = Optimiser(context.group, (self.critics.parameters(), rate))
-        self.actor_optimiser = Optimiser(context.group, ([*self.policy.parameters(), self.log_temperature], rate))
+        rate = config.learning_rate if config.temperature_learning_rate == "auto" else config.temperature_learning_rate
+        self.critic_optimiser = context.new_optimiser((self.critics.parameters(), config.critic_rate))
+        self.actor_optimiser = context.new_optimiser(
+            (self.policy.parameters(), config.learning_rate), scalars=([self.log_temperature], rate)
+        )
         widths = torch.tensor([float(task.action.width) for task in run.tasks])
         auto, units = (0.3, widths.log()) if run.action.choices else (-0.5, widths)
         targets = units * (auto if config.entropy_target == "auto" else config.entropy_target)
@@ -82,15 +90,15 @@ class Sac(Control):
 
     def needs(self, moment: Moment) -> Needs:
         config = self._config
-        self._tasks = list(moment.phase.weights)
         shape = (config.batch_size, self._action.width)
         return Needs(
             {"transitions": self._request},
-            {"action": shape, "next_action": shape, **weight_noise(self.policy.spec, config.batch_size)},
+            {"action": shape, "next_action": shape, **self.policy.weight_noise(config.batch_size)},
         )
 
     @torch.no_grad()
-    def observe(self, moment: Moment, block: Block) -> Metrics:
+    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Metrics:
+        self._tasks = list(moment.phase.weights)
         # While the entropy cannot reach its target, the temperature rises, and would overflow in the end.
         self.log_temperature.clamp_(max=math.log(max(_HOTTEST, self._config.temperature)))
         return {}
@@ -102,22 +110,17 @@ class Sac(Control):
         self._update_actor(step, batch, temperature)
         polyak_update(self.targets, self.critics, self._config.polyak)
 
-    def rescale_values(self, factor: Tensor) -> None:
-        self.critics.rescale(factor)
-        self.targets.rescale(factor)
-
     def measure(self) -> Metrics:
         temperatures = self.log_temperature.detach().exp() * self._units(None)
         return {f"temperature/{self._task_names[task]}": temperatures[task] for task in self._tasks}
 
     def _update_critics(self, step: Step, batch: Batch, temperature: Tensor) -> None:
         with torch.no_grad():
-            action, log_prob = self.policy.distribution(batch.next_inputs).rsample_with_log_prob(
-                step.noise["next_action"]
-            )
+            policy = self.policy.distribution(batch.next_inputs)
+            action, log_prob = policy.rsample_with_log_prob(step.noise["next_action"])
             value = self._combine(self.targets(batch.next_inputs, action))
             target = soft_target(step.reward(batch), batch["discount"], value, log_prob, temperature)
-        values = self.critics(batch.inputs, action_vector(self._action, batch["action"])).squeeze(-1)
+        values = self.critics(batch.inputs, batch["action"]).squeeze(-1)
         loss = functional.mse_loss(values, target.expand_as(values))
         self.critic_optimiser.minimise(loss)
         step.log("critic_loss", loss)
@@ -127,10 +130,9 @@ class Sac(Control):
         policy = self.policy.distribution(batch.inputs, step.noise.get("weights"))
         action, log_prob = policy.rsample_with_log_prob(step.noise["action"])
         value = self._combine(self.critics(batch.inputs, action))
-        loss = (temperature.detach() * log_prob - value).mean()
-        entropy = -log_prob.detach()
-        temperature_loss = (temperature * (entropy - self.entropy_targets.index_select(0, batch.task))).mean()
-        self.actor_optimiser.minimise(sum(step.policy_terms(batch, policy), loss + temperature_loss))
+        loss, entropy = soft_policy_loss(value, log_prob, temperature), -log_prob.detach()
+        tuning = temperature_loss(temperature, entropy, self.entropy_targets.index_select(0, batch.task))
+        self.actor_optimiser.minimise(sum(step.policy_terms(batch, policy), loss + tuning))
         step.log("actor_loss", loss)
         step.log("entropy", entropy)
 

@@ -2,31 +2,41 @@
 
 from torch import Tensor
 
-from habitus.core.errors import InputError
-from habitus.core.settings import NonNegative, Ramp
-from habitus.core.specs import RunSpec
-from habitus.learners.engine.batches import Batch
-from habitus.learners.engine.kinds import ControlKind, Kind
-from habitus.learners.engine.parts import Context, Metrics, Part, Step
-from habitus.networks.distributions import Distribution
+from habitus.extend import (
+    Batch,
+    Capability,
+    Context,
+    ControlKind,
+    Distribution,
+    Kind,
+    Metrics,
+    NonNegative,
+    Part,
+    PolicySpec,
+    Ramp,
+    RunSpec,
+    Step,
+)
 from habitus.networks.dropout import complexity, sparsity
-from habitus.networks.policies import PolicySpec
+from habitus.networks.wrappers import VariationalDropout
 
 
 class VdoConfig(Kind):
     """VDO-PO: no default policy, but a sparsity prior on the control's own."""
 
     beta: NonNegative = 1.0
-    """The weight of the prior: of the mean KL of a weight, against the mean loss of a state."""
+    """The weight β of the mean KL of a weight from its prior, which is added to the policy's loss."""
     beta_ramp: Ramp = (0.7, 0.8)
-    """The part of each phase over which that weight rises from 0."""
+    """The part of each phase over which β rises from 0."""
 
-    def check(self, run: RunSpec, control: ControlKind) -> None:
-        if control.policy_spec(run) is None:
-            raise InputError(f"vdo changes the control's policy, and {control.kind} has none. Use another control.")
+    def provides(self) -> set[Capability]:
+        return {Capability.VARIATIONAL_POLICY}
+
+    def requires(self, control: ControlKind) -> set[Capability]:
+        return {Capability.POLICY_NETWORK, Capability.SAMPLED_WEIGHTS}
 
     def reshape(self, run: RunSpec, policy: PolicySpec) -> PolicySpec:
-        return policy.model_copy(update={"variational": True, "explores_weights": True})
+        return policy.wrapped(VariationalDropout(explores=True))
 
     def build(self, context: Context) -> "Vdo":
         return Vdo(self, context)

@@ -11,22 +11,30 @@ import torch
 from torch import Tensor, nn
 
 from habitus.core.seeds import derive_seed
+from habitus.core.settings import modules_of
 from habitus.core.specs import PhaseSpec, RunSpec
 from habitus.learners.compilation.execution import Execution, has_bfloat16, working_precision
 from habitus.learners.compilation.programs import Programs, run_eagerly
 from habitus.learners.engine.batches import Batch, Request
+from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.group import Group
-from habitus.learners.engine.kinds import ControlKind, Kind
+from habitus.learners.engine.kinds import Context, ControlKind, Kind, shared_policy_spec
 from habitus.learners.engine.observation_statistics import ObservationStatistics
 from habitus.learners.engine.optimiser import Optimiser
-from habitus.learners.engine.parts import Context, Control, Metrics, Moment, Needs, Part, Step
+from habitus.learners.engine.parts import Control, Metrics, Moment, Needs, Part
 from habitus.learners.engine.reward_units import RewardUnits
 from habitus.learners.engine.state import import_state, restore_structure
+from habitus.learners.engine.trained_networks import TrainedNetwork, trained_networks
+from habitus.learners.engine.updates import Given, Updates
 from habitus.learners.engine.warnings import Warnings
-from habitus.networks.distributions import Distribution
-from habitus.networks.precision import set_precision
+from habitus.networks.network import set_precision
 from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.replay.views import Transitions
+
+_APART = 2**31
+"""Added to the noise's seed for torch's own generator, so that the two draw other numbers."""
+_UPDATES_TO_BE_HEARD = 64
+"""A control may train its policy only now and then, but not more rarely than once in this many updates."""
 
 Columns = Mapping[str, Mapping[str, Mapping[str, Tensor]]]
 """Columns of shape [batches, rows, ...], by role and by the name that the part gave its request."""
@@ -36,41 +44,44 @@ class Agent(nn.Module):
     """Knows no kind by name, and nothing of where batches come from."""
 
     def __init__(self, run: RunSpec, kinds: Mapping[str, Kind], group: Group, execution: Execution) -> None:
-        """`kinds` is by role, with `control` first."""
+        """`kinds` is by role, with `control` first. An add-on's role is its name."""
         super().__init__()
-        self.encoder = Preprocessor(InputSpec.of(run))
+        self.preprocessor = Preprocessor(InputSpec.of(run))
         control = cast(ControlKind, kinds["control"])
-        spec = control.policy_spec(run)
-        for kind in kinds.values():
-            spec = spec and kind.reshape(run, spec)
-        self.observation_statistics = ObservationStatistics(run, self.encoder, group)
+        self.observation_statistics = ObservationStatistics(run, self.preprocessor, group)
         self.reward_units = RewardUnits(run, group)
         self.warnings = Warnings()
         self._context = Context(
             run=run,
             control=control,
-            encoder=self.encoder,
+            preprocessor=self.preprocessor,
             group=group,
-            policy_spec=spec,
+            policy_spec=shared_policy_spec(run, control, [*kinds.values()]),
             policy=lambda: self.control.policy,
+            networks=lambda: self.networks,
             reward_units=self.reward_units,
-            policy_lasts=not control.reset or any(kind.keeps_policy for kind in kinds.values()),
+            policy_lasts=not control.reset
+            or any(Capability.RETAINED_POLICY in kind.provides() for kind in kinds.values()),
             warn=self.warnings.add,
         )
         self._kinds = kinds
-        self._foreign = {role for role, kind in kinds.items() if not type(kind).__module__.startswith("habitus.")}
+        self._has_user_code = not all(name.startswith("habitus.") for k in kinds.values() for name in modules_of(k))
         self.device, self.programs = group.device, Programs(execution)
         self._precision = working_precision(execution, group.device)
         if self._precision == torch.bfloat16 and not has_bfloat16(group.device):
             self.programs.problems.append("this device emulates bfloat16, so learners.precision=auto would be faster")
         self._generator = torch.Generator(group.device)
         self._noise_seed = derive_seed(run.seed, "noise")
-        self._draws = 0
+        self._draws = self._control_updates = 0
         self.by_role = nn.ModuleDict()
-        for role, kind in kinds.items():
-            with self._seeded(role, phase=0):
-                if part := kind.build(self._context):
+        self.networks: list[TrainedNetwork] = []
+        self._build_control(phase=0)
+        for role, kind in list(kinds.items())[1:]:
+            with self._seeded(role, 0):
+                if (part := kind.build(self._context)) is not None:
                     self.by_role[role] = part
+        foreign = {role for role, kind in kinds.items() if not type(kind).__module__.startswith("habitus.")}
+        self._updates = Updates(self.parts, self.reward_units, self._context.networks, foreign)
         self._settle()
 
     @property
@@ -81,15 +92,9 @@ class Agent(nn.Module):
     def control(self) -> Control:
         return cast(Control, self.by_role["control"])
 
-    @property
-    def repeatable(self) -> bool:
-        """Whether every part has promised that, and no exchange with another learner lies inside an update."""
-
-        def promised(role: str, part: Part) -> bool:
-            promiser = next(own for own in (part, *type(part).__mro__) if "repeatable" in vars(own))
-            return part.repeatable and not (role in self._foreign and promiser.__module__.startswith("habitus."))
-
-        return self._context.group.size == 1 and all(promised(role, part) for role, part in self.parts.items())
+    def repeatable(self, role: str) -> bool:
+        """Whether its update can be recorded. With several learners, an exchange lies inside it."""
+        return self._context.group.size == 1 and self._updates.repeatable(role)
 
     def needs(self, moment: Moment) -> dict[str, Needs]:
         """By role. If a part adds to rewards, the control's transitions come with each of the steps that they sum."""
@@ -104,8 +109,7 @@ class Agent(nn.Module):
         self.observation_statistics.start_phase(phase)
         self.reward_units.start_phase(phase)
         if self._context.control.reset:
-            with self._seeded("control", phase.index):
-                self.by_role["control"] = self._context.control.build(self._context)
+            self._build_control(phase.index)
         for role, part in self.parts.items():
             with self._seeded(f"start {role}", phase.index):
                 part.start_phase(phase)
@@ -120,40 +124,21 @@ class Agent(nn.Module):
             for name, request in needs[role].batches.items():
                 if count := sum((self._draws + index) % request.every == 0 for index in range(updates)):
                     columns = {key: column[:count] for key, column in block[role][name].items()}
-                    stacked[name] = Batch.encode(columns, self.encoder)
+                    stacked[name] = Batch.encode(columns, self.preprocessor)
             metrics |= _prefixed(role, self.parts[role].observe(moment, stacked))
             batches[role] = {name: iter(batch.unstack()) for name, batch in stacked.items()}
             if role == "control" and stacked:
                 seen = next(iter(stacked.values()))
-                clipped = self.encoder.clipped(seen.inputs, seen.task)
+                clipped = self.preprocessor.clipped(seen.inputs, seen.task)
                 metrics |= {"units/clipped": clipped.mean(), "units/most_clipped": clipped.max()}
 
-        logs: defaultdict[tuple[str, ...], list[Tensor]] = defaultdict(list)
-        progress = torch.full((), moment.progress, device=self.device)
-        modes = tuple((wanted.mode, *wanted.batches.items(), *wanted.noise.items()) for wanted in needs.values())
-        programs = self.programs.for_mode(modes, verify=bool(self._foreign)) if self.repeatable else None
-        for _ in range(updates):
-            due: dict[bool, dict[str, dict[str, Batch]]] = {False: {}, True: {}}
-            for role, wanted in needs.items():
-                for name, request in wanted.batches.items():
-                    if self._draws % request.every == 0:
-                        due[request.for_control].setdefault(role, {})[name] = next(batches[role][name])
-            noise = self._draw_noise(needs)
-            for role, given in due[False].items():
-                lent = due[True] if role == "control" else {}
-                update = partial(self._update, role, progress, given, lent, noise)
-                groups = [
-                    *(batch.columns for own in (given, *lent.values()) for batch in own.values()),
-                    *noise.values(),
-                ]
-                arguments = [progress, *(tensor for group in groups for tensor in group.values())]
-                names, values = programs((role, *given, *lent), update, arguments) if programs else run_eagerly(update)
-                logs[names].append(values)
-
-        for names, rows in logs.items():
-            metrics.update(zip(names, torch.stack(rows).mean(0), strict=False))
+        with torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda"), enabled=self._has_user_code):
+            metrics |= self._update(moment, needs, batches, updates)
         for role in needs:
             metrics |= _prefixed(role, self.parts[role].measure())
+        self._control_updates += updates * ("control" in needs)
+        if self._control_updates >= _UPDATES_TO_BE_HEARD and "control" in needs:
+            self._updates.check_heard(self._context.control.learns_rewards(moment.phase))
         return metrics
 
     def take_skipped(self) -> dict[str, Tensor]:
@@ -194,42 +179,84 @@ class Agent(nn.Module):
 
     def _update(
         self,
-        role: str,
-        progress: Tensor,
-        batches: Mapping[str, Batch],
-        lent: Mapping[str, Mapping[str, Batch]],
-        noise: Mapping[str, Mapping[str, Tensor]],
-    ) -> dict[str, Tensor]:
-        """`lent` has, by role, the other parts' batches for this update."""
-        logs: dict[str, Tensor] = {}
+        moment: Moment,
+        needs: Mapping[str, Needs],
+        batches: Mapping[str, Mapping[str, Iterator[Batch]]],
+        count: int,
+    ) -> Metrics:
+        """Returns the means of what the updates log."""
+        logs: defaultdict[tuple[str, ...], list[Tensor]] = defaultdict(list)
+        progress = torch.full((), moment.progress, device=self.device)
+        modes = tuple((wanted.mode, *wanted.batches.items(), *wanted.noise.items()) for wanted in needs.values())
+        recorded = {role for role in needs if self.repeatable(role)}
+        programs = self.programs.for_mode(modes, verify=self._has_user_code)
+        metrics: Metrics = {}
+        for index in range(count):
+            metrics |= self._follow_schedules(moment, index)
+            due, lent = self._due(needs, batches)
+            if self._has_user_code:  # Whatever it draws is then the same on every learner, and in every run.
+                torch.manual_seed(self._noise_seed + self._draws + _APART)
+            noise = self._draw_noise(needs)
+            for role, own in due.items():
+                given = Given(progress, needs, noise, lent if role == "control" else {})
+                update = partial(self._updates.run, role, own, given)
+                if programs and role in recorded:
+                    groups = [
+                        *(b.columns for some in (own, *given.lent.values()) for b in some.values()),
+                        *noise.values(),
+                    ]
+                    arguments = [progress, *(tensor for group in groups for tensor in group.values())]
+                    key = role, *own, *((other, *some) for other, some in given.lent.items())
+                    names, values = programs(key, update, arguments)
+                else:
+                    names, values = run_eagerly(update)
+                logs[names].append(values)
+        for names, rows in logs.items():
+            metrics.update(zip(names, torch.stack(rows).mean(0), strict=False))
+        return metrics
 
-        def step(role: str, batches: Mapping[str, Batch]) -> Step:
-            def log(name: str, value: Tensor) -> None:
-                logs[f"{role}/{name}"] = value
+    def _due(
+        self, needs: Mapping[str, Needs], batches: Mapping[str, Mapping[str, Iterator[Batch]]]
+    ) -> tuple[dict[str, dict[str, Batch]], dict[str, dict[str, Batch]]]:
+        """By role, the batches of the parts that update now, and those that parts lend to the control."""
+        due: dict[str, dict[str, Batch]] = {}
+        lent: dict[str, dict[str, Batch]] = {}
+        for role, wanted in needs.items():
+            if wanted.every and self._draws % wanted.every == 0:
+                due[role] = {}
+            for name, request in wanted.batches.items():
+                if self._draws % request.every == 0:
+                    (lent if request.for_control else due).setdefault(role, {})[name] = next(batches[role][name])
+        return due, lent
 
-            return Step(progress, batches, noise[role], policy_terms, reward, log)
+    def _follow_schedules(self, moment: Moment, index: int) -> Metrics:
+        """Sets the learning rates for the update of that index in the block."""
+        if not self._scheduled or moment.at_boundary:
+            return {}
+        before, each = moment.update_progress or (moment.progress, 0.0)
+        run, progress = self._context.run, min(1.0, before + index * each)
+        planned = run.phases[moment.phase.index]
+        share = self._context.control.optimiser.share_at(
+            progress, (planned.start + progress * planned.steps) / run.steps
+        )
+        for optimiser in self._scheduled:
+            optimiser.rate_share.fill_(share)
+        return {"control/learning_rate": share * self._context.control.learning_rate}
 
-        def policy_terms(batch: Batch, policy: Distribution) -> list[Tensor]:
-            terms = (self.parts[other].policy_loss(step(other, lent.get(other, {})), batch, policy) for other in noise)
-            return [term for term in terms if term is not None]
-
-        @torch.no_grad()
-        def reward(batch: Batch) -> Tensor:
-            steps, total = batch.steps or batch, batch["reward"]
-            for other in noise:
-                if (term := self.parts[other].reward_term(step(other, {}), steps)) is not None:
-                    total = total + (term if steps is batch else (term * steps["weight"]).view(len(total), -1).sum(1))
-            return total / self.reward_units.of(batch.task)
-
-        for other, own in lent.items():
-            batches = {name: self.parts[other].mix(step(other, own), batch) for name, batch in batches.items()}
-        self.parts[role].update(step(role, batches))
-        return logs
+    def _build_control(self, phase: int) -> None:
+        context = self._context
+        with self._seeded("control", phase):
+            self.by_role["control"] = control = context.control.build(context)
+        lasts = {"actor": context.policy_lasts, "critic": not context.control.reset}
+        self.networks = trained_networks(
+            control, lasts, lambda purpose: self._seeded(purpose, self._draws), control.network_inputs
+        )
 
     def _settle(self) -> None:
         """Readies parts that are new."""
         self.to(self.device)
         set_precision(self, self._precision)
+        self._scheduled = [module for module in self.modules() if isinstance(module, Optimiser) and module.scheduled]
         self.programs.forget()
 
     def _draw_noise(self, needs: Mapping[str, Needs]) -> dict[str, dict[str, Tensor]]:
@@ -251,7 +278,7 @@ class Agent(nn.Module):
         for columns in block.values():
             if run.observation.columns.keys() <= columns.keys():
                 self.observation_statistics.measure(phase, columns)
-            if measured and self.control.learns_rewards and "reward" in columns:
+            if measured and control.learns_rewards(phase) and "reward" in columns:
                 reward = control.clip_reward(columns["reward"]) / (columns.get("span", 1) * run.action_repeat)
                 factor = self.reward_units.measure(phase, reward, columns["task"])
                 if control.reset or not phase.index:  # Otherwise its values are of earlier tasks too.
@@ -260,9 +287,9 @@ class Agent(nn.Module):
         return {f"units/reward/{run.tasks[task].name}": units[task] for task in measured}
 
     @contextlib.contextmanager
-    def _seeded(self, purpose: str, phase: int) -> Iterator[None]:
+    def _seeded(self, purpose: str, when: int) -> Iterator[None]:
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(derive_seed(self._context.run.seed, purpose, phase))
+            torch.default_generator.manual_seed(derive_seed(self._context.run.seed, purpose, when))
             yield
 
 

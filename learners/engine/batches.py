@@ -11,6 +11,8 @@ from habitus.core.spaces import NEXT
 from habitus.networks.preprocessor import Preprocessor
 from habitus.replay.views import EACH, Stream, View
 
+_REPLAYED = "replayed"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -44,12 +46,12 @@ class Batch:
     columns: Mapping[str, Tensor]
 
     @classmethod
-    def encode(cls, columns: Mapping[str, Tensor], encoder: Preprocessor) -> Self:
-        encoded = {"inputs": encoder(columns, columns["task"])}
+    def encode(cls, columns: Mapping[str, Tensor], preprocessor: Preprocessor) -> Self:
+        encoded = {"inputs": preprocessor(columns, columns["task"])}
         if following := _under(NEXT, columns):
-            encoded["next_inputs"] = encoder(following, columns["task"])
+            encoded["next_inputs"] = preprocessor(following, columns["task"])
         if each := _under(EACH, columns):
-            encoded |= {EACH + name: column for name, column in cls.encode(each, encoder).columns.items()}
+            encoded |= {EACH + name: column for name, column in cls.encode(each, preprocessor).columns.items()}
         return cls({**columns, **encoded, "task": columns["task"].long()})
 
     def __getitem__(self, name: str) -> Tensor:
@@ -68,6 +70,15 @@ class Batch:
         return self.columns["next_inputs"]
 
     @property
+    def replayed(self) -> Tensor | None:
+        """True at the rows that `mixed` has brought in, if it has."""
+        return self.columns.get(_REPLAYED)
+
+    def following(self, name: str) -> Tensor:
+        """A column of the observation after each transition."""
+        return self.columns[NEXT + name]
+
+    @property
     def steps(self) -> "Batch | None":
         """If it is of `stepwise` transitions, all the steps that they sum, as rows."""
         each = _under(EACH, self.columns)
@@ -78,6 +89,20 @@ class Batch:
         each = {name: column[:, None].expand(-1, length, *column.shape[1:]) for name, column in self.columns.items()}
         each["weight"] = (torch.arange(length, device=self.task.device) == 0).float().expand_as(each["task"])
         return Batch({**self.columns, **{EACH + name: column for name, column in each.items()}})
+
+    def mixed(self, old: "Batch", append: bool) -> "Batch":
+        """`old` after its rows, or in place of its last. Where it lacks a column, its rows repeat old ones."""
+        if EACH + "weight" in self.columns:
+            old = old.stepwise(self[EACH + "weight"].shape[1])
+        kept = len(self.task) if append else max(0, len(self.task) - len(old.task))
+        order = torch.arange(kept + len(old.task), device=self.task.device)
+        columns = {
+            name: torch.cat([self[name][:kept], column])
+            if name in self.columns
+            else column[(order - kept) % len(column)]
+            for name, column in old.columns.items()
+        }
+        return Batch({**columns, _REPLAYED: order >= kept})
 
     def unstack(self) -> list["Batch"]:
         """The batches along the leading axis."""

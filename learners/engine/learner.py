@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import cast
 
 import numpy as np
 from torch import Tensor
@@ -14,13 +13,13 @@ from habitus.core import codec
 from habitus.core.errors import PeerLostError, RunError
 from habitus.core.messages import Sizes
 from habitus.core.seeds import derive_seed
-from habitus.core.specs import PhaseSpec, RunSpec
+from habitus.core.specs import EXPERIENCE, PhaseSpec, RunSpec
 from habitus.core.stopwatch import Seconds, Stopwatch
 from habitus.core.trajectories import HEADER, Trajectories
-from habitus.learners.bases.distilled import Distilled
 from habitus.learners.compilation.execution import Execution
 from habitus.learners.engine.agent import Agent, Columns
 from habitus.learners.engine.batches import Batch, Request
+from habitus.learners.engine.diagnostics import diagnose
 from habitus.learners.engine.group import Group
 from habitus.learners.engine.kinds import Kind
 from habitus.learners.engine.parts import Metrics, Moment, Needs, Part
@@ -28,20 +27,21 @@ from habitus.learners.engine.prefetcher import Prefetcher, Shards
 from habitus.learners.engine.reports import PendingReport, Report
 from habitus.learners.engine.state import export_state
 from habitus.learners.engine.transfers import upload
-from habitus.networks.policies import Policy
-from habitus.networks.snapshots import deserialise
 from habitus.networks.threads import threads
 from habitus.replay.budget import LARGEST_PAGE
 from habitus.replay.shard import ReplayShard
 
 _MOST_SKIPPED_IN_A_ROW = 200
+_DIAGNOSES_IN_A_PHASE = 20
 _MOST_CLIPPED_UNSAID = 0.25
-_CLIPPING = {
-    "units/most_clipped": "an input is often clipped, so the networks cannot see how it varies: it lies far outside "
-    "the statistics that normalise it. See units/clipped in TensorBoard, and normalise.observations.",
-    "default_policy/most_clipped": "an input lies far outside what the default policy has learned on, and is often "
-    "clipped for it, so its advice in this phase may be blind.",
-}
+_CLIPPED = (
+    "an input is often clipped, so the networks cannot see how it varies: it lies far outside the statistics that "
+    "normalise it. See units/clipped in TensorBoard, and normalise.observations."
+)
+_CLIPPED_FOR_A_PART = (
+    "an input lies far outside what the default policy has learned on, and is often clipped for it, so its advice in "
+    "this phase may be blind."
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ class Learner:
         self._pending: PendingReport | None = None
         self._skipped_in_a_row: Counter[str] = Counter()
         self._stopwatch = Stopwatch()
+        self._diagnosed: tuple[int, int] | None = None
 
     def listen(self, address: str) -> tuple[str, int]:
         return self.group.listen(address)
@@ -94,24 +95,28 @@ class Learner:
         if not self.group.all(block is not None) or block is None:
             return Progress()
         with threads(self._execution.threads), self._stopwatch.timing("updating"):
-            metrics = self.agent.learn(moment, needs, block, updates)
-            pending: PendingReport | None = PendingReport(self.agent, metrics, updates, not self._membership.rank)
+            metrics = self.agent.learn(moment, needs, block, updates) | self._diagnose(moment, needs, block)
+            pending: PendingReport | None = PendingReport(
+                self.agent, moment.phase, metrics, updates, not self._membership.rank
+            )
             if self._execution.late_reports:
                 pending, self._pending = self._pending, pending
             report = self._checked(pending) if pending else Report()
         return Progress(updates, report, updates if self._pending else 0, self._stopwatch.take())
 
-    def report(self) -> Progress:
+    def report(self, phase: PhaseSpec) -> Progress:
         """The agent after every update so far."""
-        pending, self._pending = self._pending or PendingReport(self.agent, {}, 0, not self._membership.rank), None
+        pending, self._pending = (
+            self._pending or PendingReport(self.agent, phase, {}, 0, not self._membership.rank),
+            None,
+        )
         return Progress(report=self._checked(pending))
 
     def consolidate(self, phase: PhaseSpec, shards: Shards) -> Progress | None:
         """Does the next piece of the work that ends a phase, after a `report`. None when there is no more."""
         if self._closing is None:
             self._prefetcher.drop()
-            boundary = _Boundary(self, phase, shards, self._execution.block)
-            self._closing = (done for part in self.agent.parts.values() for done in part.end_phase(boundary))
+            self._closing = self._end_phase(_Boundary(self, phase, shards, self._execution.block))
         try:
             with threads(self._execution.threads), self._stopwatch.timing("updating"):
                 metrics = next(self._closing, None)
@@ -120,7 +125,7 @@ class Learner:
         if metrics is None:
             self._closing = None
             return None
-        report = self._checked(PendingReport(self.agent, metrics, self._execution.block, snapshots=False))
+        report = self._checked(PendingReport(self.agent, phase, metrics, self._execution.block, snapshots=False))
         return Progress(report=report, seconds=self._stopwatch.take())
 
     def start_phase(self, phase: PhaseSpec) -> None:
@@ -136,8 +141,10 @@ class Learner:
     def load(self, state: bytes) -> None:
         self.agent.load(codec.decode(state))
 
-    def inherit(self, snapshot: bytes) -> None:
-        cast(Distilled, self.agent.parts["default_policy"]).start_from(deserialise(snapshot, Policy))
+    def inherit(self, snapshots: Mapping[str, bytes]) -> None:
+        """`snapshots` are by role."""
+        for role, snapshot in snapshots.items():
+            self.agent.parts[role].inherit(snapshot)
         self.agent.observation_statistics.inherit()
 
     def close(self) -> None:
@@ -146,6 +153,8 @@ class Learner:
     def fetch(self, shards: Shards, needs: Mapping[str, Needs], updates: int, ahead: bool = True) -> Columns:
         wanted = [(role, name) for role in needs for name in needs[role].batches]
         requests = [needs[role].batches[name] for role, name in wanted]
+        for (role, _), request in zip(wanted, requests, strict=True):
+            shards.check(request, role or "a part")
         block: dict[str, dict[str, dict[str, Tensor]]] = {role: {} for role in needs}
         with self._stopwatch.timing("sampling"):
             taken = self._prefetcher.take(shards, requests, updates, ahead and self._execution.prefetch)
@@ -153,12 +162,28 @@ class Learner:
                 block[role][name] = upload(arrays, self.group.device)
         return block
 
+    def _end_phase(self, boundary: "_Boundary") -> Iterator[Metrics]:
+        parts = self.agent.parts.values()
+        for part in parts:
+            yield from part.end_phase(boundary)
+        if kept := [part.memory_bytes for part in parts if part.memory_bytes is not None]:
+            yield {"retention/memory_bytes": sum(kept)}
+
+    def _diagnose(self, moment: Moment, needs: Mapping[str, Needs], block: Columns) -> Metrics:
+        """Only now and then, since it waits for a GPU."""
+        period = moment.phase.index, int(moment.progress * _DIAGNOSES_IN_A_PHASE)
+        names = [name for name, request in needs["control"].batches.items() if request.table == EXPERIENCE]
+        if self._membership.rank or period == self._diagnosed or not names:
+            return {}
+        self._diagnosed, last = period, {key: column[-1] for key, column in block["control"][names[0]].items()}
+        return {**diagnose(self.agent.networks, Batch.encode(last, self.agent.preprocessor))}
+
     def _checked(self, pending: PendingReport) -> Report:
         """Ends a run that has stopped learning, and warns of one that cannot see."""
         report, updates = pending.result(), pending.updates
-        for tag, warning in _CLIPPING.items():
-            if report.metrics.get(tag, 0) > _MOST_CLIPPED_UNSAID:
-                self.agent.warnings.add(warning)
+        for tag, share in report.metrics.items():
+            if tag.endswith("/most_clipped") and share > _MOST_CLIPPED_UNSAID:
+                self.agent.warnings.add(_CLIPPED if tag.startswith("units/") else _CLIPPED_FOR_A_PART)
         report = replace(report, warnings=self.agent.warnings.take())
         if updates:
             stuck = [role for role, count in report.skipped.items() if count >= updates]
@@ -182,14 +207,14 @@ class _Boundary:
 
     @property
     def moment(self) -> Moment:
-        return Moment(self._phase, 1.0, self._shards.rows())
+        return Moment(self._phase, 1.0, self._shards.rows(), at_boundary=True)
 
     def counts(self, table: str) -> Mapping[int, int]:
         return self._shards.counts(table)
 
     def sample(self, request: Request) -> Batch:
         block = self._learner.fetch(self._shards, {"": Needs({"": request})}, 1, ahead=False)
-        return Batch.encode(block[""][""], self._agent.encoder).unstack()[0]
+        return Batch.encode(block[""][""], self._agent.preprocessor).unstack()[0]
 
     def write(self, table: str, task: Tensor, columns: Mapping[str, Tensor]) -> None:
         known = {"length": 1, "task": task.numpy(force=True), "phase": self._phase.index}

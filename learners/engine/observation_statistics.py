@@ -1,4 +1,4 @@
-"""Measures observations for the encoder, so that each task is well scaled and stored networks keep their meaning.
+"""Measures observations for the preprocessor, so that each task is well scaled and stored networks keep their meaning.
 
 The shared statistics of an input are those of the first phase that has it. A task keeps them as far as they fit it,
 so related tasks look alike to every network. Only the tasks of the present phase are measured, so no network ever
@@ -91,12 +91,14 @@ class ObservationStatistics(nn.Module):
     inherited_scales: Tensor
     """[images, 1]: the shared divisors of the run that the default policy came from, or 0."""
 
-    def __init__(self, run: RunSpec, encoder: Preprocessor, group: Group) -> None:
+    def __init__(self, run: RunSpec, preprocessor: Preprocessor, group: Group) -> None:
         super().__init__()
-        self._run, self._encoder, self._group = run, [encoder], group
-        self.numbers = _Measurer(encoder.normaliser) if encoder.spec.normalised and run.observation.vectors else None
-        self.pixels = _Measurer(encoder.pixel_normaliser) if encoder.pixel_normaliser else None
-        if encoder.spec.measures_images:
+        self._run, self._preprocessor, self._group = run, [preprocessor], group
+        self.numbers = (
+            _Measurer(preprocessor.normaliser) if preprocessor.spec.normalised and run.observation.vectors else None
+        )
+        self.pixels = _Measurer(preprocessor.pixel_normaliser) if preprocessor.pixel_normaliser else None
+        if preprocessor.spec.measures_images:
             self.register_buffer("brightest", torch.zeros(len(run.observation.images), len(run.tasks)))
             self.register_buffer("inherited_scales", torch.zeros(len(run.observation.images), 1))
 
@@ -107,38 +109,38 @@ class ObservationStatistics(nn.Module):
             measurer.start_phase(afresh)
 
     def inherit(self) -> None:
-        """The encoder has been given another run's statistics, which are to be the shared ones."""
-        if self._encoder[0].spec.measures_images:
-            self.inherited_scales.copy_(self._encoder[0].image_scales[:, :1])
+        """The preprocessor has been given another run's statistics, which are to be the shared ones."""
+        if self._preprocessor[0].spec.measures_images:
+            self.inherited_scales.copy_(self._preprocessor[0].image_scales[:, :1])
         self.refresh()
 
     def refresh(self) -> None:
-        """Gives the encoder what follows from the measurements, for tasks that the run has gained too."""
+        """Gives the preprocessor what follows from the measurements, for tasks that the run has gained too."""
         for measurer in filter(None, (self.numbers, self.pixels)):
             measurer.refresh()
-        if self._encoder[0].spec.measures_images:
+        if self._preprocessor[0].spec.measures_images:
             # Whole bits, so that the divisor seldom moves, and is 255 for nearly every picture.
             own = (self.brightest + 1).log2().ceil().exp2() - 1
             first = own[:, list(self._run.phases[0].weights)].amax(1, keepdim=True)
             first = self.inherited_scales.where(self.inherited_scales > 0, first.where(first > 0, 255))
             own = own.where((own > first) | ((own > 0) & (own < first / 4)), first)
-            scales = self._encoder[0].image_scales
+            scales = self._preprocessor[0].image_scales
             scales.copy_(torch.cat([first, own], dim=1)[:, : scales.shape[1]])
 
     def measure(self, phase: PhaseSpec, columns: Mapping[str, Tensor]) -> None:
         """Takes in stored observations, whose leading axes begin with those of their `task`."""
-        run, encoder = self._run, self._encoder[0]
+        run, preprocessor = self._run, self._preprocessor[0]
         earlier = {task for own in run.phases[: phase.index] for task in own.weights}
         known = {run.tasks[task].space for task in earlier}
-        if not encoder.spec.normalised_tasks and all(run.tasks[task].space in known for task in phase.weights):
+        if not preprocessor.spec.normalised_tasks and all(run.tasks[task].space in known for task in phase.weights):
             return
-        task = encoder.task_of_each(columns, columns["task"]).flatten()
+        task = preprocessor.task_of_each(columns, columns["task"]).flatten()
         present = self._flags(phase.weights, task.device)
         if self.numbers:
             numbers = columns[VECTOR].flatten(end_dim=-2)
-            if encoder.spec.spaces:
-                owned = encoder.owned.T > 0
-                moments = self._moments(numbers[:, encoder.source], task) * owned
+            if preprocessor.spec.spaces:
+                owned = preprocessor.owned.T > 0
+                moments = self._moments(numbers[:, preprocessor.source], task) * owned
                 settled = (owned & self._flags(earlier, task.device)).any(1)
             else:
                 moments, settled = self._moments(numbers, task), present.new_full((), bool(earlier))
@@ -147,7 +149,7 @@ class ObservationStatistics(nn.Module):
         if self.pixels:
             moments = self._moments(torch.cat(images, dim=-1), task)
             self.pixels.absorb(moments * present, present.new_full((), bool(earlier)))
-        if encoder.spec.measures_images:
+        if preprocessor.spec.measures_images:
             seen = torch.stack([image.amax(1) for image in images]).float()
             largest = torch.zeros_like(self.brightest).scatter_reduce(1, task.expand_as(seen), seen, "amax")
             # Several learners take the mean of their largest, which is near enough once it is rounded up.

@@ -6,49 +6,16 @@ from typing import ClassVar, Protocol
 
 from torch import Tensor, nn
 
-from habitus.core.errors import InputError
-from habitus.core.specs import PhaseSpec, RunSpec, Stage
+from habitus.core.specs import ActingSpan, PhaseSpec
 from habitus.learners.engine.batches import Batch, Request
-from habitus.learners.engine.group import Group
-from habitus.learners.engine.kinds import ControlKind
-from habitus.learners.engine.reward_units import RewardUnits
-from habitus.networks.columns import Column
+from habitus.learners.engine.trained_networks import TrainedNetwork
+from habitus.networks.critics import Critic, ValueEstimator
 from habitus.networks.distributions import Distribution
-from habitus.networks.policies import ActingPolicy, Policy, PolicySpec
-from habitus.networks.preprocessor import Preprocessor
-from habitus.networks.values import ValueEstimator
+from habitus.networks.policies import ActingPolicy, Policy
 
 Scalars = dict[str, float]
 Metrics = dict[str, Tensor | float]
 """Metrics that may still be on a GPU, which is not to be waited for."""
-Block = Mapping[str, Batch]
-"""By the name of its request, the batches of several updates, stacked on a leading axis."""
-
-
-@dataclass(frozen=True)
-class Context:
-    """What a part is built with."""
-
-    run: RunSpec
-    control: ControlKind
-    encoder: Preprocessor
-    """Shared by all parts, so that an input means the same to each."""
-    group: Group
-    policy_spec: PolicySpec | None
-    """The shape of the control's policy, after each kind has had its say."""
-    policy: Callable[[], Policy]
-    """The control's policy, which is a new one after each reset. Only if there is a `policy_spec`."""
-    reward_units: RewardUnits
-    """What the control divides each task's rewards by."""
-    policy_lasts: bool
-    """Whether each phase goes on with the policy of the one before."""
-    warn: Callable[[str], None]
-    """Tells the user something, once in a phase."""
-
-    def new_policy(self) -> Policy:
-        if self.policy_spec is None:
-            raise InputError(f"a kind asks for a policy like the control's, and {self.control.kind} has none.")
-        return (Column if self.policy_spec.progressive else Policy)(self.policy_spec, self.encoder)
 
 
 @dataclass(frozen=True)
@@ -60,10 +27,14 @@ class Moment:
     """The share of the phase's steps that are stored."""
     rows: Mapping[str, int]
     """The size of each table."""
-    earnings: Mapping[Stage, Mapping[int, float]] = field(default_factory=dict)
-    """The mean reward of a step, in each stage of the phase so far, by task."""
+    earnings: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
+    """The mean reward of a step in each named `ActingSpan` of the phase so far, by task."""
     returns: tuple[float, ...] = ()
     """Of the episodes that have ended since the last block."""
+    update_progress: tuple[float, float] | None = None
+    """If the phase's updates are counted: the share of them that come before this block, and the share of one."""
+    at_boundary: bool = False
+    """Whether the phase is over. In `Boundary.train`, `progress` is then the share of those updates."""
 
 
 @dataclass(frozen=True)
@@ -74,12 +45,9 @@ class Needs:
     noise: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     """Shapes of standard normal noise: rows over all learners, and width."""
     mode: Hashable = None
-    """Whatever else, but tensors, its `update` and its terms depend on and can change within a phase."""
-
-
-def weight_noise(policy: PolicySpec, rows: int, length: int = 1, name: str = "weights") -> dict[str, tuple[int, int]]:
-    """The noise that samples a policy's weights for `rows` samples of `length` steps, if they are variational."""
-    return {name: (rows, length * policy.noise_width)} if policy.variational else {}
+    """Whatever else, but tensors, its `update` and its terms depend on. They find it in `step.mode`."""
+    every: int | None = None
+    """If given, `update` is called with one in this many of the run's updates, even if no batch comes with that."""
 
 
 @dataclass
@@ -89,6 +57,7 @@ class Step:
     progress: Tensor
     batches: Mapping[str, Batch]
     noise: Mapping[str, Tensor]
+    mode: Hashable
     policy_terms: Callable[[Batch, Distribution], list[Tensor]]
     """What the other parts add to the control's policy loss."""
     reward: Callable[[Batch], Tensor]
@@ -119,8 +88,10 @@ class Part(nn.Module):
 
     repeatable: ClassVar[bool] = False
     """A promise that, for equal `Needs`, `update` and its terms are the same tensor operations each time, and
-    do nothing else. They are then recorded once, and compiled or captured, if all parts promise it.
-    A part from outside the package has to make the promise itself: it inherits none."""
+    do nothing else. They are then recorded once, and compiled or captured, if every part that adds a term promises it
+    too. A part from outside the package has to make the promise itself: it inherits none."""
+    memory_bytes: int | None = None
+    """Of all that it keeps for the sake of earlier tasks, if it retains them."""
 
     @property
     def adds_rewards(self) -> bool:
@@ -131,10 +102,11 @@ class Part(nn.Module):
         """Called between phases, with torch's generator seeded alike on every learner."""
 
     def needs(self, moment: Moment) -> Needs:
+        """Asked before each block of updates. It should change nothing."""
         return Needs()
 
-    def observe(self, moment: Moment, block: Block) -> Metrics:
-        """Sees all of a block's batches before the updates."""
+    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Metrics:
+        """Sees a block's batches before the updates: by the name of their request, stacked on a leading axis."""
         return {}
 
     def mix(self, step: Step, batch: Batch) -> Batch:
@@ -155,24 +127,31 @@ class Part(nn.Module):
         """
         return None
 
+    def network_loss(self, step: Step, network: TrainedNetwork) -> Tensor | None:
+        """A term for each loss that trains one of the control's networks."""
+        return None
+
     def update(self, step: Step) -> None:
-        """One update, whenever it has a batch. The control's comes first."""
+        """One update, whenever it has a batch or `Needs.every` says. The control's comes first."""
 
     def end_phase(self, boundary: Boundary) -> Iterator[Metrics]:
         """Consolidates the phase. It yields every second or so, to show that it is alive."""
         yield from ()
 
     def measure(self) -> Metrics:
-        """Figures that are taken once a block."""
+        """Metrics that are taken once a block."""
         return {}
 
     def policies(self) -> dict[str, ActingPolicy]:
         """What it can act with, by the name under which each is evaluated and saved."""
         return {}
 
-    def acting_policy(self, stage: Stage) -> str | None:
-        """Which of its policies acts in place of the control in that stage, until the next block."""
-        return None
+    def acting_spans(self, phase: PhaseSpec) -> list[ActingSpan]:
+        """Who is to act in place of the control, and when. It is asked again after each block."""
+        return []
+
+    def inherit(self, snapshot: bytes) -> None:
+        """Starts from what its kind's `inheritance` gave."""
 
     def estimators(self) -> dict[str, ValueEstimator]:
         return {}
@@ -187,13 +166,14 @@ class Control(Part):
     def policies(self) -> dict[str, ActingPolicy]:
         return {"control": self.policy}
 
-    @property
-    def learns_rewards(self) -> bool:
-        """Whether the updates of the present block are on the task's rewards."""
-        return True
+    def network_inputs(self, batch: Batch) -> Tensor:
+        """What its networks read."""
+        return batch.inputs
 
     def rescale_values(self, factor: Tensor) -> None:
         """The reward units have changed, so that the values which it has learned are `factor` times as large."""
+        for critic in (module for module in self.modules() if isinstance(module, Critic)):
+            critic.rescale(factor)
 
     def take_scores(self) -> Tensor | None:
         """If the run scores levels: [2, tasks, levels] sums of absolute advantages, and steps, since the last call."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from habitus.core.errors import RunError, suggest
 from habitus.core.messages import Future, Peer, Sizes
 from habitus.core.spaces import Arrays
 from habitus.learners.engine.batches import Request
@@ -24,6 +25,16 @@ class Shards:
 
     def rows(self) -> dict[str, int]:
         return {table: self.counts(table).total() for table in self.sizes[0]}
+
+    def check(self, request: Request, asker: str) -> None:
+        """Refuses a request that nothing can be drawn for."""
+        if request.table not in self.sizes[0]:
+            raise RunError(f"{asker} asks for a table called {request.table}. {suggest(request.table, self.sizes[0])}")
+        if not any(request.tasks is None or task in request.tasks for task in self.counts(request.table)):
+            raise RunError(
+                f"{asker} asks for rows of the table {request.table}, which has none"
+                f"{'' if request.tasks is None else ' of those tasks'}. Ask only once moment.rows says that it has."
+            )
 
 
 @dataclass(frozen=True)

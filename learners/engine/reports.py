@@ -1,15 +1,16 @@
-"""What a learner tells the coordinator of its agent: figures, skipped steps and snapshots."""
+"""What a learner tells the coordinator of its agent: metrics, skipped steps and snapshots."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import get_args
 
 import numpy as np
 
-from habitus.core.specs import Stage
+from habitus.core.errors import RunError
+from habitus.core.specs import ActingSpan, PhaseSpec
 from habitus.learners.engine.agent import Agent
 from habitus.learners.engine.parts import Metrics, Scalars
 from habitus.learners.engine.transfers import Download
+from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import Portable, serialise
 
 
@@ -19,8 +20,8 @@ class Broadcast:
 
     policies: dict[str, bytes]
     estimators: dict[str, bytes]
-    acting: Mapping[Stage, str] = field(default_factory=dict)
-    """The policy that acts in a stage, where that is not the control."""
+    spans: Sequence[ActingSpan] = ()
+    """When other policies act than the control. Where two overlap, the later one counts."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,14 @@ class Report:
 class PendingReport:
     """The agent as it is once the updates that are queued so far are made. A GPU may go on with later ones."""
 
-    def __init__(self, agent: Agent, metrics: Metrics, updates: int, snapshots: bool) -> None:
+    def __init__(self, agent: Agent, phase: PhaseSpec, metrics: Metrics, updates: int, snapshots: bool) -> None:
         """`metrics` are those of the last `updates` updates."""
         self.updates, self._problems = updates, agent.programs.take_problems()
         parts = agent.parts.values()
-        self._acting = {s: name for s in get_args(Stage) for part in parts if (name := part.acting_policy(s))}
+        self._spans = [span for part in parts for span in part.acting_spans(phase)]
         self._networks: list[Mapping[str, Portable]] = []
         if snapshots:
-            self._networks.append({name: net for part in parts for name, net in part.policies().items()})
+            self._networks.append(_policies(agent, self._spans))
             self._networks.append({name: net for part in parts for name, net in part.estimators().items()})
         weights = [{name: net.state_dict() for name, net in networks.items()} for networks in self._networks]
         self._download = Download(
@@ -62,7 +63,24 @@ class PendingReport:
         return Report(
             {name: float(value) for name, value in metrics.items()},
             {role: int(count) for role, count in skipped.items() if count},
-            Broadcast(snapshots[0], snapshots[1], self._acting) if snapshots else None,
+            Broadcast(snapshots[0], snapshots[1], self._spans) if snapshots else None,
             self._problems,
             None if scores is None else scores.numpy(),
         )
+
+
+def _policies(agent: Agent, spans: Sequence[ActingSpan]) -> dict[str, ActingPolicy]:
+    """A part may give `control` in place of the control's own."""
+    policies: dict[str, ActingPolicy] = {}
+    for role, part in agent.parts.items():
+        offered = part.policies()
+        for name in sorted(offered.keys() & policies.keys() - {"control"}):
+            agent.warnings.add(
+                f"two parts have a policy called {name}, and only that of {role} is evaluated and saved."
+            )
+        policies |= offered
+    for span in (span for span in spans if span.policy not in policies):
+        raise RunError(
+            f"a part asks for {span.policy} to act, and no part has a policy of that name in its policies()."
+        )
+    return policies

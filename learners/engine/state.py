@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from habitus.core.errors import InputError
+from habitus.networks.upgrades import with_current_names
 
 Resizable = Callable[[str, int], bool]
 """Takes the name of a tensor, and one of its axes."""
@@ -20,8 +21,8 @@ def export_state(module: nn.Module) -> dict[str, Any]:
 
 def import_state(module: nn.Module, arrays: dict[str, Any], resizable: Resizable = lambda name, axis: False) -> None:
     """Loads what `export_state` gave. Along an axis that is `resizable`, what is not stored keeps its initial value."""
-    state = _convert(arrays, np.ndarray, torch.tensor)
     restore_structure(module, arrays)
+    state = with_current_names(module, _convert(arrays, np.ndarray, torch.tensor))
     current = module.state_dict()
     if unmatched := state.keys() ^ current.keys():
         raise InputError(f"the checkpoint and the run's kinds do not agree on whether there is a {min(unmatched)}.")

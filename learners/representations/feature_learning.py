@@ -1,34 +1,13 @@
 """How base features and λ-features are learned, from whatever steps they are given."""
 
-import copy
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from habitus.learners.engine.group import Group
-from habitus.learners.engine.optimiser import Optimiser, polyak_update
+from habitus.extend import Group, Optimiser, polyak_update
+from habitus.losses import lambda_target, orthonormality_loss
 from habitus.networks.features import BaseFeatures, FeatureValues
-from habitus.networks.values import mlp
-
-
-def lambda_target(features: Tensor, following: Tensor, discount: Tensor, decay: Tensor | float) -> Tensor:
-    """The λ-features of a state, from its base features and the λ-features of the next state.
-
-    `features` lies in [0, 1]. It and `following` are [batch, dim]; `discount` is [batch, 1].
-    """
-    surviving = 1 - (1 - decay) * features
-    return torch.addcmul(features, discount * surviving, following)
-
-
-def off_diagonal_mean(matrix: Tensor) -> Tensor:
-    return (matrix.sum() - matrix.diagonal().sum()) / max(1, matrix.numel() - len(matrix))
-
-
-def orthonormality_loss(rows: Tensor) -> Tensor:
-    """An unbiased estimate of ‖E[f fᵀ] − I‖², less a constant, which is least when the columns are orthonormal."""
-    products = rows @ rows.T
-    return off_diagonal_mean(products.square()) - 2 * products.diagonal().mean()
+from habitus.networks.layers import mlp
 
 
 class LambdaLearner(nn.Module):
@@ -39,7 +18,7 @@ class LambdaLearner(nn.Module):
     def __init__(self, values: FeatureValues, group: Group, learning_rate: float, polyak: float) -> None:
         super().__init__()
         self.values, self._polyak = values, polyak
-        self.target = copy.deepcopy(values.network).requires_grad_(False)
+        self.target = values.network.new_target()
         self.optimiser = Optimiser(group, (values.network.parameters(), learning_rate))
         self.register_buffer("decay", torch.tensor(values.spec.decay))
 
@@ -71,7 +50,7 @@ class BaseLearner(nn.Module):
         self.base, self.network, count = base, base.network, base.spec.count
         self.heads = nn.ModuleList()
         if base.spec.kind == "learned":
-            seen = base.encoder.spec.observation.width
+            seen = base.preprocessor.spec.observation.width
             self.heads.extend([nn.Linear(action_width, count), mlp(count, base.spec.hidden[-1], seen + 1)])
         self.optimiser = Optimiser(group, ([*self.network.parameters(), *self.heads.parameters()], learning_rate))
 

@@ -1,6 +1,7 @@
 """The λ operator in forward-backward form (Moskovitz et al., 2023; Touati and Ollivier, 2021)."""
 
 import copy
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import torch
@@ -8,18 +9,32 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from habitus.core.errors import InputError
-from habitus.core.settings import Count, Positive, Share, Widths
-from habitus.core.specs import EXPERIENCE, RunSpec
-from habitus.learners.engine.batches import Batch, Request
-from habitus.learners.engine.kinds import ControlKind, Kind
-from habitus.learners.engine.optimiser import Optimiser, polyak_update
-from habitus.learners.engine.parts import Block, Context, Metrics, Moment, Needs, Part, Step
-from habitus.learners.representations.feature_learning import off_diagonal_mean, orthonormality_loss
+from habitus.extend import (
+    EXPERIENCE,
+    ActingPolicy,
+    Batch,
+    Context,
+    ControlKind,
+    Count,
+    InputError,
+    Kind,
+    Metrics,
+    Moment,
+    Needs,
+    Optimiser,
+    Part,
+    Positive,
+    Request,
+    RunSpec,
+    Sequences,
+    Share,
+    Step,
+    Widths,
+    polyak_update,
+)
+from habitus.losses import forward_backward_loss, orthonormality_loss
 from habitus.networks.distributions import one_hot
 from habitus.networks.forward_backward import ForwardBackward, ForwardBackwardSpec
-from habitus.networks.policies import ActingPolicy
-from habitus.replay.views import Sequences
 
 _MEMORY = 0.9992
 """How much of its statistics is kept from one update to the next."""
@@ -29,17 +44,18 @@ class ForwardBackwardConfig(Kind):
     """A policy for every reward, learned from whatever the control does, for discrete actions."""
 
     decay: Share | Literal["learned"] = 1.0
-    """λ. learned: the ratio of the rewards of two steps in a row that end in the same state."""
+    """The decay λ of a state's reward at each visit. learned: the ratio of the rewards of two steps in a row that end
+    in the same state."""
     width: Count = 50
-    """Of F, B and a goal."""
+    """The number of dimensions of F, of B and of a goal."""
     hidden: Widths = (128, 128)
-    """The layers of F and of B."""
+    """The widths of the hidden layers of F and of B."""
     batch_size: Annotated[Count, Field(ge=2)] = 128
-    """Over all learners."""
+    """The number of transitions in each batch, over all learners."""
     learning_rate: Positive = 1e-3
-    """Of F and B."""
+    """The learning rate of F and B."""
     polyak: Annotated[Share, Field(gt=0)] = 0.05
-    """How far the target networks move at each update."""
+    """The share of the way that the target networks move to F and B at each update."""
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         if len(run.spaces) > 1:
@@ -59,19 +75,19 @@ class ForwardBackwardPart(Part):
     frequencies: Tensor
     """Of each discrete state in replay, which is the measure that the density of visits is taken against."""
     repeats: Tensor
-    """Over steps that stay in a state that paid: the sums of that reward times the next, and times itself."""
+    """Over steps that stay in a rewarding state: the sums of that reward times the next, and times itself."""
 
     def __init__(self, config: ForwardBackwardConfig, context: Context) -> None:
         super().__init__()
         self._config, self._context, run = config, context, context.run
         spec = ForwardBackwardSpec(
-            inputs=context.encoder.spec,
+            inputs=context.preprocessor.spec,
             action=run.action,
             hidden=config.hidden,
             width=config.width,
             tasks=len(run.tasks),
         )
-        self.network = ForwardBackward(spec, context.encoder)
+        self.network = ForwardBackward(spec, context.preprocessor)
         self.target = copy.deepcopy(self.network).requires_grad_(False)
         self.optimiser = Optimiser(context.group, (self.network.parameters(), config.learning_rate))
         self.register_buffer("decay", torch.tensor(1.0 if config.decay == "learned" else config.decay))
@@ -83,16 +99,16 @@ class ForwardBackwardPart(Part):
         return Needs({"steps": Request(EXPERIENCE, Sequences(2), size)}, {"goal": (size, self._config.width)})
 
     @torch.no_grad()
-    def observe(self, moment: Moment, block: Block) -> Metrics:
+    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Metrics:
         steps, mean = (
             Batch({name: c.flatten(0, 1) for name, c in block["steps"].columns.items()}),
             self._context.group.mean,
         )
         reached, (reward, next_reward) = steps.inputs[:, 1], steps["reward"].T
         kept = _MEMORY ** len(block["steps"].task)
-        paid = (reward / self._context.reward_units.of(steps.task))[:, None] * self.network.embed(reached)
+        weighted = (reward / self._context.reward_units.of(steps.task))[:, None] * self.network.embed(reached)
         for task in moment.phase.weights:
-            (goal,) = mean([(paid * (steps.task == task)[:, None]).mean(0)])
+            (goal,) = mean([(weighted * (steps.task == task)[:, None]).mean(0)])
             self.network.goals[task] = self.network.goals[task].lerp(goal, 1 - kept)
         if len(self.frequencies):
             stays = steps["mask"][:, 1] & (reached == steps.inputs[:, 2]).all(-1) & (reward > 0) & (next_reward >= 0)
@@ -118,9 +134,9 @@ class ForwardBackwardPart(Part):
         density = self._pick(network.futures(batch.inputs[:, 0], goal), batch["action"][:, 0]) @ behind.T
         worth = torch.ones_like(ahead[0])
         if len(self.frequencies):
-            chance = self._state(reached) @ self.frequencies / self.frequencies.sum()
-            worth = worth - (1 - self.decay) * chance * ahead.diagonal()
-        loss = off_diagonal_mean((density - ahead).square()) / 2 - (density.diagonal() * worth).mean()
+            probability = self._state(reached) @ self.frequencies / self.frequencies.sum()
+            worth = worth - (1 - self.decay) * probability * ahead.diagonal()
+        loss = forward_backward_loss(density, ahead, worth)
         self.optimiser.minimise(loss + orthonormality_loss(behind))
         polyak_update(self.target, network, self._config.polyak)
         step.log("loss", loss)

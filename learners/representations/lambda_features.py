@@ -3,25 +3,45 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from statistics import fmean
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from habitus.core.errors import InputError
-from habitus.core.settings import Auto, Count, NonNegative, Positive, Share, Widths
-from habitus.core.spaces import ActionSpec
-from habitus.core.specs import EXPERIENCE, PhaseSpec, RunSpec, Stage
-from habitus.learners.bases.off_policy import OffPolicyKind
-from habitus.learners.engine.batches import Batch, Request
-from habitus.learners.engine.kinds import ControlKind, Kind
-from habitus.learners.engine.parts import Block, Boundary, Context, Metrics, Moment, Needs, Part, Step
+from habitus.extend import (
+    EXPERIENCE,
+    ActingPolicy,
+    ActingSpan,
+    ActionSpec,
+    Auto,
+    Batch,
+    Boundary,
+    Capability,
+    Context,
+    ControlKind,
+    Count,
+    InputError,
+    Kind,
+    Metrics,
+    Moment,
+    Needs,
+    NonNegative,
+    Part,
+    PhaseSpec,
+    Positive,
+    Request,
+    RunSpec,
+    Sequences,
+    Share,
+    Step,
+    Widths,
+)
 from habitus.learners.representations.bandit import ARMS, Bandit
 from habitus.learners.representations.feature_learning import BaseLearner, LambdaLearner
 from habitus.learners.representations.library import ComposeConfig, Library
 from habitus.networks.composition import GPI
-from habitus.networks.distributions import action_vector
+from habitus.networks.critics import ValueEstimator
 from habitus.networks.features import (
     MOST_FEATURES,
     BaseFeatures,
@@ -31,9 +51,7 @@ from habitus.networks.features import (
     fit_rewards,
     reward_moments,
 )
-from habitus.networks.policies import ActingPolicy
-from habitus.networks.values import ValueEstimator
-from habitus.replay.views import Sequences
+from habitus.networks.heads import action_vector
 
 _REWARD_MEMORY = 0.9992
 """How much of the reward fit's statistics is kept from one update of the control to the next."""
@@ -42,37 +60,52 @@ _REWARD_MEMORY = 0.9992
 class LambdaFeaturesConfig(Kind):
     """λ-features: successor features at decay 1, first-occupancy features at 0."""
 
+    old_keys: ClassVar[Mapping[str, str]] = {"paid_on": "reward_on"}
+
     decay: Share | Literal["bandit"] = 1.0
-    """λ: what a feature is worth each time that it comes again. bandit: 0, 0.5 or 1, by which makes returns rise."""
+    """The decay λ: the share of a feature's worth that is left each time that it occurs again. bandit: a bandit chooses
+    0, 0.5 or 1, by which makes returns rise."""
     features: FeatureSpec = FeatureSpec()
-    paid_on: Literal["arrival", "departure"] = "arrival"
+    reward_on: Literal["arrival", "departure"] = "arrival"
     """Whether rewards are fitted to the state that a step reaches, or to the one that it leaves."""
     ridge: Positive = 1e-4
-    """How far that fit is shrunk, against the mean square of a feature."""
+    """The ridge penalty of that fit, as a share of the mean square of a feature."""
     bonus: NonNegative = 0.0
-    """Adds to each reward this many reward units over the L1 norm of successor features, or times that of others."""
+    """The weight b of an exploration bonus, in reward units: b / ‖Φ‖₁ if the decay is 1, and otherwise b ‖Φ‖₁."""
     corrects: bool = False
-    """Whether the control's targets are lowered by what a state will pay less when it comes again."""
+    """Whether the control's targets are lowered by the reward that a state loses when it is visited again."""
     compose: ComposeConfig = ComposeConfig()
     n_step: Auto | Count = "auto"
-    """Steps of experience in each target. auto: 3 if decay is 1, and otherwise 1."""
+    """The number of steps of experience in each target. auto: 3 if the decay is 1, and otherwise 1."""
     hidden: Widths = (128, 128)
-    """The layers of its network."""
+    """The widths of the hidden layers of the λ-features' network."""
     batch_size: Count = 128
-    """Over all learners."""
+    """The number of samples in each batch, over all learners."""
     every: Count = 4
-    """Updates of the control for each of its own."""
+    """The number of the control's updates for each update of the λ-features."""
     learning_rate: Positive = 1e-3
-    """Of its networks."""
+    """The learning rate of the λ-features, and of learned base features."""
     polyak: Annotated[Share, Field(gt=0)] = 0.1
-    """How far the target network moves at each update."""
+    """The share of the way that the target network moves to the network at each update."""
 
     @property
     def needs_shared_statistics(self) -> bool:
         return self.compose.enabled
 
+    def provides(self) -> set[Capability]:
+        return {Capability.POLICY_LIBRARY} if self.compose.enabled else set()
+
+    def requires(self, control: ControlKind) -> set[Capability]:
+        return {Capability.OFF_POLICY, Capability.POLICY_NETWORK} if self.compose.enabled else set()
+
+    def excludes(self, control: ControlKind) -> set[Capability]:
+        composing = {Capability.RECURRENCE, Capability.RETAINED_POLICY, Capability.POLICY_LIBRARY}
+        return (composing if self.compose.enabled else set()) | (
+            {Capability.N_STEP_RETURNS} if self.corrects else set()
+        )
+
     def check(self, run: RunSpec, control: ControlKind) -> None:
-        off_policy, observation = isinstance(control, OffPolicyKind), run.observation
+        observation = run.observation
         refusals = {
             "its features have one meaning in all tasks, so those must have one space.": len(run.spaces) > 1,
             "with a decay below 1, targets are of one step. Set n_step to auto.": (
@@ -81,18 +114,12 @@ class LambdaFeaturesConfig(Kind):
             "the bandit's decay would change nothing that the agent does. Set corrects to true.": (
                 self.decay == "bandit" and not self.corrects
             ),
-            "the correction is to targets of one step. Set control.n_step to 1.": (
-                self.corrects and getattr(control, "n_step", 1) > 1
-            ),
             f"raw features are the inputs, up to {MOST_FEATURES:,}, and these observations have "
             f"{observation.width:,}. Set features.kind to learned.": (
                 self.features.kind == "raw" and observation.width > MOST_FEATURES
             ),
             "rbf features are of the observation's numbers, and it has none. Set features.kind to raw.": (
                 self.features.kind == "rbf" and not observation.vectors
-            ),
-            "composing needs a control that learns from others' actions, and has a policy to keep: sac or ddpg.": (
-                self.compose.enabled and not (off_policy and _queries_policy(run, control))
             ),
             "composing keeps one policy for each phase, so each phase must have one task, and task_input be false.": (
                 self.compose.enabled and (run.task_input or any(len(phase.weights) > 1 for phase in run.phases))
@@ -114,17 +141,8 @@ class LambdaFeaturesConfig(Kind):
             **dict.fromkeys(["compose.keep", "compose.final_updates", "compose.hand_over"], not self.compose.enabled),
         }
 
-    def check_beside(self, kinds: Mapping[str, Kind]) -> None:
-        if self.compose.enabled and kinds["retention"].kind != "none":
-            raise InputError("composing keeps each phase's policy itself. Set retention to none.")
-
     def build(self, context: Context) -> "LambdaFeatures":
         return LambdaFeatures(self, context)
-
-
-def _queries_policy(run: RunSpec, control: ControlKind) -> bool:
-    """If not, the λ-features are of the state alone, and describe whatever behaviour replay holds."""
-    return (policy := control.policy_spec(run)) is not None and not policy.memory
 
 
 class LambdaFeatures(Part):
@@ -135,13 +153,14 @@ class LambdaFeatures(Part):
         super().__init__()
         self._config, self._context, run = config, context, context.run
         self._length = (3 if config.decay == 1 else 1) if config.n_step == "auto" else config.n_step
-        self._by_action = _queries_policy(run, context.control)
-        self.base = base = BaseFeatures(config.features, context.encoder)
+        self._by_action = context.policy_spec is not None and not context.policy_spec.lstm_size
+        """If not, the λ-features are of the state alone, and describe whatever behaviour replay holds."""
+        self.base = base = BaseFeatures(config.features, context.preprocessor)
         self.base_learner = base.network and BaseLearner(base, run.action.width, context.group, config.learning_rate)
         self.learner = self._new_learner()
         self.library = Library(config.compose, context.policy(), self.values) if config.compose.enabled else None
         self.register_buffer("moments", torch.zeros(len(run.tasks), *[base.width + 1] * 2, dtype=torch.float64))
-        self._bandit, self._begun, self._training_base = Bandit(), False, False
+        self._bandit, self._begun = Bandit(), False
 
     @property
     def values(self) -> FeatureValues:
@@ -159,17 +178,17 @@ class LambdaFeatures(Part):
             self.values.reward_weights = reward_weights
 
     def needs(self, moment: Moment) -> Needs:
+        """Its mode is whether the base features are being trained."""
         config = self._config
         early = not moment.phase.index and moment.progress < config.features.train_for
-        self._training_base = early and self.base_learner is not None
         return Needs(
             {"steps": Request(EXPERIENCE, Sequences(self._length), config.batch_size, every=config.every)},
             {"action": (config.batch_size, self._context.run.action.width)},
-            mode=self._training_base,
+            mode=early and self.base_learner is not None,
         )
 
     @torch.no_grad()
-    def observe(self, moment: Moment, block: Block) -> Metrics:
+    def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Metrics:
         metrics: Metrics = {}
         if steps := block.get("steps"):
             if not self._begun and self._config.features.kind == "rbf":
@@ -208,7 +227,7 @@ class LambdaFeatures(Part):
     def update(self, step: Step) -> None:
         batch = step.batches["steps"]
         inputs, taken = batch.inputs, action_vector(self._context.run.action, batch["action"][:, 0])
-        if self.base_learner and self._training_base:
+        if self.base_learner and step.mode:
             reward = batch["reward"][:, 0] / self._context.reward_units.of(batch.task)
             step.log("feature_loss", self.base_learner.fit(inputs[:, 0], taken, reward, inputs[:, 1]))
         last = self._choice(inputs[:, -1], step.noise["action"])
@@ -225,8 +244,9 @@ class LambdaFeatures(Part):
     def policies(self) -> dict[str, ActingPolicy]:
         return {GPI: self.library.composer} if self.library and self.library.composer.spec.count else {}
 
-    def acting_policy(self, stage: Stage) -> str | None:
-        return GPI if stage == "later" and self.library and self.library.acting else None
+    def acting_spans(self, phase: PhaseSpec) -> list[ActingSpan]:
+        warmup = self._context.control.pacing(self._context.run, phase).warmup_steps
+        return [ActingSpan(GPI, start=warmup)] if self.library and self.library.acting else []
 
     def estimators(self) -> dict[str, ValueEstimator]:
         return {"representation": self.values}
@@ -265,13 +285,13 @@ class LambdaFeatures(Part):
     def _new_learner(self) -> LambdaLearner:
         config, context = self._config, self._context
         spec = FeatureValuesSpec(
-            inputs=context.encoder.spec,
+            inputs=context.preprocessor.spec,
             action=context.run.action if self._by_action else ActionSpec(),
             hidden=config.hidden,
             discount=context.control.action_discount(context.run),
             decay=1 if config.decay == "bandit" else config.decay,
             tasks=len(context.run.tasks),
             features=config.features,
-            on_arrival=config.paid_on == "arrival",
+            on_arrival=config.reward_on == "arrival",
         )
         return LambdaLearner(FeatureValues(spec, self.base), context.group, config.learning_rate, config.polyak)

@@ -5,19 +5,18 @@ from typing import Any, cast
 import torch
 from torch import nn
 
-from habitus.core.settings import Count, Natural, Settings, Share
+from habitus.extend import Count, Natural, Policy, Settings, Share
 from habitus.networks.composition import Composer, ComposerSpec
 from habitus.networks.features import FeatureValues
-from habitus.networks.policies import Policy
 
 
 class ComposeConfig(Settings):
     enabled: bool = False
     """Whether each phase's policy and λ-features are kept, to act on later tasks by GPI."""
     keep: Count = 8
-    """How many phases' are, of the newest."""
+    """The number of phases, of the newest, whose policies are kept."""
     final_updates: Natural = 2000
-    """Updates of the λ-features before they are kept, once the policy that they describe has stopped changing."""
+    """The number of updates of the λ-features at the end of a phase, once their policy has stopped changing."""
     hand_over: Share = 0.5
     """The share of a phase over which GPI's share of the steps falls from all to none."""
 

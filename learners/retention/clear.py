@@ -6,18 +6,33 @@ from typing import Annotated
 from pydantic import Field
 from torch import Tensor
 
-from habitus.core.errors import InputError
-from habitus.core.settings import Count, NonNegative, Share
-from habitus.core.specs import Feed, PhaseSpec, RunSpec, TableSpec
-from habitus.learners.bases.on_policy import ESTIMATE, REPLAYED
-from habitus.learners.bases.retainer import Retainer, RetentionKind, check_lasting, check_replayable, mixed
-from habitus.learners.control.impala import ImpalaConfig
-from habitus.learners.engine.batches import Batch, Request
-from habitus.learners.engine.kinds import ControlKind
-from habitus.learners.engine.parts import Boundary, Context, Metrics, Moment, Needs, Step
-from habitus.networks.distributions import Distribution, distribution_over, parameters_column
-from habitus.networks.policies import DISTRIBUTION, VALUE, PolicySpec
-from habitus.replay.views import Stream, Transitions
+from habitus.extend import (
+    Batch,
+    Boundary,
+    Capability,
+    Context,
+    ControlKind,
+    Count,
+    Distribution,
+    Feed,
+    InputError,
+    Metrics,
+    Moment,
+    Needs,
+    NonNegative,
+    PhaseSpec,
+    Request,
+    Retainer,
+    RetentionKind,
+    RunSpec,
+    Share,
+    Step,
+    Stream,
+    TableSpec,
+    Transitions,
+)
+from habitus.networks.heads import distribution_over, parameters_column
+from habitus.networks.policies import DISTRIBUTION, ESTIMATE, VALUE
 
 TABLE = "reservoir"
 
@@ -26,31 +41,35 @@ class ClearConfig(RetentionKind):
     """CLEAR: replays a uniform sample of all experience through the control's loss, and clones what was done there."""
 
     bytes: Count = 100_000_000
-    """The size of the reservoir, over all shards."""
+    """The size of the reservoir in bytes, over all shards."""
     replayed: Annotated[Share, Field(gt=0, lt=1)] = 0.5
-    """The share of each batch that comes from it. impala's batches grow by that, and the others' keep their size."""
+    """The share of each batch that comes from the reservoir. impala's batches grow to make room, and the others' keep
+    their size."""
     policy_cloning: NonNegative = 0.01
     """The weight of the KL from the policy that took a replayed step."""
     value_cloning: NonNegative = 0.005
-    """For impala, that of the squared change in the step's value."""
+    """With impala, the weight of the squared change in a replayed step's value."""
+
+    def provides(self) -> set[Capability]:
+        return super().provides() | {Capability.MIXED_BATCHES}
+
+    def requires(self, control: ControlKind) -> set[Capability]:
+        """Old steps go through the control's loss, so its critic has to last."""
+        value = {Capability.VALUE_HEAD} if _in_unrolls(control) and self.value_cloning else set()
+        return super().requires(control) | {Capability.REPLAYED_STEPS, Capability.LASTING_CONTROL} | value
+
+    def excludes(self, control: ControlKind) -> set[Capability]:
+        """Unrolls that are appended have no samples of variational weights."""
+        variational = {Capability.VARIATIONAL_POLICY} if _in_unrolls(control) else set()
+        return super().excludes(control) | {Capability.MIXED_BATCHES} | variational
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
-        super().check(run, control)
-        if not isinstance(control, ImpalaConfig):
-            check_replayable(control)
-        check_lasting(control)
         if self.bytes < (least := _piece_bytes(self._table(run, control))):
             raise InputError(f"bytes is {self.bytes:,}, and one piece of experience takes {least:,}.")
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
-        return {"policy_cloning": not control.policy_spec(run), "value_cloning": not isinstance(control, ImpalaConfig)}
-
-    def reshape(self, run: RunSpec, policy: PolicySpec) -> PolicySpec:
-        if policy.variational and policy.valued:
-            raise InputError(
-                "replayed steps have no samples of variational weights. Choose a default_policy other than vdo."
-            )
-        return policy
+        has_policy = Capability.POLICY_NETWORK in control.provides()
+        return {"policy_cloning": not has_policy, "value_cloning": not _in_unrolls(control)}
 
     def tables(self, run: RunSpec, control: ControlKind) -> list[TableSpec]:
         table = self._table(run, control)
@@ -63,11 +82,15 @@ class ClearConfig(RetentionKind):
         return Clear(self, context)
 
     def _table(self, run: RunSpec, control: ControlKind) -> TableSpec:
-        acted = {DISTRIBUTION: parameters_column(run.action)} if control.policy_spec(run) else {}
+        acted = {DISTRIBUTION: parameters_column(run.action)} if Capability.POLICY_NETWORK in control.provides() else {}
         columns = control.columns(run) | acted
         return TableSpec(
             name=TABLE, capacity=0, columns=columns, removal="reservoir", piece=control.sample_length, persistent=True
         )
+
+
+def _in_unrolls(control: ControlKind) -> bool:
+    return Capability.ON_POLICY in control.provides()
 
 
 def _piece_bytes(table: TableSpec) -> int:
@@ -78,7 +101,7 @@ class Clear(Retainer):
     def __init__(self, config: ClearConfig, context: Context) -> None:
         super().__init__(context)
         self._config, control = config, context.control
-        self._appends = isinstance(control, ImpalaConfig)
+        self._appends = _in_unrolls(control)
         share = config.replayed / (1 - config.replayed) if self._appends else config.replayed
         # Each learner gets whole unrolls.
         size = max(1, round(share * control.batch_size / context.group.size)) * context.group.size
@@ -90,15 +113,15 @@ class Clear(Retainer):
         return Needs({"old": self._request}) if moment.rows[TABLE] else Needs()
 
     def mix(self, step: Step, batch: Batch) -> Batch:
-        return mixed(batch, step.batches["old"], self._appends)
+        return batch.mixed(step.batches["old"], self._appends)
 
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
-        if REPLAYED not in batch.columns or DISTRIBUTION not in batch.columns:
+        if batch.replayed is None or DISTRIBUTION not in batch.columns:
             return None
-        weights = batch[REPLAYED] / batch[REPLAYED].sum()
+        weights = batch.replayed / batch.replayed.sum()
         kl = (weights * distribution_over(self._context.run.action, batch[DISTRIBUTION]).kl(policy)).sum()
         step.log("cloning_loss", kl)
-        change = (weights * (batch[ESTIMATE] - batch[VALUE]).square()).sum() if self._appends else 0
+        change = (weights * (batch[ESTIMATE] - batch[VALUE]).square()).sum() if VALUE in batch.columns else 0
         return self._config.policy_cloning * kl + self._config.value_cloning * change
 
     def consolidate(self, boundary: Boundary) -> Iterator[Metrics]:

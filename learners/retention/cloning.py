@@ -6,39 +6,51 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from habitus.core.errors import InputError
-from habitus.core.seeds import derive_seed
-from habitus.core.settings import Count, Positive
-from habitus.core.spaces import VECTOR, Arrays, ArraySpec
-from habitus.core.specs import RunSpec, TableSpec
-from habitus.learners.bases.retainer import Retainer, RetentionKind
-from habitus.learners.engine.batches import Batch, Request
-from habitus.learners.engine.kinds import ControlKind
-from habitus.learners.engine.parts import Boundary, Context, Metrics, Moment, Needs, Step
-from habitus.networks.distributions import Distribution, distribution_over
+from habitus.extend import (
+    ArraySpec,
+    Batch,
+    Boundary,
+    Capability,
+    Context,
+    ControlKind,
+    Count,
+    Distribution,
+    Metrics,
+    Moment,
+    Needs,
+    Positive,
+    Request,
+    Retainer,
+    RetentionKind,
+    RunSpec,
+    Step,
+    TableSpec,
+)
+from habitus.networks.heads import distribution_over
 from habitus.networks.policies import DISTRIBUTION
 from habitus.networks.snapshots import tensors
 
 RECENT, MEMORY = "recent", "memory"
 _KEY = "key"
 
+Arrays = dict[str, np.ndarray]
+
 
 class CloningKind(RetentionKind):
     bytes: Count = 1_000_000
-    """The size of the memory, over all shards. Each task has an equal share."""
+    """The size of the replay buffer of old states in bytes, over all shards. Each task has an equal share."""
     half_precision: bool = False
     """Whether numbers are kept in float16, so that twice as many fit."""
     recent: Count = 50_000
-    """How many of the last transitions of a phase the memory is chosen from."""
+    """The number of a phase's last transitions from which its old states are chosen."""
     weight: Positive = 0.5
-    """Of the KL from what the policy did in a remembered state at the end of that state's phase."""
+    """The weight of the KL from what the policy did in an old state at the end of that state's phase."""
     batch_size: Count = 128
-    """Remembered states in each of the control's updates, over all learners."""
+    """The number of old states in each of the control's updates, over all learners."""
 
-    def check(self, run: RunSpec, control: ControlKind) -> None:
-        super().check(run, control)
-        if (policy := control.policy_spec(run)) and policy.memory:
-            raise InputError(f"{self.kind} recalls single states. Set control.memory to 0, or use clear or ewc.")
+    def excludes(self, control: ControlKind) -> set[Capability]:
+        """It recalls single states."""
+        return super().excludes(control) | {Capability.RECURRENCE}
 
     def tables(self, run: RunSpec, control: ControlKind) -> list[TableSpec]:
         steps = {**run.observation.columns, "action": run.action.column, "reward": ArraySpec()}
@@ -62,7 +74,7 @@ class CloningKind(RetentionKind):
         )
 
     def memory_columns(self, run: RunSpec) -> dict[str, ArraySpec]:
-        """At their widest. A distribution has its means and deviations on one axis, and the motors on the last."""
+        """At their widest. A distribution has its means and deviations on one axis, and the dimensions on the last."""
         return {
             **run.observation.columns,
             DISTRIBUTION: ArraySpec(shape=(2 - bool(run.action.choices), run.action.width)),
@@ -87,14 +99,14 @@ class Cloner(Retainer):
         if (old := step.batches.get("old")) is None or DISTRIBUTION not in old.columns:
             return None
         then = distribution_over(self._context.run.action, old[DISTRIBUTION].flatten(1))
-        then = then.masked(self._context.encoder.available(old.inputs)).normalised()
+        then = then.masked(self._context.preprocessor.available(old.inputs)).normalised()
         kl = then.kl(self._context.policy().distribution(old.inputs)).mean()
         step.log("cloning_loss", kl)
         return self._weight * kl
 
     def consolidate(self, boundary: Boundary) -> Iterator[Metrics]:
         run, phase, group = self._context.run, boundary.moment.phase, self._context.group
-        rng = np.random.default_rng(derive_seed(run.seed, "memory", phase.index, group.rank))
+        rng = np.random.default_rng(self._context.seed("memory", phase.index, group.rank))
         share = self._budget // len({task for own in run.phases[: phase.index + 1] for task in own.weights})
         chosen: dict[int, Arrays] = {task: {_KEY: np.zeros(0)} for task in phase.weights}
         source = self._recollect(boundary)
@@ -128,7 +140,7 @@ class Cloner(Retainer):
     def _narrowed(self, task: int, columns: Mapping[str, Tensor]) -> Arrays:
         """Without the padding that other tasks' spaces call for."""
         spec = self._context.run.tasks[task]
-        widths = {VECTOR: spec.observation.vector_width, DISTRIBUTION: spec.action.width, "action": spec.action.width}
+        widths = {**spec.widths, DISTRIBUTION: spec.action.width}
         return {name: column.numpy(force=True)[..., : widths.get(name)] for name, column in columns.items()}
 
     def _stored(self, rows: Arrays) -> Arrays:

@@ -5,17 +5,29 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from habitus.core.seeds import derive_seed
-from habitus.core.settings import Count, Positive, Share
-from habitus.core.specs import EXPERIENCE, RunSpec
-from habitus.learners.bases.retainer import Retainer, RetentionKind
-from habitus.learners.engine.batches import Batch, Request
-from habitus.learners.engine.kinds import ControlKind
-from habitus.learners.engine.optimiser import zeros_like
-from habitus.learners.engine.parts import Boundary, Context, Metrics, Moment, Needs, Step
-from habitus.networks.distributions import Distribution
-from habitus.networks.policies import VALUE
-from habitus.replay.views import Rows, Sequences
+from habitus.extend import (
+    EXPERIENCE,
+    Batch,
+    Boundary,
+    Context,
+    ControlKind,
+    Count,
+    Distribution,
+    Metrics,
+    Moment,
+    Needs,
+    Positive,
+    Request,
+    Retainer,
+    RetentionKind,
+    Rows,
+    RunSpec,
+    Sequences,
+    Share,
+    Step,
+)
+from habitus.losses import ewc_penalty
+from habitus.networks.layers import as_buffers
 
 _STEPS_IN_A_BATCH = 64
 _LEAST_INFORMATION = 1e-5
@@ -26,13 +38,13 @@ class EwcConfig(RetentionKind):
     """Elastic weight consolidation: holds the policy's weights where earlier tasks needed them."""
 
     weight: Positive = 100.0
-    """Of the penalty, which is half the Fisher information times each weight's squared change."""
+    """The weight λ in the penalty λ/2 Σ F (θ − θ*)², where F is each weight's Fisher information."""
     online: bool = False
     """Whether weights are held to where the last phase left them, and not to where each phase did."""
     decay: Share = 0.99
-    """If so, how much of the earlier Fisher information each phase keeps."""
+    """With `online`, the share of the earlier Fisher information that each phase keeps."""
     fisher_batches: Count = 200
-    """How many the information is estimated from. Its relative error is about the root of 2 over this."""
+    """The number of batches n from which the Fisher information is estimated. Its relative error is about √(2/n)."""
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
         return {"decay": not self.online}
@@ -47,7 +59,7 @@ class Ewc(Retainer):
     def __init__(self, config: EwcConfig, context: Context) -> None:
         super().__init__(context)
         self._config = config
-        self.fisher, self.anchors = zeros_like(self._weights), zeros_like(self._weights)
+        self.fisher, self.anchors = (as_buffers(map(torch.zeros_like, self._weights)) for _ in range(2))
 
     def needs(self, moment: Moment) -> Needs:
         return Needs(mode=bool(self.memory_bytes))
@@ -55,8 +67,7 @@ class Ewc(Retainer):
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
         if not self.memory_bytes:
             return None
-        held = zip(self._weights, self.fisher.buffers(), self.anchors.buffers(), strict=True)
-        penalty = 0.5 * torch.stack([(fisher * (w - anchor).square()).sum() for w, fisher, anchor in held]).sum()
+        penalty = ewc_penalty(self._weights, self.anchors.buffers(), self.fisher.buffers())
         step.log("penalty", penalty)
         return self._config.weight * penalty
 
@@ -64,7 +75,7 @@ class Ewc(Retainer):
         config, context = self._config, self._context
         if not boundary.counts(EXPERIENCE):
             return
-        seed = derive_seed(context.run.seed, "fisher", boundary.moment.phase.index, context.group.rank)
+        seed = context.seed("fisher", boundary.moment.phase.index, context.group.rank)
         generator, sums = torch.Generator().manual_seed(seed), [torch.zeros_like(w) for w in self._weights]
         for done in range(config.fisher_batches):
             torch._foreach_add_(sums, self._squared_scores(boundary, generator), alpha=1 / config.fisher_batches)
@@ -83,15 +94,13 @@ class Ewc(Retainer):
 
     @property
     def _weights(self) -> list[Tensor]:
-        return [
-            weight for name, weight in self._context.policy().named_parameters() if not name.startswith(f"{VALUE}.")
-        ]
+        return [*self._context.policy().acting_parameters().values()]
 
     def _squared_scores(self, boundary: Boundary, generator: torch.Generator) -> list[Tensor]:
         """The scores of actions that the policy draws are uncorrelated, so the square of their sum is, on average,
         the sum of their squares. One backward pass then serves a whole batch."""
         spec = self._context.policy_spec
-        length = self._context.control.sample_length if spec and spec.memory else 0
+        length = self._context.control.sample_length if spec and spec.lstm_size else 0
         rows = -(-_STEPS_IN_A_BATCH // (length or 1)) * self._context.group.size
         batch = boundary.sample(Request(EXPERIENCE, Sequences(length) if length else Rows(), rows))
         scores = self._context.policy().distribution(batch.inputs[:, :-1] if length else batch.inputs).score(generator)

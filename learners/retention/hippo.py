@@ -8,47 +8,64 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from habitus.core.errors import InputError
-from habitus.core.settings import Count
-from habitus.core.spaces import NEXT, VECTOR, Arrays, ArraySpec, stack
-from habitus.core.specs import EpisodeFilter, Feed, PhaseSpec, RunSpec
-from habitus.learners.bases.retainer import check_lasting, check_replayable, mixed
-from habitus.learners.engine.batches import Batch, Request
-from habitus.learners.engine.kinds import ControlKind
-from habitus.learners.engine.parts import Boundary, Context, Step
-from habitus.learners.retention.cloning import MEMORY, RECENT, Cloner, CloningKind
-from habitus.networks.distributions import action_vector
+from habitus.extend import (
+    ArraySpec,
+    Batch,
+    Boundary,
+    Capability,
+    Context,
+    ControlKind,
+    Count,
+    EpisodeFilter,
+    Feed,
+    InputError,
+    PhaseSpec,
+    Recalled,
+    Request,
+    RunSpec,
+    Step,
+    Stream,
+)
+from habitus.learners.retention.cloning import MEMORY, RECENT, Arrays, Cloner, CloningKind
+from habitus.networks.heads import action_vector
 from habitus.networks.policies import DISTRIBUTION
-from habitus.replay.budget import STEPS, TERMINATED, Recalled
-from habitus.replay.hippo import Basis, compress
-from habitus.replay.views import Stream
 
 
 class HippoConfig(CloningKind):
     """Keeps old trajectories as a few coefficients each, and decodes steps from them."""
 
     use: Literal["cloning", "transitions"] = "cloning"
-    """cloning: it keeps states and the policy's outputs, and clones those. transitions: it keeps states, actions and
-    rewards, which take the place of `batch_size` of the control's own, and at most half."""
+    """What old trajectories are for. cloning: it keeps states and the policy's outputs, and clones those. transitions:
+    it keeps states, actions and rewards, which replace `batch_size` of the control's own, and at most half."""
     length: Count = 16
     """Episodes are cut into trajectories of at most this many actions."""
     coefficients: Annotated[Count, Field(ge=2, le=128)] = 8
-    """For each number in a trajectory."""
-    basis: Basis = "legendre"
-    """legendre: HiPPO-LegS. samples: evenly spaced steps, for comparison."""
+    """The number of coefficients that stand for each signal of a trajectory."""
+    basis: Literal["legendre", "samples"] = "legendre"
+    """What the coefficients are. legendre: those of HiPPO-LegS. samples: evenly spaced steps, for comparison."""
+
+    def provides(self) -> set[Capability]:
+        return super().provides() | self._mixing
+
+    def requires(self, control: ControlKind) -> set[Capability]:
+        replaying = {Capability.OFF_POLICY, Capability.LASTING_CONTROL} if self._mixing else set()
+        return super().requires(control) | replaying
+
+    def excludes(self, control: ControlKind) -> set[Capability]:
+        return super().excludes(control) | self._mixing
+
+    @property
+    def _mixing(self) -> set[Capability]:
+        return {Capability.MIXED_BATCHES} if self.use == "transitions" else set()
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
-        super().check(run, control)
         if run.observation.symbols or run.observation.images:
             raise InputError(
-                "hippo smooths numbers over time, and symbols and pictures do not survive that. Use rehearsal."
+                "hippo smooths observations over time, and discrete ones and images do not survive that. Use rehearsal."
             )
         for phase in run.phases:
             if phase.steps < max(run.tasks[task].time_limit or 0 for task in phase.weights):
                 raise InputError(f"hippo keeps whole episodes, and phase {phase.index} may be over before one is.")
-        if self.use == "transitions":
-            check_replayable(control)
-            check_lasting(control)
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
         return {"weight": self.use == "transitions"}
@@ -56,9 +73,8 @@ class HippoConfig(CloningKind):
     def memory_columns(self, run: RunSpec) -> dict[str, ArraySpec]:
         signals = super().memory_columns(run)
         if self.use == "transitions":
-            signals = {VECTOR: signals[VECTOR], "action": ArraySpec(shape=(run.action.width,)), "reward": ArraySpec()}
-        columns = {name: ArraySpec(shape=(self.coefficients, *signal.shape)) for name, signal in signals.items()}
-        return columns | {STEPS: ArraySpec(dtype="int32"), TERMINATED: ArraySpec(dtype="bool")}
+            signals = {**run.observation.columns, "action": ArraySpec(shape=(run.action.width,)), "reward": ArraySpec()}
+        return Recalled.columns(signals, self.coefficients)
 
     def feeds(self, run: RunSpec, control: ControlKind, phase: PhaseSpec) -> list[Feed]:
         return [Feed(table=self.tables(run, control)[0], episodes=EpisodeFilter())]
@@ -80,12 +96,12 @@ class Hippo(Cloner):
         if self._config.use == "cloning":
             return batch
         old = step.batches["old"]
-        action, available = old["action"], self._context.encoder.available(old.inputs)
+        action, available = old["action"], self._context.preprocessor.available(old.inputs)
         if self._context.run.action.choices:
             action = (action if available is None else action.where(available, -torch.inf)).argmax(-1)
         else:
             action = action.clamp(-1, 1)
-        return mixed(batch, Batch({**old.columns, "action": action}), append=False)
+        return batch.mixed(Batch({**old.columns, "action": action}), append=False)
 
     def _recollect(self, boundary: Boundary) -> Iterator[tuple[int, Arrays]]:
         if not (total := boundary.moment.rows[RECENT]):
@@ -96,19 +112,21 @@ class Hippo(Cloner):
             # Equal parts, so that none is a stub.
             cuts = np.linspace(begin, end, -(-(end - begin) // length) + 1).round().astype(int)
             rows = [self._compressed(Batch({n: c[a:b] for n, c in batch.columns.items()})) for a, b in pairwise(cuts)]
-            yield int(batch.task[begin]), self._stored(stack(rows))
+            yield (
+                int(batch.task[begin]),
+                self._stored({name: np.stack([row[name] for row in rows]) for name in rows[0]}),
+            )
 
     def _compressed(self, steps: Batch) -> Arrays:
         """Each signal has a point for the last observation too, where the action and the reward are repeated."""
         config = self._config
-        signals = {VECTOR: torch.cat([steps[VECTOR], steps[NEXT + VECTOR][-1:]])}
+        signals = {
+            name: torch.cat([steps[name], steps.following(name)[-1:]]) for name in self._context.run.observation.columns
+        }
         if config.use == "cloning":
             signals[DISTRIBUTION] = self._labels(torch.cat([steps.inputs, steps.next_inputs[-1:]]))
         else:
             taken = {"action": action_vector(self._context.run.action, steps["action"]), "reward": steps["reward"]}
             signals |= {name: torch.cat([signal, signal[-1:]]) for name, signal in taken.items()}
         narrowed = self._narrowed(int(steps.task[0]), signals)
-        return {name: compress(signal, config.coefficients, config.basis) for name, signal in narrowed.items()} | {
-            STEPS: np.array(len(steps.task), np.int32),
-            TERMINATED: np.array(not steps["discount"][-1]),
-        }
+        return Recalled(config.basis).encode(narrowed, config.coefficients, terminated=not steps["discount"][-1])

@@ -5,33 +5,43 @@ from typing import Any, ClassVar, cast
 import torch
 from torch import nn
 
-from habitus.core.errors import InputError
-from habitus.core.specs import PhaseSpec, RunSpec
-from habitus.learners.bases.retainer import Retainer, RetentionKind
-from habitus.learners.engine.kinds import ControlKind
-from habitus.learners.engine.parts import Context
-from habitus.networks.columns import Column, Columns, ColumnsSpec
-from habitus.networks.policies import ActingPolicy, PolicySpec
+from habitus.extend import (
+    ActingPolicy,
+    Capability,
+    Context,
+    ControlKind,
+    InputError,
+    PhaseSpec,
+    PolicySpec,
+    Retainer,
+    RetentionKind,
+    RunSpec,
+)
+from habitus.networks.columns import Column, Columns, ColumnSpec, ColumnsSpec
 
 
 class ProgressiveConfig(RetentionKind):
     """Progressive networks: each phase has a new policy, which reads the frozen ones of earlier phases."""
 
     wants_task_input: ClassVar[bool] = False
-    keeps_policy: ClassVar[bool] = False
+
+    def provides(self) -> set[Capability]:
+        return {Capability.POLICY_LIBRARY}
+
+    def requires(self, control: ControlKind) -> set[Capability]:
+        return {Capability.POLICY_NETWORK}
+
+    def excludes(self, control: ControlKind) -> set[Capability]:
+        """Each phase learns a new column, of plain layers."""
+        lasting = {Capability.LASTING_CONTROL, Capability.RETAINED_POLICY, Capability.POLICY_LIBRARY}
+        return super().excludes(control) | lasting | {Capability.RECURRENCE, Capability.VARIATIONAL_POLICY}
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
-        if not (policy := control.policy_spec(run)):
-            raise InputError(f"progressive adds columns to a policy, and this {control.kind} has none.")
-        if policy.memory:
-            raise InputError("its columns have no memory. Set control.memory to 0.")
-        if not control.reset:
-            raise InputError("each phase learns a new column. Set control.reset to true.")
+        if control.network.kind != "mlp":
+            raise InputError("its columns read one another layer by layer. Set control.network to mlp.")
 
     def reshape(self, run: RunSpec, policy: PolicySpec) -> PolicySpec:
-        if policy.variational:
-            raise InputError("its columns have no variational dropout. Choose a default_policy other than vdo.")
-        return policy.model_copy(update={"progressive": True, "columns": len(run.phases) - 1})
+        return ColumnSpec(**dict(policy), columns=len(run.phases) - 1)
 
     def build(self, context: Context) -> "Progressive":
         return Progressive(context)
@@ -71,7 +81,7 @@ class Progressive(Retainer):
         live = self._live
         with torch.random.fork_rng(devices=[]):
             for index in range(len(self.frozen), count):
-                column = Column(live.spec.model_copy(update={"columns": index}), self._context.encoder)
+                column = live.spec.replace(columns=index).build(self._context.preprocessor)
                 column.precision = live.precision
                 self.frozen.append(column.requires_grad_(False).to(self._context.group.device))
         live.earlier = tuple(cast(Column, column) for column in self.frozen)

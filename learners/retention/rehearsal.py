@@ -2,15 +2,9 @@
 
 from collections.abc import Iterator
 
-from habitus.core.spaces import Arrays
-from habitus.core.specs import Feed, PhaseSpec, RunSpec
-from habitus.learners.engine.batches import Request
-from habitus.learners.engine.kinds import ControlKind
-from habitus.learners.engine.parts import Boundary, Context
-from habitus.learners.retention.cloning import MEMORY, RECENT, Cloner, CloningKind
+from habitus.extend import Boundary, Context, ControlKind, Feed, PhaseSpec, Recalled, Request, RunSpec, Stream
+from habitus.learners.retention.cloning import MEMORY, RECENT, Arrays, Cloner, CloningKind
 from habitus.networks.policies import DISTRIBUTION
-from habitus.replay.budget import Recalled
-from habitus.replay.views import Stream
 
 _AT_ONCE = 512
 

@@ -6,7 +6,7 @@ _NONE = "habitus.learners.engine.kinds:Nothing"
 _PATHS: dict[str, dict[str, str]] = {
     "control": {
         "sac": "habitus.learners.control.sac:SacConfig",
-        "ddpg": "habitus.learners.control.ddpg:DdpgConfig",
+        "ddpg": "habitus.learners.control.pretraining:DdpgConfig",
         "dqn": "habitus.learners.control.dqn:DqnConfig",
         "impala": "habitus.learners.control.impala:ImpalaConfig",
         "ppo": "habitus.learners.control.ppo:PpoConfig",
@@ -33,11 +33,21 @@ _PATHS: dict[str, dict[str, str]] = {
         "rehearsal": "habitus.learners.retention.rehearsal:RehearsalConfig",
         "hippo": "habitus.learners.retention.hippo:HippoConfig",
     },
+    "addons": {
+        "l2_init": "habitus.learners.plasticity.l2_init:L2InitConfig",
+        "shrink_and_perturb": "habitus.learners.plasticity.shrink_and_perturb:ShrinkAndPerturbConfig",
+        "redo": "habitus.learners.plasticity.redo:RedoConfig",
+        "weight_projection": "habitus.learners.plasticity.weight_projection:WeightProjectionConfig",
+    },
 }
 
 
 def registry(role: str) -> Registry:
-    return Registry(f"{role} kind", _PATHS[role])
+    """An add-on may be of any kind but a control."""
+    if role != "addons":
+        return Registry(f"{role} kind", _PATHS[role])
+    sections = [paths for section, paths in _PATHS.items() if section != "control"]
+    return Registry("add-on", {name: path for paths in sections for name, path in paths.items() if path != _NONE})
 
 
 def names(role: str) -> list[str]:

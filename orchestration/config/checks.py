@@ -1,17 +1,25 @@
 """Refuses settings that are each valid, but make no sense together."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import cast
 
 import psutil
+import torch
 
 from habitus.core.errors import InputError
+from habitus.core.spaces import ActionSpec
 from habitus.core.specs import TaskSpec
-from habitus.learners.bases.on_policy import OnPolicyKind
+from habitus.learners.engine.capabilities import Capability, Declaration, check_capabilities
+from habitus.learners.engine.kinds import ControlKind, Kind, shared_policy_spec
+from habitus.networks.critics import Critic
 from habitus.networks.preprocessor import InputSpec
+from habitus.networks.torsos import TorsoInputs
+from habitus.orchestration.config import catalogue
 from habitus.orchestration.config.plan import Plan
-from habitus.orchestration.config.schema import Config
+from habitus.orchestration.config.schema import Config, kind_class
 
 _LARGE_NODE_BYTES = 64e9
 """What a learner is taken to have at the least, while it is not known whether it will run on a cluster."""
@@ -56,17 +64,22 @@ def check_learner_memory(plan: Plan, available: float) -> None:
     """Refuses networks and batches of which a low estimate already passes `available` bytes."""
     inputs, learners = InputSpec.of(plan.run), plan.config.learners.count
     sizes: dict[str, float] = {}
-    for role, kind in plan.config.kinds.items():
+    for role, kind in plan.config.sections.items():
         numbers = {key: value for key, value in kind if type(value) is int}
-        hidden, memory = getattr(kind, "hidden", ()), numbers.get("memory", 0)
+        widths = {"hidden": getattr(kind, "hidden", ())}
+        if role == "control":
+            own = {key: network for key in ("network", "critic_network") if (network := getattr(kind, key))}
+            widths |= {f"{key}.hidden": network.widths for key, network in own.items()}
+        widest = max(widths, key=lambda key: sum(widths[key]) if key != "hidden" or role == "control" else 0)
+        hidden, memory = widths[widest], numbers.get("lstm_size", 0)
         hidden = hidden if isinstance(hidden, tuple) and all(type(own) is int for own in hidden) else ()
         rows = numbers.get("batch_size", 0) * numbers.get("unroll", 1) / learners
         # Four bytes for each of a weight, its gradient and Adam's two moments.
         weights = 16 * sum(a * b for a, b in pairwise((inputs.network_width, *hidden, plan.run.action.width)))
         factors = {
-            "hidden": sum(hidden),
+            widest: sum(hidden),
             "batch_size": numbers.get("batch_size", 0),
-            **{key: numbers.get(key, 0) for key in ("unroll", "n_step", "memory", "critics")},
+            **{key: numbers.get(key, 0) for key in ("unroll", "n_step", "lstm_size", "critics")},
         }
         batch = rows * (4 * (inputs.width + sum(hidden)) + 8 * factors["n_step"])
         size = (weights * bool(hidden) + 128 * memory**2) * max(1, factors["critics"]) + batch
@@ -84,28 +97,81 @@ def check_plan(plan: Plan) -> None:
     config, run = plan.config, plan.run
     if any(min(shape) < 1 for maps in InputSpec.of(run).feature_maps for shape in maps):
         raise InputError("images.convolutions leave nothing of these images. Give fewer layers, or smaller ones.")
-    if run.scores_levels and not config.control.scores_levels:
+    if run.scores_levels and Capability.ADVANTAGES not in config.control.provides():
         raise InputError(
             f"sampler: plr ranks levels by advantages, and {config.control.kind} has none. Use ppo or impala."
         )
     for name, count in Counter(evaluation.name for evaluation in plan.evaluations).items():
         if count > 1:
             raise InputError(f"{name} names both a task and another's evaluation. Give the task another name.")
-    policy = config.control.policy_spec(run)
-    for role, kind in config.kinds.items():
-        try:
-            kind.check(run, config.control)
-            kind.check_beside(config.kinds)
-            policy = policy and kind.reshape(run, policy)
-        except InputError as error:
-            raise InputError(f"{role}: {error}") from error
+    _check_kinds(plan)
     if config.control.batch_size % config.learners.count:
         raise InputError(
             f"control.batch_size is {config.control.batch_size}, which {config.learners.count} learners cannot "
             "share equally. Make it a multiple of learners.count."
         )
     check_learner_memory(plan, max(psutil.virtual_memory().total, _LARGE_NODE_BYTES))
+    _check_networks(plan)
     _check_replay(plan)
+
+
+def _check_kinds(plan: Plan) -> None:
+    run, control, sections = plan.run, plan.config.control, plan.config.sections
+    declared = {
+        section: Declaration(kind.kind, kind.provides(), kind.requires(control), kind.excludes(control))
+        for section, kind in sections.items()
+    }
+    other_controls = [*_other_controls(plan)]
+    for at, (section, kind) in enumerate(sections.items()):
+        with _blaming(section):
+            others = [other for name, other in declared.items() if name != section]
+            check_capabilities(declared[section], others, [c.kind for c in other_controls if _suits(kind, c)])
+            kind.check(run, control)
+            shared_policy_spec(run, control, [*sections.values()][: at + 1])
+
+
+def _other_controls(plan: Plan) -> Iterator[ControlKind]:
+    """The built-in ones whose own checks these tasks would pass, if the run were long enough."""
+    phases = tuple(phase.model_copy(update={"stop": phase.start + 10**9}) for phase in plan.run.phases[:1])
+    run = plan.run.model_copy(update={"phases": phases, "action_repeat": 1})
+    for name in (name for name in catalogue.names("control") if name != plan.config.control.kind):
+        control = cast(ControlKind, kind_class("control", {"kind": name})(kind=name))
+        with contextlib.suppress(InputError):
+            control.check(run, control)
+            yield control
+
+
+def _suits(kind: Kind, control: ControlKind) -> bool:
+    """Whether the control has all that it requires, but for what a setting would give."""
+    return all(capability.to_gain for capability in kind.requires(control) - control.provides())
+
+
+def _check_networks(plan: Plan) -> None:
+    """A user's network is built once, so that a mistake in it ends the command before anything starts."""
+    control, inputs = plan.config.control, InputSpec.of(plan.run)
+    for key, network in control.networks().items():
+        with _blaming(f"control.{key}"), torch.random.fork_rng(devices=[]):
+            network.check()
+            try:
+                if not network.layered and key == "network" and Capability.ACTOR in control.provides():
+                    network.torso(TorsoInputs(inputs.torso_shapes()))
+                elif not network.layered:
+                    on_policy = Capability.ON_POLICY in control.provides()
+                    Critic(inputs, ActionSpec() if on_policy else plan.run.action, network)
+            except InputError:
+                raise
+            except Exception as error:
+                raise InputError(
+                    f"{network.kind} cannot be built and run ({type(error).__name__}: {error})."
+                ) from error
+
+
+@contextlib.contextmanager
+def _blaming(section: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{section}: {error}") from error
 
 
 def _check_replay(plan: Plan) -> None:
@@ -113,9 +179,10 @@ def _check_replay(plan: Plan) -> None:
     for table in (table for table in plan.tables if table.removal == "budget"):
         if table.capacity < (least := table.row_bytes * shards * len(plan.tasks)):
             raise InputError(
-                f"retention.bytes is {table.capacity:,}, and one row of each task on each shard takes {least:,}."
+                f"{plan.key_of(table)} is {table.capacity:,}, and one row of each task on each shard takes {least:,}."
             )
-    if isinstance(config.control, OnPolicyKind) and plan.capacity < (least := config.control.batch_steps * shards):
+    least = config.control.batch_size * config.control.sample_length * shards
+    if Capability.ON_POLICY in config.control.provides() and plan.capacity < least:
         raise InputError(f"replay.capacity is {plan.capacity:,}, and a batch on each shard takes {least:,}. Raise it.")
     if (most := config.replay.max_bytes) != "auto" and plan.replay_bytes > most:
         raise InputError(

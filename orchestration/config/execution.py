@@ -3,6 +3,8 @@
 from itertools import pairwise
 
 from habitus.learners.compilation.execution import Execution
+from habitus.learners.engine.capabilities import Capability
+from habitus.networks.preprocessor import InputSpec
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.runtime.capacity import usable_cpus
 from habitus.orchestration.runtime.hosts import Runtime
@@ -37,8 +39,8 @@ def decide_execution(plan: Plan, runtime: Runtime) -> Execution:
 
 def _products(plan: Plan) -> int:
     control = plan.config.control
-    spec = control.policy_spec(plan.run)
-    widths = (spec.inputs.width, *spec.hidden) if spec else ()
+    has_policy = Capability.POLICY_NETWORK in control.provides()
+    widths = (InputSpec.of(plan.run).width, *control.actor_kind.widths) if has_policy else ()
     rows = control.batch_size * control.sample_length // plan.config.learners.count
     return rows * sum(a * b for a, b in pairwise(widths))
 

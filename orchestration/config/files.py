@@ -51,9 +51,9 @@ class Written:
     def config(self, stored: Config | None = None) -> Config:
         """A section that names no kind has that of the `stored` config, if there is one."""
         tree = dict(self.tree)
-        for role, kind in stored.kinds.items() if stored else ():
+        for role in ROLES if stored else ():
             if isinstance(section := tree.get(role, {}), Mapping):
-                tree[role] = {"kind": kind.kind, **section}
+                tree[role] = {"kind": getattr(stored, role).kind, **section}
         with labelled(self.label):
             return Config.model_validate(tree)
 

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from operator import attrgetter
+from functools import reduce
 
 from habitus.core.errors import listed
 from habitus.core.specs import PhaseSpec
-from habitus.learners.bases.on_policy import OnPolicyKind
+from habitus.learners.engine.capabilities import Capability
 from habitus.orchestration.config.plan import Plan
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.task import Task
 
 _LEAST_PICTURE_SIDE = 16
-_SAMPLER_KEYS = {"exploration": "ucb", "memory": "ucb", "temperature": "plr", "staleness": "plr"}
+_SAMPLER_KEYS = {"exploration": "ucb", "window": "ucb", "temperature": "plr", "staleness": "plr"}
 
 
 def plan_notes(plan: Plan) -> list[str]:
@@ -60,15 +60,17 @@ def _run_notes(plan: Plan) -> Iterator[str]:
 def _inert_notes(plan: Plan) -> Iterator[str]:
     """These are not refused, since one config may serve variants of which only some have a use for a setting."""
     config = plan.config
-    inert = {f"sampler.{key}": config.sampler.kind != kind for key, kind in _SAMPLER_KEYS.items()}
-    inert["replay.across_phases"] = isinstance(config.control, OnPolicyKind)
-    for role, kind in config.kinds.items():
-        inert |= {f"{role}.{key}": own for key, own in kind.inert(plan.run, config.control).items()}
-    for key in (key for key, own in inert.items() if own):
-        section, _, name = key.rpartition(".")
-        settings = attrgetter(section)(config)
-        if getattr(settings, name) != type(settings).model_fields[name].default:
-            yield f"{key} has no effect beside this run's other settings."
+    inert = {
+        "sampler": {key: config.sampler.kind != kind for key, kind in _SAMPLER_KEYS.items()},
+        "replay": {"across_phases": Capability.ON_POLICY in config.control.provides()},
+        **{section: kind.inert(plan.run, config.control) for section, kind in config.sections.items()},
+    }
+    for section, keys in inert.items():
+        for key in (key for key, is_inert in keys.items() if is_inert):
+            *path, name = key.split(".")
+            settings = reduce(getattr, path, config.sections.get(section) or getattr(config, section))
+            if getattr(settings, name) != type(settings).model_fields[name].default:
+                yield f"{section}.{key} has no effect beside this run's other settings."
 
 
 def _has_updates(plan: Plan, phase: PhaseSpec) -> bool:

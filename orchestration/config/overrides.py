@@ -3,12 +3,13 @@
 import contextlib
 import difflib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from habitus.core.errors import InputError
+from habitus.core.settings import Settings
 from habitus.orchestration.config import catalogue
-from habitus.orchestration.config.schema import ROLES, kind_class
+from habitus.orchestration.config.schema import ROLES, Config, kind_class
 
 
 class Override(NamedTuple):
@@ -28,28 +29,56 @@ def overridden(written: Mapping[str, Any], overrides: Sequence[Override]) -> tup
             tree = _with(tree, override.path, override.value)
         except InputError as error:
             raise InputError(f"{override.key}: {error}") from None
+    for override in reversed(overrides):
+        tree = _without_other_name(tree, override.path, Config)
     given = {override.path[:2] for override in overrides}
     for role in ROLES:
         if (role, "kind") in given and isinstance(tree[role], Mapping):
             lacked = _of_other_kinds(role, tree[role], written.get(role))
             tree[role] = {key: own for key, own in tree[role].items() if key not in lacked or (role, key) in given}
         if isinstance(before := written.get(role), Mapping):
-            kept = tree[role] if isinstance(tree[role], Mapping) else {}
+            kept = _with_other_names(role, tree[role]) if isinstance(tree[role], Mapping) else set()
             if dropped := [f"{role}.{key}" for key in before if key not in kept and key != "kind"]:
                 notes.append(f"An override replaces the config's {role}, so {', '.join(dropped)} has no effect.")
     return tree, [*notes, *_near_misses(written, tree, "")]
 
 
+def _without_other_name(node: Any, path: Sequence[str], cls: type[Settings]) -> Any:
+    """An override replaces a setting that the config has under its other name, old or new."""
+    key, *rest = path
+    if not (isinstance(node, Mapping) and key in node):
+        return node
+    if not rest:
+        others = {name for pair in cls.old_keys.items() if key in pair for name in pair} - {key}
+        return {name: value for name, value in node.items() if name not in others}
+    with contextlib.suppress(InputError):  # A kind that there is not is refused later, with its section.
+        if cls is Config and key in ROLES and isinstance(node[key], Mapping):
+            return {**node, key: _without_other_name(node[key], rest, kind_class(key, node[key]))}
+    section = cls.model_fields[key].default if key in cls.model_fields else None
+    return {**node, key: _without_other_name(node[key], rest, type(section))} if isinstance(section, Settings) else node
+
+
+def _with_other_names(role: str, section: Mapping[str, Any]) -> set[str]:
+    pairs: Iterable[tuple[str, str]] = ()
+    with contextlib.suppress(InputError):
+        pairs = kind_class(role, section).old_keys.items()
+    return {*section, *(name for pair in pairs if section.keys() & pair for name in pair)}
+
+
+def _keys(cls: type[Settings]) -> dict[str, Any]:
+    return {**cls.model_fields, **cls.old_keys}
+
+
 def _of_other_kinds(role: str, section: Mapping[str, Any], before: Any) -> set[str]:
     """The keys that the section's kind lacks. A misspelt key is not among them, so that it is refused."""
-    known = kind_class(role, section).model_fields
+    known = _keys(kind_class(role, section))
     others = [kind_class(role, {"kind": name}) for name in catalogue.names(role)]
     with contextlib.suppress(InputError):
         others += [kind_class(role, before)] if isinstance(before, Mapping) else []
     return {
         key
         for key in section.keys() - known.keys()
-        if any(key in other.model_fields for other in others) or not _nearest(key, known)
+        if any(key in _keys(other) for other in others) or not _nearest(key, known)
     }
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from habitus.actors.evaluator import EvaluationJob
+from habitus.core.settings import modules_of
 from habitus.core.specs import EXPERIENCE, Feed, PhaseSpec, RunSpec, TableSpec
 from habitus.orchestration.config.schema import Config
 from habitus.tasks.config import TaskConfig
@@ -110,12 +111,16 @@ class Plan:
     @property
     def replay_remedy(self) -> str:
         """A sentence that names the setting behind the largest table."""
-        largest = max(self.tables, key=self._bytes_of)
-        for role, kind in self.config.kinds.items():
-            for table in (own for own in kind.tables(self.run, self.config.control) if own.name == largest.name):
-                keys = [key for key, value in kind if value == table.capacity] or ["bytes"] * hasattr(kind, "bytes")
-                return f"Lower {role}.{keys[0]}." if keys else f"Lower the size of {role}'s table {table.name}."
-        return "Lower replay.capacity."
+        return f"Lower {self.key_of(max(self.tables, key=self._bytes_of))}."
+
+    def key_of(self, table: TableSpec) -> str:
+        """The setting that gives a table its size."""
+        for section, kind in self.config.sections.items():
+            for asked in (asked for asked in kind.tables(self.run, self.config.control) if asked.name == table.name):
+                keys = [key for key, value in kind if value == asked.capacity] or ["bytes"] * hasattr(kind, "bytes")
+                keys.sort(key=lambda key: (key == "bytes") != (table.removal == "budget"))
+                return f"{section}.{keys[0]}" if keys else f"the size of {section}'s table {table.name}"
+        return "replay.capacity"
 
     def _bytes_of(self, table: TableSpec) -> float:
         piece = table.piece if table.removal == "reservoir" else self.config.actors.unroll
@@ -125,5 +130,6 @@ class Plan:
     @property
     def modules(self) -> list[str]:
         """The modules that the config imports by name."""
-        kinds = [type(kind).__module__ for kind in self.config.kinds.values()]
-        return sorted({*kinds, *(module for task in self.task_configs for module in user_modules(task))})
+        kinds = [module for kind in self.config.kinds.values() for module in modules_of(kind)]
+        callbacks = [str(callback["kind"]).partition(":")[0] for callback in self.config.callbacks]
+        return sorted({*kinds, *callbacks, *(module for task in self.task_configs for module in user_modules(task))})

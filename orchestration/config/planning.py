@@ -7,7 +7,7 @@ from fractions import Fraction
 from habitus.core.errors import InputError
 from habitus.core.spaces import ObservationSpec, widest
 from habitus.core.specs import PhaseSpec, RunSpec, TaskSpec
-from habitus.learners.bases.on_policy import OnPolicyKind
+from habitus.learners.engine.capabilities import Capability
 from habitus.networks.preprocessor import InputSpec
 from habitus.orchestration.config.checks import check_compatible, check_plan, objections
 from habitus.orchestration.config.notes import plan_notes
@@ -73,7 +73,7 @@ def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[
     suites = {own.partition("/")[0].lower() for own in ids}
     repeat, task_input, images = config.action_repeat, config.task_input, config.images
     if repeat == "auto":
-        repeat = 1 + (suites == {"dmc"} and not isinstance(config.control, OnPolicyKind))
+        repeat = 1 + (suites == {"dmc"} and Capability.ON_POLICY not in config.control.provides())
     if task_input == "auto":
         retains = any(kind.wants_task_input for kind in config.kinds.values())
         task_input = retains or any(len(phase.weights) > 1 for phase in phases)

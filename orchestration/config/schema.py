@@ -1,9 +1,12 @@
 """An experiment's settings."""
 
+import itertools
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, SerializeAsAny, ValidationInfo, field_validator, model_validator
+from torch import nn
 
 from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Label, Natural, NonNegative, Positive, Settings
@@ -17,14 +20,17 @@ from habitus.tasks.task import Backend
 ROLES = {"control": "sac", "default_policy": "none", "representation": "none", "retention": "none"}
 """The sections that name a kind, each with the kind that it has if none is named."""
 
+_TAKEN = {*dir(nn.ModuleDict()), "counters", "drift", "evaluation", "networks", "replay", "system", "time", "units"}
+"""Names that no add-on can have: the attributes of the agent's table of parts, and the run's own groups of metrics."""
+
 _Few = Annotated[Count, Field(le=10_000)]
 
 
 class PhaseConfig(Settings):
     tasks: Annotated[tuple[TaskConfig, ...], Field(min_length=1)]
-    """One task, a list of them, or a mapping from id to weight."""
+    """The tasks of the phase: one task, a list of them, or a mapping from id to weight."""
     steps: Count
-    """Simulator steps, over all actors."""
+    """The length of the phase in simulator steps, over all actors."""
 
     @field_validator("tasks", mode="before")
     @classmethod
@@ -36,26 +42,26 @@ class PhaseConfig(Settings):
 
 class _RoleConfig(Settings):
     resources: dict[str, Positive] = {}
-    """Custom Ray resources that each one takes, which keep it to the nodes that have them."""
+    """The custom Ray resources that each process takes, which keep it to the nodes that have them."""
     timeout_seconds: Positive = 60.0
-    """How long one may be silent in a call before it is taken for hung, and replaced."""
+    """The seconds that a process may be silent in a call before it is taken for hung, and replaced."""
 
 
 class ActorsConfig(_RoleConfig):
     count: Auto | _Few = 1
-    """auto: as many as the learners can keep up with, from `min` to `max`."""
+    """The number of actors. auto: as many as the learners can keep up with, from `min` to `max`."""
     min: _Few = 1
-    """The fewest that auto runs."""
+    """The fewest actors that `count: auto` runs."""
     max: _Few = 32
-    """The most that auto runs."""
+    """The most actors that `count: auto` runs."""
     envs: _Few = 8
     """The most environments that one actor steps together."""
     unroll: _Few = 32
-    """Actions in each environment between deliveries."""
+    """The number of actions in each environment between two deliveries to replay."""
     backend: Backend = "auto"
-    """What simulates the tasks for actors. auto: EnvPool, if it is installed, for six domains of DeepMind Control."""
+    """The simulator that actors use. auto: EnvPool, if it is installed, for six domains of DeepMind Control."""
     cpus: Auto | Positive = "auto"
-    """What each one reserves. auto: 1 on a cluster, and 0.25 on a machine of the run's own."""
+    """The CPUs that each actor reserves. auto: 1 on a cluster, and 0.25 on a machine of the run's own."""
 
     @model_validator(mode="after")
     def _bounds_in_order(self) -> Self:
@@ -66,80 +72,81 @@ class ActorsConfig(_RoleConfig):
 
 class ReplayConfig(_RoleConfig):
     shards: _Few = 2
-    """Processes that hold replay."""
+    """The number of processes that hold the replay buffers."""
     capacity: Auto | Count = "auto"
-    """Transitions of the control's table, over all shards. A transition is one action, however often repeated.
-    auto: 100,000 for `impala` and `ppo`, and otherwise 1,000,000."""
+    """The size of the control's replay buffer in transitions, over all shards. A transition is one action, however
+    often repeated. auto: 100,000 for `impala` and `ppo`, and otherwise 1,000,000."""
     across_phases: bool = False
     """Whether the control keeps, and goes on sampling, the experience of earlier phases."""
     max_bytes: Auto | Count = "auto"
     """A run whose replay would take more is refused. auto: the machine's memory, and on a cluster no limit."""
     timeout_seconds: Positive = 30.0
-    """How long one may be silent in a call before it is taken for hung, and replaced."""
+    """The seconds that a process may be silent in a call before it is taken for hung, and replaced."""
 
 
 class LearnersConfig(_RoleConfig):
     count: _Few = 1
-    """Each takes an equal share of every batch."""
+    """The number of learners. Each takes an equal share of every batch."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """auto: cuda if each learner can have a GPU on which a trial kernel runs."""
+    """The device that learns. auto: cuda if each learner can have a GPU on which a trial kernel runs."""
     threads: Auto | _Few = "auto"
-    """CPU threads of each. auto: 1, or for large networks, up to 4 that a machine of the run's own can spare."""
+    """The CPU threads of each learner. auto: 1, or for large networks, up to 4 that a machine of the run's own can
+    spare."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of hidden layers. auto: bfloat16 for large networks, on a device that has instructions for it."""
+    """The precision of hidden layers. auto: bfloat16 for large networks, on a device that has instructions for it."""
     compile: Auto | bool = "auto"
     """Whether updates are compiled, which needs a C++ compiler. auto: in a run of 5,000 updates or more."""
     cuda_graphs: bool = True
     """Whether a GPU replays each update as one CUDA graph."""
     updates_per_call: _Few = 64
-    """The most that are made between two broadcasts of the weights. Fewer, if their batches would pass 64 MiB."""
+    """The most updates between two broadcasts of the weights. There are fewer if their batches would pass 64 MiB."""
     prefetch: bool = True
     """Whether batches are fetched, and weights copied off a GPU, while other updates are made."""
 
 
 class EvaluationConfig(Settings):
     every: Count | None = 10_000
-    """Steps between evaluations. null: only at the start, and at the end of each phase."""
+    """The number of steps between evaluations. null: there is one only at the start, and at the end of each phase."""
     episodes: _Few = 4
-    """For each task and policy."""
+    """The number of episodes in an evaluation, for each task and policy."""
     max_length: Count = 100_000
-    """Steps after which an episode is cut off, if the task has not ended it."""
+    """The number of steps after which an episode is cut off, if the task has not ended it."""
     explore: bool = False
     """Whether policies draw their actions as in training, and do not take their best."""
 
 
 class ImagesConfig(Settings):
     frames: Auto | Annotated[Count, Field(le=64)] = "auto"
-    """How many of the latest pictures a policy sees. Each is stored once. auto: 4 for Atari, 3 for DeepMind Control,
-    and otherwise 1."""
+    """The number of frames in the stack that a policy sees. Each is stored once. auto: 4 for Atari, 3 for DeepMind
+    Control, and otherwise 1."""
     convolutions: Auto | tuple[tuple[Count, Count, Count], ...] = "auto"
     """The channels, kernel size and stride of each layer; with none, images are flattened. auto: if every image is at
     least 36 × 36, `[[32, 8, 4], [64, 4, 2], [64, 3, 1]]`."""
     scale: Auto | Positive = "auto"
-    """What an image's values are divided by. auto: the largest that its task has shown, if it goes through
-    convolutions; otherwise its values are normalised like any other numbers."""
+    """The number that an image's values are divided by. auto: the largest value that its task has shown, if it goes
+    through convolutions; otherwise its values are normalised like any other observation."""
 
 
 class CheckpointConfig(Settings):
     every_seconds: Positive = 120.0
-    """There is also one at the end of each phase, and when the run is stopped."""
+    """The seconds between checkpoints. There is also one at the end of each phase, and when the run is stopped."""
 
 
 class ClusterConfig(Settings):
     wait_seconds: NonNegative = 900.0
-    """How long to wait for room for a learner, a shard or the first actor."""
+    """The seconds that a run waits for room for a learner, a shard or the first actor."""
 
 
 class Config(Settings):
     name: Label | None = None
-    """What reports call the runs of this config."""
+    """The name that reports give the runs of this config."""
     seed: Natural = 0
-    """Every other seed is derived from it."""
+    """The seed from which every other seed of the run is derived."""
     phases: Annotated[tuple[PhaseConfig, ...], Field(min_length=1)]
-    """In the order in which they are trained."""
+    """The phases of the run, in the order in which they are trained."""
     action_repeat: Auto | _Few = "auto"
-    """Steps for which each action is held. auto: 2 if every task is from DeepMind Control and the control
-    learns from replay, and otherwise 1."""
+    """The number of simulator steps for which each action is held. auto: 2 if every task is from DeepMind Control and
+    the control learns from replay, and otherwise 1."""
     task_input: Auto | bool = "auto"
     """Whether the networks are told the task, as a one-hot ID. auto: if any phase has several tasks, or one
     policy is to retain several."""
@@ -150,6 +157,12 @@ class Config(Settings):
     default_policy: SerializeAsAny[Kind] = Field(default=None, validate_default=True)
     representation: SerializeAsAny[Kind] = Field(default=None, validate_default=True)
     retention: SerializeAsAny[Kind] = Field(default=None, validate_default=True)
+    addons: tuple[Annotated[SerializeAsAny[Kind], BeforeValidator(lambda one: _validated("addons", one))], ...] = ()
+    """More methods that run beside those, each as a kind or as a mapping with its settings: plasticity methods, your
+    own, or further kinds of any section but `control`."""
+    callbacks: tuple[dict[str, JsonValue], ...] = ()
+    """Your [callbacks](extending.md#callbacks), each as `module:Class`, or as a mapping of that `kind` and the
+    arguments of its constructor."""
     actors: ActorsConfig = ActorsConfig()
     replay: ReplayConfig = ReplayConfig()
     learners: LearnersConfig = LearnersConfig()
@@ -165,34 +178,61 @@ class Config(Settings):
     @field_validator(*ROLES, mode="before")
     @classmethod
     def _by_kind(cls, section: Any, info: ValidationInfo) -> Any:
-        role = str(info.field_name)
-        if section is None or isinstance(section, str):
-            section = {"kind": section} if section else {}
-        if not isinstance(section, dict):
-            return section
-        try:
-            kind = kind_class(role, section)
-        except InputError as error:
-            raise ValueError(str(error)) from error
-        name = str(section.get("kind", ROLES[role]) or "none")
-        return kind.model_validate({**section, "kind": name if ":" in name else name.lower()})
+        return _validated(str(info.field_name), section)
+
+    @field_validator("addons", "callbacks", mode="before")
+    @classmethod
+    def _as_sections(cls, sections: Any, info: ValidationInfo) -> Any:
+        sections = [sections] if isinstance(sections, str | dict) else [] if sections is None else sections
+        if not isinstance(sections, list | tuple):
+            return sections
+        sections = [{"kind": section} if isinstance(section, str) else section for section in sections]
+        for at, section in enumerate(sections):
+            if isinstance(section, dict) and not isinstance(section.get("kind"), str):
+                raise ValueError(f"item {at} should have a kind")
+        return sections
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        return {role: getattr(self, role) for role in ROLES}
+        """By role. That of an add-on is its kind's name, with a number if that is taken."""
+        kinds = {role: getattr(self, role) for role in ROLES}
+        for addon in self.addons:
+            name = re.sub("(?<=[a-z0-9])(?=[A-Z])", "_", re.split("[:.]", addon.kind)[-1]).lower()
+            numbered = (f"{name}_{number}" for number in itertools.count(2))
+            free = (n for n in itertools.chain([name], numbered) if n not in kinds and n not in _TAKEN)
+            kinds[next(free)] = addon
+        return kinds
+
+    @property
+    def sections(self) -> dict[str, Kind]:
+        """The same kinds, by their keys in the config."""
+        return {role: getattr(self, role) for role in ROLES} | {f"addons.{at}": a for at, a in enumerate(self.addons)}
+
+
+def _validated(role: str, section: Any) -> Any:
+    if section is None or isinstance(section, str):
+        section = {"kind": section} if section else {}
+    if not isinstance(section, dict):
+        return section
+    try:
+        kind = kind_class(role, section)
+    except InputError as error:
+        raise ValueError(str(error)) from error
+    name = str(section.get("kind", ROLES.get(role)) or "none")
+    return kind.model_validate({**section, "kind": name if ":" in name else name.lower()})
 
 
 def kind_class(role: str, section: Mapping[str, Any]) -> type[Kind]:
     """The class that a section names. YAML's null, which is easy to write for it, means `none`."""
     base = ControlKind if role == "control" else Kind
-    return catalogue.registry(role).find(str(section.get("kind", ROLES[role]) or "none"), base)
+    return catalogue.registry(role).find(str(section.get("kind", ROLES.get(role)) or "none"), base)
 
 
-def check_role(role: str, kind: Kind) -> None:
-    """A built-in kind, and a subclass of one, has only its own role. A plain `Kind` may have any but the control's."""
+def check_role(section: str, kind: Kind) -> None:
+    """A built-in kind, and a subclass of one, has only its own role, or is an add-on. Only a control is never one."""
     roles = {"control"} if isinstance(kind, ControlKind) else set()
-    roles |= {
-        other for other in ROLES for cls in type(kind).__mro__ if ":" not in catalogue.registry(other).name_of(cls)
-    }
-    if roles and role not in roles:
-        raise InputError(f"{role}: {kind.kind} is a kind of {min(roles)}. Name it in that section.")
+    for other in () if section.startswith("addons") else (*ROLES, "addons"):
+        if any(catalogue.registry(other).name_of(cls) in catalogue.names(other) for cls in type(kind).__mro__):
+            roles.add(other)
+    if roles and section not in roles:
+        raise InputError(f"{section}: {kind.kind} is a kind of {min(roles)}. Name it in that section.")

@@ -2,15 +2,16 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from habitus.actors.actor import Actor, Delivery, Order
 from habitus.core.errors import listed
+from habitus.core.events import EpisodeEvent, Listener
 from habitus.core.messages import Future, Grant, Receipt
 from habitus.core.seeds import derive_seed
-from habitus.core.specs import Feed, Stage
+from habitus.core.specs import ActingSpan, Feed
 from habitus.core.stopwatch import busy
 from habitus.orchestration.coordinator.demand import Rate
 from habitus.orchestration.coordinator.epoch import Epoch
@@ -29,7 +30,6 @@ class Weights:
     version: int
     snapshot: Future[bytes]
     updates: int
-    policy: str
 
 
 @dataclass(eq=False)
@@ -45,7 +45,7 @@ class _Assignment:
     shard: Shard
     updates: int
     """How many updates the weights that went with it had had."""
-    stage: Stage
+    span: str
 
 
 class ActorPool:
@@ -83,7 +83,8 @@ class ActorPool:
             self._start()
         self._retire()
 
-    def grant(self, weights: Callable[[Stage], Weights]) -> None:
+    def grant(self, weights: Callable[[str], Weights], spans: Sequence[ActingSpan]) -> None:
+        """`weights` gives those of a policy, by its name."""
         epoch, ledger = self._epoch, self._epoch.ledger
         phase = ledger.phase
         placed = [member for member in self._members if member.worker.identity and not member.retiring]
@@ -106,19 +107,17 @@ class ActorPool:
         turns = epoch.plan.turns(phase, envs * max(1, len(active)))
         for load in range(epoch.depth):
             for member in sorted((m for m in active if m.worker.load == load), key=lambda m: m.last_turn):
-                stage = ledger.stage
-                # The halves of the warm-up are alike in all but who acts: the same steps, in as many new episodes.
-                compared = stage if stage != "later" and weights("trial").policy != "control" else None
-                most = int(min(size, ledger.left_in_stage)) if compared else size
+                span, left = ledger.next_span(spans)
+                measured, most = span.name if span else None, int(min(size, left))
                 if not (shard := self._shards.emptiest()) or not (grant := ledger.grant_steps(most, lag)):
                     return
-                acting = weights(stage)
+                acting = weights(span.policy if span else "control")
                 shard.granted += grant.stop - grant.start
                 member.last_turn = next(self._turns)
-                self._assignments[grant] = _Assignment(member, shard, acting.updates, stage)
+                self._assignments[grant] = _Assignment(member, shard, acting.updates, measured or "")
                 feeds = self._feeds[phase.index]
-                # A trial is short, and goes further into fewer episodes.
-                count = -(-envs // 2) if compared else envs
+                # A span that is measured is short, and goes further into fewer episodes.
+                count = -(-envs // 2) if measured else envs
                 order = Order(
                     grant,
                     phase,
@@ -131,7 +130,7 @@ class ActorPool:
                     epoch.curriculum.behaviour,
                     seconds,
                     turns,
-                    compared,
+                    measured,
                 )
                 epoch.fleet.call(member.worker, Actor.collect, order, then=self._delivered)
 
@@ -142,14 +141,16 @@ class ActorPool:
         if assignment is None or not ledger.settle(receipt.grant, receipt.steps):
             return
         returns = (result.total for result in receipt.episodes)
-        ledger.earn(assignment.stage, receipt.earned, returns)
+        ledger.earn(assignment.span, receipt.earned, returns)
         epoch.events.step, epoch.events.under_way = ledger.steps, True
         self._tell_of_shares(receipt)
         epoch.curriculum.count(receipt)
         epoch.logs.transitions += receipt.transitions
         epoch.logs.gather({"system/policy_lag": ledger.updates - assignment.updates})
         for result in receipt.episodes:
-            epoch.logs.episode(ledger.steps, ledger.phase.index, result)
+            task = epoch.plan.run.tasks[result.task].name
+            event = EpisodeEvent(ledger.steps, ledger.phase.index, task, result.total, result.length, result.success)
+            epoch.events.publish(Listener.on_episode, event)
         for message, count in Counter(receipt.failures).items():
             epoch.events.record("episode_dropped", f"Dropped an episode of {message}", episodes=count)
 
@@ -160,9 +161,9 @@ class ActorPool:
                 "note",
                 f"Note: episodes of {listed([tasks[task].name for task in sorted(receipt.overlong)])} are too long for "
                 f"a task to be drawn for each, so the tasks of phase {ledger.phase.index} take turns, and their "
-                "chances become shares of its steps. A short time_limit keeps a draw for each episode.",
+                "probabilities become shares of its steps. A short time_limit keeps a draw for each episode.",
             )
-        if ledger.steps == ledger.phase.stop and ledger.unplayed:
+        if ledger.steps == ledger.stop and ledger.unplayed:
             epoch.events.record(
                 "note",
                 f"Note: phase {ledger.phase.index} had no step of {listed([tasks[t].name for t in ledger.unplayed])}. "

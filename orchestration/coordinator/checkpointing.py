@@ -3,10 +3,11 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
+from habitus.core.events import CheckpointEvent, Listener
 from habitus.learners.engine.learner import Learner
 from habitus.orchestration.coordinator.actor_pool import ActorPool
 from habitus.orchestration.coordinator.epoch import Epoch
@@ -67,6 +68,7 @@ class Checkpointer:
             logs=epoch.logs.state_dict(),
             evaluations=self.evaluations.state_dict(),
             curriculum=epoch.curriculum.state_dict(),
+            callbacks=epoch.callbacks.state_dict(),
         )
         facts = {
             "replay": self.shards.counts(),
@@ -108,10 +110,6 @@ class Checkpointer:
             self.shards.limit.worked()
         for shard, pages in saved.items():
             shard.saved = pages
-        self.epoch.events.record(
-            "checkpoint",
-            step=checkpoint.ledger["steps"],
-            phase=checkpoint.phase,
-            updates=checkpoint.ledger["updates"],
-            **facts,
-        )
+        event = CheckpointEvent(checkpoint.ledger["steps"], checkpoint.phase, checkpoint.ledger["updates"])
+        self.epoch.events.record("checkpoint", **asdict(event), **facts)
+        self.epoch.events.publish(Listener.on_checkpoint, event)

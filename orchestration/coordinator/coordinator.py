@@ -2,9 +2,11 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 
+from habitus.core.errors import StoppedError
+from habitus.core.events import Listener, PhaseEvent
 from habitus.core.numbers import readable
 from habitus.core.specs import EXPERIENCE, PhaseSpec
 from habitus.learners.engine.learner import Learner, Progress
@@ -25,13 +27,10 @@ from habitus.orchestration.runtime.hosts import Runtime
 from habitus.orchestration.storage.checkpoints import Checkpoint, CheckpointStore
 from habitus.orchestration.storage.run_directory import RunDirectory, SavedPolicies
 from habitus.orchestration.storage.start_from import inheritance
+from habitus.orchestration.telemetry.callbacks import Callbacks
 from habitus.orchestration.telemetry.events import Events
 from habitus.orchestration.telemetry.logs import Logs
 from habitus.orchestration.telemetry.progress import Display
-
-
-class StoppedError(Exception):
-    """The run was asked to stop."""
 
 
 class Coordinator:
@@ -44,6 +43,7 @@ class Coordinator:
         runtime: Runtime,
         events: Events,
         display: Display,
+        callbacks: Callbacks,
         stopping: Callable[[], bool],
     ) -> None:
         self._plan, self._directory, self._events, self._stopping = plan, directory, events, stopping
@@ -53,14 +53,16 @@ class Coordinator:
         )
         saved = self._resumed
         number = directory.next_epoch()
-        ledger = self._new_ledger(plan.run.phases[saved.phase if saved else 0], number, 0)
+        not_taken = saved.ledger.get("not_taken", ()) if saved else ()
+        ledger = self._new_ledger(plan.run.phases[saved.phase if saved else 0], number, 0, not_taken)
         if saved:
             ledger.load_state_dict(saved.ledger)
         events.step = ledger.steps
         self._closed = bool(saved and saved.closed)
-        logs = Logs(directory, [task.name for task in plan.run.tasks], events, number, saved)
+        callbacks.load_state_dict(saved.callbacks if saved else {})
+        logs = Logs(directory, events, number, saved)
         curriculum = Curriculum(plan, ledger.phase, saved.curriculum if saved else {})
-        self.epoch = Epoch(number, plan, Fleet(runtime), events, logs, curriculum, ledger)
+        self.epoch = Epoch(number, plan, Fleet(runtime), events, logs, callbacks, curriculum, ledger)
         self.monitor = Monitor(self.epoch, directory, display)
         self._autoscaler = Autoscaler(self.epoch, directory)
         self._checkpointed_at = time.monotonic()
@@ -99,8 +101,8 @@ class Coordinator:
         learners.connect()
         if saved:
             learners.call(Learner.load, saved.learner)
-        elif snapshot := inheritance(self._plan):
-            learners.call(Learner.inherit, snapshot)
+        elif snapshots := inheritance(self._plan):
+            learners.call(Learner.inherit, snapshots)
         learners.refresh()
         self._wait(lambda: learners.idle and self._shards.whole, "the learners and shards to start")
         self._evaluations.start()  # Last, since no role waits for it, and its imports would slow theirs.
@@ -132,9 +134,12 @@ class Coordinator:
             if not ended_before:
                 with self.monitor.timing("evaluating"):
                     self._end_phase()
-            following = self.epoch.ledger.phase.index + 1
+            following, callbacks = self.epoch.ledger.phase.index + 1, self.epoch.callbacks
+            ends, callbacks.ends = callbacks.ends, None
             if following == len(phases):
                 break
+            if ends == "run" or callbacks.failure:
+                raise StoppedError
             self._open_phase(phases[following])
             self._checkpoint()
         self._checkpoint()
@@ -151,12 +156,15 @@ class Coordinator:
         """Grants all that the ledger allows, and acts on the answers that come."""
         ledger, learners = self.epoch.ledger, self._learners
         self._evaluate_when_due()
+        if self.epoch.callbacks.ends and ledger.end_early():
+            message = f"A callback ends phase {ledger.phase.index} at step {ledger.stop:,}."
+            self._events.record("phase_shortened", message, phase=ledger.phase.index, stop=ledger.stop)
         if shards := self._shards.view():
             if self._shards.whole and ledger.owed_updates and not shards.rows()[EXPERIENCE]:
                 self._events.record("warm_up", "Replay is empty, so the phase warms up again.")
                 ledger.warm_up()
             learners.grant(shards)
-            self._actors.grant(learners.acting_weights)
+            self._actors.grant(learners.acting_weights, learners.broadcast.spans)
         self._poll(None)
         while self.epoch.fleet.runtime.serial and any(worker.calls for worker in self.epoch.fleet.workers):
             self._poll(None)
@@ -206,6 +214,7 @@ class Coordinator:
             updates=ledger.updates,
             returns=evaluations.returns,
         )
+        self._events.publish(Listener.on_phase_end, self._phase_event())
 
     def _consolidate(self) -> Scalars:
         """Returns the last value of each metric."""
@@ -224,7 +233,8 @@ class Coordinator:
 
     def _open_phase(self, phase: PhaseSpec) -> None:
         epoch, learners = self.epoch, self._learners
-        epoch.ledger = self._new_ledger(phase, epoch.number, epoch.ledger.updates)
+        epoch.ledger = self._new_ledger(phase, epoch.number, epoch.ledger.updates, epoch.ledger.not_taken.items())
+        phase = epoch.ledger.phase
         self._closed, self._updates_before_phase = False, epoch.ledger.updates
         epoch.logs.forget()
         epoch.curriculum.start_phase(phase)
@@ -235,10 +245,14 @@ class Coordinator:
         self._announce_phase()
 
     def _announce_phase(self) -> None:
-        phase = self.epoch.ledger.phase
-        names = [self._plan.run.tasks[task].name for task in phase.weights]
-        message = f"Phase {phase.index}: {', '.join(names)}, for {phase.steps:,} steps."
-        self._events.record("phase_started", message, phase=phase.index, tasks=names)
+        event = self._phase_event()
+        message = f"Phase {event.phase}: {', '.join(event.tasks)}, for {self.epoch.ledger.phase.steps:,} steps."
+        self._events.record("phase_started", message, phase=event.phase, tasks=event.tasks)
+        self._events.publish(Listener.on_phase_start, event)
+
+    def _phase_event(self) -> PhaseEvent:
+        ledger, tasks = self.epoch.ledger, self._plan.run.tasks
+        return PhaseEvent(ledger.steps, ledger.phase.index, tuple(tasks[task].name for task in ledger.phase.weights))
 
     def _checkpoint(self, meanwhile: Callable[[], None] | None = None) -> Checkpoint | None:
         """Tries until one is committed, unless there is work to do `meanwhile`."""
@@ -286,10 +300,11 @@ class Coordinator:
     def _poll(self, waiting_for: str | None, evaluating: bool = True) -> None:
         """In one thread, to hear the evaluator is to play its next slice, which a checkpoint is not to wait for."""
         fleet = self.epoch.fleet
+        fleet.excuse(self.epoch.callbacks.take_seconds())
         paused = fleet.runtime.serial and not evaluating
         fleet.poll([worker for worker in fleet.workers if worker is not self._evaluations.worker] if paused else None)
         self._autoscaler.tick()
         self.monitor.tick(waiting_for)
 
-    def _new_ledger(self, phase: PhaseSpec, epoch: int, updates: int) -> Ledger:
-        return Ledger(phase, self._plan.config.control.pacing(self._plan.run, phase), epoch, updates)
+    def _new_ledger(self, phase: PhaseSpec, epoch: int, updates: int, not_taken: Iterable[tuple[int, int]]) -> Ledger:
+        return Ledger(phase, self._plan.config.control.pacing(self._plan.run, phase), epoch, updates, not_taken)

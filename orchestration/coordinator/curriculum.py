@@ -1,4 +1,4 @@
-"""What the actors are to play next: the sampler's chances, and how far each task has drifted."""
+"""What the actors are to play next: the sampler's probabilities, and how far each task has drifted."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -39,9 +39,11 @@ class Curriculum:
     def gauges(self, step: int) -> dict[str, float]:
         names, draws = [task.name for task in self._plan.run.tasks], self.sampler.draws()
         gauges = {f"drift/{n}/{of}": v for n, own in zip(names, self.drift(step), strict=True) for of, v in own.items()}
-        if self._plan.config.sampler.kind in ("ucb", "plr"):
-            gauges |= {f"sampler/{names[task]}": draws.chances[draws.tasks == task].sum() for task in set(draws.tasks)}
-            gauges["sampler/arms_in_use"] = 1 / np.square(draws.chances).sum()
+        if self._plan.config.sampler.adapts:
+            gauges |= {
+                f"sampler/{names[task]}": draws.probabilities[draws.tasks == task].sum() for task in set(draws.tasks)
+            }
+            gauges["sampler/arms_in_use"] = 1 / np.square(draws.probabilities).sum()
         return gauges
 
     def state_dict(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.coordinator.curriculum import Curriculum
 from habitus.orchestration.coordinator.ledger import Ledger
 from habitus.orchestration.runtime.fleet import Fleet
+from habitus.orchestration.telemetry.callbacks import Callbacks
 from habitus.orchestration.telemetry.events import Events
 from habitus.orchestration.telemetry.logs import Logs
 
@@ -17,6 +18,7 @@ class Epoch:
     fleet: Fleet
     events: Events
     logs: Logs
+    callbacks: Callbacks
     curriculum: Curriculum
     ledger: Ledger
     """The current phase's."""

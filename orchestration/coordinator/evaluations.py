@@ -8,6 +8,7 @@ from typing import Any
 
 from habitus.actors.evaluator import Evaluator, Scores
 from habitus.core.errors import listed
+from habitus.core.events import EpisodeEvent, EvaluationEvent, Listener
 from habitus.learners.engine.reports import Broadcast
 from habitus.orchestration.coordinator.epoch import Epoch
 from habitus.orchestration.runtime.fleet import LossLimit, Worker
@@ -96,7 +97,7 @@ class Evaluations:
 
     def _due(self) -> range:
         ledger, every = self._epoch.ledger, self._config.every
-        reached = min(ledger.steps, ledger.phase.stop - 1)  # The end of a phase has an evaluation of its own.
+        reached = min(ledger.steps, ledger.stop - 1)  # The end of a phase has an evaluation of its own.
         if every is None:
             return range(self._last_step + 1, 1)
         return range((self._last_step // every + 1) * every, reached + 1, every)
@@ -124,25 +125,28 @@ class Evaluations:
         self._play(afresh=scores is not None)
 
     def _record(self, job: _Job, scores: Scores) -> None:
-        logs, exam = self._epoch.logs, self._epoch.plan.evaluations[job.exam]
-        task = exam.name
+        epoch, evaluation = self._epoch, self._epoch.plan.evaluations[job.exam]
+        task, results = evaluation.name, map(scores.episodes.get, range(self._config.episodes))
         self._tell(job, task, scores)
-        for number in range(self._config.episodes):
-            logs.evaluation(job.step, job.phase, task, job.name, number, scores.episodes.get(number))
-        whole = len(scores.episodes) == self._config.episodes
-        mean = fmean(result.total for result in scores.episodes.values()) if whole else None
+        episodes = tuple(
+            EpisodeEvent(job.step, job.phase, task, r.total, r.length, r.success) if r else None for r in results
+        )
+        event = EvaluationEvent(job.step, job.phase, task, job.name, episodes)
+        epoch.events.publish(Listener.on_evaluation, event)
         if job.name == "control":
-            self.returns[task] = mean
-        if mean is None:
+            self.returns[task] = event.mean_return
+        if event.mean_return is None:
             return
-        logs.scalar(f"evaluation/{job.name}/{task}", job.step, mean)
+        metrics = {f"evaluation/{job.name}/{task}": event.mean_return}
         # An estimator knows the rewards of only those tasks that have been trained on.
-        if any(exam.task in phase.weights for phase in self._epoch.plan.run.phases[: job.phase + 1]):
+        if any(evaluation.task in phase.weights for phase in epoch.plan.run.phases[: job.phase + 1]):
             for name, pairs in scores.values.items():
-                for label, values in zip(
-                    ("predicted_value", "discounted_return"), zip(*pairs, strict=True), strict=True
-                ):
-                    logs.scalar(f"{name}/value/{task}/{label}", job.step, fmean(values))
+                predicted, real = map(fmean, zip(*pairs, strict=True))
+                metrics |= {
+                    f"{name}/value/{task}/predicted_value": predicted,
+                    f"{name}/value/{task}/discounted_return": real,
+                }
+        epoch.logs.write(job.step, job.phase, metrics)
 
     def _tell(self, job: _Job, task: str, scores: Scores) -> None:
         events, config = self._epoch.events, self._config

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from habitus.core.messages import Arguments, T
-from habitus.core.specs import EXPERIENCE, Stage
+from habitus.core.specs import EXPERIENCE
 from habitus.core.stopwatch import busy
 from habitus.learners.engine.learner import Learner, Membership, Progress
 from habitus.learners.engine.parts import Moment
@@ -83,15 +83,14 @@ class LearnerPool:
 
     def refresh(self) -> None:
         """Asks for the weights as they are after all the calls so far."""
-        self.call(Learner.report, then=self._absorb)
+        self.call(Learner.report, self._epoch.ledger.phase, then=self._absorb)
 
-    def acting_weights(self, stage: Stage) -> Weights:
+    def acting_weights(self, policy: str) -> Weights:
         """The newest weights to act with, which are put in the object store when first asked for."""
-        policy = self.broadcast.acting.get(stage, "control")
         if policy not in self._shared:
             self._version += 1
             snapshot = self._epoch.fleet.runtime.share(self.broadcast.policies[policy])
-            self._shared[policy] = Weights(self._version, snapshot, self._published_at, policy)
+            self._shared[policy] = Weights(self._version, snapshot, self._published_at)
         return self._shared[policy]
 
     def grant(self, shards: Shards) -> None:
@@ -99,14 +98,9 @@ class LearnerPool:
         while ledger.owed_updates and shards.rows()[EXPERIENCE]:
             if not epoch.fleet.runtime.serial and max(worker.load for worker in self.workers) >= epoch.depth:
                 return
+            returns, rows = ledger.take_returns(), shards.rows()
+            moment = Moment(ledger.phase, ledger.progress, rows, ledger.earnings, returns, ledger.update_progress)
             count = ledger.grant_updates(self.execution.block)
-            moment = Moment(
-                ledger.phase,
-                ledger.progress,
-                shards.rows(),
-                ledger.earnings,
-                ledger.take_returns(),
-            )
             self.call(Learner.update, moment, shards, count, then=partial(self._updated, count))
             if epoch.fleet.runtime.serial and ledger.pacing.updates_per_step is None:
                 return

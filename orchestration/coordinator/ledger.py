@@ -4,11 +4,11 @@ A pure state machine: it knows no process and no clock.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from habitus.core.messages import Grant
-from habitus.core.specs import Pacing, PhaseSpec, Stage
+from habitus.core.specs import ActingSpan, Pacing, PhaseSpec
 
 
 class Ledger:
@@ -17,8 +17,14 @@ class Ledger:
     While nothing is outstanding and the phase is not done, steps or updates can always be granted.
     """
 
-    def __init__(self, phase: PhaseSpec, pacing: Pacing, epoch: int, updates: int = 0) -> None:
-        self.phase, self.pacing, self._epoch = phase, pacing, epoch
+    def __init__(
+        self, phase: PhaseSpec, pacing: Pacing, epoch: int, updates: int = 0, not_taken: Iterable[tuple[int, int]] = ()
+    ) -> None:
+        """`phase` is as it was planned. It starts sooner by the steps that earlier phases have `not_taken`."""
+        self.not_taken = {index: steps for index, steps in not_taken if index < phase.index}
+        """For each phase so far that was ended early, the steps that it left out."""
+        self.phase = phase = phase.starting_at(phase.start - sum(self.not_taken.values()))
+        self.pacing, self._epoch = pacing, epoch
         self.steps = phase.start
         """How many steps of the whole run are stored."""
         self.updates = updates
@@ -36,43 +42,52 @@ class Ledger:
         """Starts a warm-up from here, and writes off the updates that are owed."""
         self._origin = self.steps + self.pacing.warmup_steps
         self._base = self.updates + self.pending_updates
-        self._earned: dict[tuple[Stage, int], tuple[int, float]] = {}
+        self._earned: dict[tuple[str, int], tuple[int, float]] = {}
 
     @property
-    def stage(self) -> Stage:
-        """That of the next steps to be granted."""
-        left = self._origin - self.steps - self._granted
-        return "later" if left <= 0 else "trial" if left <= self.pacing.warmup_steps / 2 else "warm-up"
+    def stop(self) -> int:
+        """The step at which the phase ends."""
+        return self.phase.stop - self.not_taken.get(self.phase.index, 0)
+
+    def end_early(self) -> bool:
+        """Ends the phase one step after the last that has been granted, so at a step that has had no evaluation."""
+        if not self._free or self._free[-1][1] < self.phase.stop or self._free[-1][0] + 1 == self.phase.stop:
+            return False
+        start, _ = self._free[-1]
+        self._free[-1], self.not_taken[self.phase.index] = (start, start + 1), self.phase.stop - start - 1
+        return True
+
+    def next_span(self, spans: Sequence[ActingSpan]) -> tuple[ActingSpan | None, float]:
+        """The last of these that holds the next step to be granted, and how many steps that stays so for."""
+        at = self.steps + self._granted - (self._origin - self.pacing.warmup_steps)
+        edges = [edge for span in spans for edge in (span.start, span.stop) if edge > at]
+        return next((span for span in reversed(spans) if span.start <= at < span.stop), None), min(
+            edges, default=math.inf
+        ) - at
 
     @property
-    def left_in_stage(self) -> float:
-        """How many more steps can be granted in that stage."""
-        left = self._origin - self.steps - self._granted
-        return {"warm-up": left - self.pacing.warmup_steps // 2, "trial": left, "later": math.inf}[self.stage]
-
-    @property
-    def earnings(self) -> dict[Stage, dict[int, float]]:
-        """The mean reward of a step, by stage and task."""
-        means: dict[Stage, dict[int, float]] = {}
-        for (stage, task), (steps, reward) in self._earned.items():
-            if steps:
-                means.setdefault(stage, {})[task] = reward / steps
+    def earnings(self) -> dict[str, dict[int, float]]:
+        """The mean reward of a step, by the name of its span, and by task."""
+        means: dict[str, dict[int, float]] = {}
+        for (span, task), (steps, reward) in self._earned.items():
+            if span and steps:
+                means.setdefault(span, {})[task] = reward / steps
         return means
 
     @property
     def unplayed(self) -> list[int]:
         """The tasks that had no step, once all the steps of the phase are counted here."""
-        if sum(steps for steps, _ in self._earned.values()) < self.phase.steps:
+        if sum(steps for steps, _ in self._earned.values()) < self.stop - self.phase.start:
             return []
         played = {task for _, task in self._earned}
         return [task for task in self.phase.weights if task not in played]
 
-    def earn(self, stage: Stage, earned: Mapping[int, tuple[int, float]], returns: Iterable[float] = ()) -> None:
-        """`earned` has steps, and their reward, by task."""
+    def earn(self, span: str, earned: Mapping[int, tuple[int, float]], returns: Iterable[float] = ()) -> None:
+        """`span` is a name, or empty. `earned` has steps, and their reward, by task."""
         self._returns += returns
         for task, (steps, reward) in earned.items():
-            before = self._earned.get((stage, task), (0, 0.0))
-            self._earned[stage, task] = (before[0] + steps, before[1] + reward)
+            before = self._earned.get((span, task), (0, 0.0))
+            self._earned[span, task] = (before[0] + steps, before[1] + reward)
 
     def take_returns(self) -> tuple[float, ...]:
         """Of the episodes that have ended since the last call."""
@@ -84,14 +99,22 @@ class Ledger:
         return (self.steps - self.phase.start) / self.phase.steps
 
     @property
+    def update_progress(self) -> tuple[float, float] | None:
+        """The share of the phase's planned updates that have been granted, and the share of one."""
+        if not (total := self.pacing.updates_in(self.phase.steps - self.pacing.warmup_steps)):
+            return None
+        left = self._due(self.phase.stop) - self.updates - self.pending_updates
+        return max(0, 1 - left / total), 1 / total
+
+    @property
     def done(self) -> bool:
-        return self.steps == self.phase.stop and not self.pending_updates and not self.owed_updates
+        return self.steps == self.stop and not self.pending_updates and not self.owed_updates
 
     @property
     def owed_updates(self) -> float:
         """Updates that may be granted now."""
         if self._unpaced:
-            return math.inf if self._origin <= self.steps < self.phase.stop else 0
+            return math.inf if self._origin <= self.steps < self.stop else 0
         return self._due(self.steps) - self.updates - self.pending_updates
 
     def may_step(self, lag: int) -> bool:
@@ -144,14 +167,15 @@ class Ledger:
             "origin": self._origin,
             "base": min(self._base, self.updates),
             "task_earned": [(*key, *totals) for key, totals in self._earned.items()],
+            "not_taken": [*self.not_taken.items()],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.updates, self._free = state["steps"], state["updates"], list(state["free"])
-        self._origin, self._base = state["origin"], state["base"]
-        self._earned = {(stage, task): (steps, own) for stage, task, steps, own in state.get("task_earned", ())}
-        for stage, (steps, reward) in state.get("earned", {}).items():  # The first release pooled the tasks.
-            self.earn(stage, {task: (steps * share, reward * share) for task, share in self.phase.weights.items()})
+        self._origin, self._base, self.not_taken = state["origin"], state["base"], dict(state.get("not_taken", ()))
+        self._earned = {(span, task): (steps, own) for span, task, steps, own in state.get("task_earned", ())}
+        for span, (steps, reward) in state.get("earned", {}).items():  # The first release pooled the tasks.
+            self.earn(span, {task: (steps * share, reward * share) for task, share in self.phase.weights.items()})
 
     def _due(self, steps: int) -> int:
         return self._base + self.pacing.updates_in(steps - self._origin)

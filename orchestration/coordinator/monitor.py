@@ -49,7 +49,7 @@ class Monitor:
             # The last point of a phase waits for what its consolidation has to add.
             due = now - self._logged_at > _LOG_SECONDS
             due |= counts[0] - self._logged_counts[0] >= self._epoch.ledger.phase.steps / _LEAST_POINTS
-            if due and counts[0] < self._epoch.ledger.phase.stop:
+            if due and counts[0] < self._epoch.ledger.stop:
                 self.log()
         elif now - self._advanced_at > self._patience:
             self._stall = self._diagnose(waiting_for)
@@ -85,9 +85,7 @@ class Monitor:
         gauges |= self._epoch.curriculum.gauges(counts[0])
         for shard in shards.shards:
             gauges |= {f"replay/{table}/shard_{shard.index}": rows for table, rows in shard.rows().items()}
-        for tag, value in gauges.items():
-            logs.scalar(tag, counts[0], value)
-        logs.flush(counts[0])
+        logs.flush(counts[0], self._epoch.ledger.phase.index, gauges)
         logs.settle(evaluations.horizon)
 
     def write_status(self, state: str, waiting: str | None = None) -> None:
@@ -97,7 +95,7 @@ class Monitor:
             "phase": ledger.phase.index,
             "phases": len(self._epoch.plan.run.phases),
             "steps": ledger.steps,
-            "total_steps": self._epoch.plan.run.steps,
+            "total_steps": self._epoch.plan.run.steps - sum(ledger.not_taken.values()),
             "updates": ledger.updates,
             "seconds": self._epoch.events.seconds,
             "steps_per_second": round(self._speed[0], 1),
@@ -133,6 +131,7 @@ class Monitor:
         summary = {
             "finished": finished,
             "steps": ledger.steps,
+            **({"steps_not_taken": ledger.not_taken} if ledger.not_taken else {}),
             "transitions": logs.transitions,
             "updates": ledger.updates,
             "seconds": self._epoch.events.seconds,

@@ -2,15 +2,18 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from habitus.core.errors import RunError
+from habitus.core.errors import InputError, RunError, StoppedError
+from habitus.core.events import Callback
+from habitus.orchestration.config.callbacks import callback_makers
 from habitus.orchestration.config.files import stored_text
 from habitus.orchestration.config.plan import Plan
-from habitus.orchestration.coordinator.coordinator import Coordinator, StoppedError
+from habitus.orchestration.coordinator.coordinator import Coordinator
 from habitus.orchestration.coordinator.learner_pool import LearnerLostError
 from habitus.orchestration.coordinator.machine import on_device
 from habitus.orchestration.runtime.fleet import LossLimit
@@ -20,12 +23,22 @@ from habitus.orchestration.storage.history import History
 from habitus.orchestration.storage.resuming import check_startable
 from habitus.orchestration.storage.run_directory import RunDirectory, write_atomically
 from habitus.orchestration.storage.user_modules import describe_modules
+from habitus.orchestration.telemetry.callbacks import Callbacks
 from habitus.orchestration.telemetry.events import Events
 from habitus.orchestration.telemetry.progress import Display
 from habitus.orchestration.telemetry.terminal import lasting_output
 
 
-def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: bool, began: float) -> None:
+def train(
+    plan: Plan,
+    out: Path,
+    address: str | None,
+    in_process: bool,
+    quiet: bool,
+    began: float,
+    given: Sequence[Callback] = (),
+) -> None:
+    """`given` are callbacks beside the config's."""
     directory = RunDirectory(out)
     with (
         lasting_output(),
@@ -40,6 +53,7 @@ def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: b
                 display.say(f"Note: {note}")
             display.say(f"The run in {directory.path} is finished. Add a phase to go on, or choose another --out.")
             return
+        listening = [*_named_callbacks(plan), *given]
         if not directory.manifest.exists():
             directory.create(facts)
         directory.stop_request.unlink(missing_ok=True)
@@ -55,8 +69,11 @@ def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: b
                 "Timing decides the order of steps on Ray; only --in-process on a CPU gives the same result twice."
             )
 
+        callbacks = Callbacks(listening, directory.path, partial(events.record, "stall"))
+        events.listeners.append(callbacks)
+
         def stopping() -> bool:
-            return bool(signals.received) or directory.stop_request.exists()
+            return bool(signals.received or callbacks.failure) or directory.stop_request.exists()
 
         state, adopted = "failed", history is None
         try:
@@ -68,7 +85,10 @@ def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: b
                 if not adopted:  # Only now, so that a cluster that cannot be joined leaves a run as it was.
                     adopted = True
                     _adopt(plan, directory, history, facts)
-                _supervise(events, lambda: Coordinator(placed, directory, runtime, events, display, stopping))
+                with callbacks:
+                    _supervise(
+                        events, lambda: Coordinator(placed, directory, runtime, events, display, callbacks, stopping)
+                    )
             state = "finished"
             events.record("finished")
         except StoppedError:
@@ -86,6 +106,14 @@ def train(plan: Plan, out: Path, address: str | None, in_process: bool, quiet: b
             with contextlib.suppress(OSError):
                 if adopted:
                     _write_state(directory, state, events)
+
+
+def _named_callbacks(plan: Plan) -> Iterator[Callback]:
+    for at, make in enumerate(callback_makers(plan.config)):
+        try:
+            yield make()
+        except Exception as error:
+            raise InputError(f"callbacks.{at}: its constructor raised {type(error).__name__}: {error}") from error
 
 
 @contextlib.contextmanager

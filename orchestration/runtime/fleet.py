@@ -128,6 +128,11 @@ class Fleet:
             if worker.identity and worker.calls and now - worker.since > patience:
                 self.lose(worker, f"silent for {patience:g} s in {worker.calls[0].method}")
 
+    def excuse(self, seconds: float) -> None:
+        """Nobody has listened for so long, which does not count as any worker's silence."""
+        for worker in self.workers if seconds else ():
+            worker.since = min(worker.since + seconds, time.monotonic())
+
     def stop(self, worker: Worker[Any], lost: bool = False) -> None:
         """Never waits. The process of a role that has environments ends later, once it has closed them."""
         if not worker.alive:

@@ -8,7 +8,7 @@ import hashlib
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,6 +51,7 @@ class Checkpoint:
     logs: dict[str, Any]
     evaluations: dict[str, Any]
     curriculum: dict[str, Any]
+    callbacks: dict[str, Any] = field(default_factory=dict)
 
     def deal(self, shards: int, index: int) -> Iterator[StoredPage]:
         """What shard `index` of `shards` is restored from, oldest first.

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from habitus.core.errors import InputError
+from habitus.core.manifests import planned_steps
 from habitus.core.specs import TaskSpec
 from habitus.orchestration.config.files import read_stored_config
 from habitus.orchestration.config.plan import Plan
@@ -38,7 +39,7 @@ class History:
     @cached_property
     def finished(self) -> bool:
         summary = self.directory.read(self.directory.summary)
-        return bool(summary.get("finished")) and summary.get("steps") == self._steps_before(len(self.config.phases))
+        return bool(summary.get("finished")) and planned_steps(summary) == self._steps_before(len(self.config.phases))
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -55,8 +56,9 @@ class History:
         """How many phases the checkpoint has a step of."""
         if self.finished:
             return len(self.config.phases)
-        phase = self.checkpoint.phase
-        return phase + bool(self.checkpoint.ledger["steps"] > self._steps_before(phase))
+        phase, ledger = self.checkpoint.phase, self.checkpoint.ledger
+        not_taken = sum(steps for index, steps in ledger.get("not_taken", ()) if index < phase)
+        return phase + bool(ledger["steps"] + not_taken > self._steps_before(phase))
 
     @cached_property
     def tasks(self) -> dict[str, dict[str, Any]]:
@@ -98,7 +100,7 @@ class History:
                 f"{phase - 1} is gone. Give the phase as {self.directory.config} has it, or choose another --out."
             )
         # The evaluations that ended the phase were finished in between.
-        return replace(closed, logs=newest.logs, evaluations=newest.evaluations)
+        return replace(closed, logs=newest.logs, evaluations=newest.evaluations, callbacks=newest.callbacks)
 
     def withdraw_for(self, plan: Plan) -> None:
         """Leaves one checkpoint that suits both the stored config and `plan`, so a crash after this does no harm."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from habitus.core.errors import InputError
 from habitus.core.specs import TaskSpec
+from habitus.orchestration.config.callbacks import callback_makers
 from habitus.orchestration.config.files import check_storable
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.planning import make_plan, usual_statistics
@@ -27,8 +28,8 @@ _DECIDED = ("task_input", "action_repeat", "images.frames", "images.convolutions
 
 def plan_anew(config: Config) -> Plan:
     """For a run that has not started. What only this refuses, a run that an earlier release stored may have."""
-    for role, kind in config.kinds.items():
-        check_role(role, kind)
+    for section, kind in config.sections.items():
+        check_role(section, kind)
     plan = make_plan(config)
     for name, count in Counter(table.name for table in plan.tables).items():
         if count > 1:
@@ -72,6 +73,7 @@ def noting(plan: Plan, notes: Iterable[str]) -> Plan:
 def check_startable(plan: Plan, directory: RunDirectory) -> History | None:
     """Makes every check that needs no process, and writes nothing. Returns the run that would go on."""
     check_storable(plan.config)
+    callback_makers(plan.config)
     history = History.of(directory)
     if history is None:
         inheritance(plan)

@@ -1,24 +1,22 @@
-"""The default policy of another run, with which this one starts."""
+"""What the kinds of a run take over from other runs."""
+
+from collections.abc import Mapping
 
 from habitus.core.errors import InputError
-from habitus.learners.bases.distilled import DistilledKind
-from habitus.learners.bases.inheritance import check_fits
-from habitus.networks.policies import Policy
-from habitus.networks.snapshots import deserialise
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.storage.run_directory import RunDirectory
 
 
-def inheritance(plan: Plan) -> bytes | None:
-    """Its snapshot. Only a run that has no checkpoint needs it, so the other run may be gone later."""
-    kind, control = plan.config.default_policy, plan.config.control.policy_spec(plan.run)
-    if not (isinstance(kind, DistilledKind) and kind.start_from and control):
-        return None
-    try:
-        snapshot = RunDirectory.open(kind.start_from).load_policies(None).policies.get("default")
-        if snapshot is None:
-            raise InputError(f"{kind.start_from} has learned no default policy.")
-        check_fits(deserialise(snapshot, Policy).spec, kind.shape(control))
-    except InputError as error:
-        raise InputError(f"default_policy.start_from: {error}") from error
-    return snapshot
+def inheritance(plan: Plan) -> dict[str, bytes]:
+    """Snapshots, by role. Only a run that has no checkpoint needs them, so the other runs may be gone later."""
+    config, snapshots = plan.config, {}
+    for section, (role, kind) in zip(config.sections, config.kinds.items(), strict=True):
+        try:
+            snapshots[role] = kind.inheritance(plan.run, config.control, _policies_of)
+        except InputError as error:
+            raise InputError(f"{section}.start_from: {error}") from error
+    return {role: snapshot for role, snapshot in snapshots.items() if snapshot}
+
+
+def _policies_of(run: str) -> Mapping[str, bytes]:
+    return RunDirectory.open(run).load_policies(None).policies

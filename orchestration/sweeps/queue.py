@@ -11,6 +11,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from habitus.core.errors import InputError, RunError
+from habitus.core.manifests import planned_steps
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.runtime.signals import StopSignals
 from habitus.orchestration.storage import requests
@@ -122,7 +123,7 @@ def _start(path: Path, plan: Plan, address: str | None, share: Share) -> BasePro
 def _finished(path: Path, plan: Plan) -> bool:
     directory = RunDirectory(path)
     summary = directory.read(directory.summary)
-    return bool(summary.get("finished")) and summary["steps"] == plan.run.steps
+    return bool(summary.get("finished")) and planned_steps(summary) == plan.run.steps
 
 
 def _state(path: Path) -> str:

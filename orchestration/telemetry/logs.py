@@ -2,80 +2,55 @@
 
 import contextlib
 import math
-import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
-
-from habitus.core.messages import EpisodeResult
+from habitus.core.events import EpisodeEvent, EvaluationEvent, Listener, MetricsEvent
 from habitus.orchestration.storage.checkpoints import Checkpoint
 from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.orchestration.storage.sheets import Sheet, kept_rows
+from habitus.orchestration.telemetry.board import Board
 from habitus.orchestration.telemetry.events import Events
 
 
-class _Board:
-    """One TensorBoard event file, written from this thread so that a full disk is an error and not a hang."""
+class Logs(Listener):
+    """Publishes the metrics, and writes the episodes that it hears of."""
 
-    def __init__(self, folder: Path, epoch: int, purge_step: int) -> None:
-        folder.mkdir(exist_ok=True)
-        # TensorBoard reads a folder's files in the order of their names.
-        self._records = RecordWriter((folder / f"events.out.tfevents.{epoch:010}").open("wb", buffering=0))
-        self._write(file_version="brain.Event:2")
-        # TensorBoard ignores the first purge marker it reads, so a fresh run writes one too.
-        self._write(step=purge_step, session_log=SessionLog(status=SessionLog.START))
-
-    def scalar(self, tag: str, step: int, value: float) -> None:
-        self._write(step=step, summary=Summary(value=[Summary.Value(tag=tag, simple_value=value)]))
-
-    def close(self) -> None:
-        self._records.close()
-
-    def _write(self, **fields: Any) -> None:
-        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
-
-
-class Logs:
     def __init__(
         self,
         directory: RunDirectory,
-        names: Sequence[str],
         events: Events,
         epoch: int,
         saved: Checkpoint | None,
     ) -> None:
-        """`names` are the tasks'. Without a checkpoint, the logs start afresh."""
-        self._names, self._events = names, events
+        """Without a checkpoint, the logs start afresh."""
+        self._events = events
         state = saved.logs if saved else {}
         self.lost: dict[str, int] = dict(state.get("lost", {}))
         """For each CSV file that was deleted, the step up to which its rows are gone."""
         self._evaluations = self._sheet(directory.evaluations, saved)
         self._episodes = self._sheet(directory.episodes, saved)
         self._horizon: int = state.get("horizon", 0)
-        self._board = _Board(directory.tensorboard, epoch, self._horizon)
+        self._board = Board(directory.tensorboard, epoch, self._horizon)
         self._gathered: defaultdict[str, list[float]] = defaultdict(list)
         self._last: dict[str, int] = {}
         self._recent: list[tuple[str, int, float]] = []
-        for point in state.get("recent", ()):
-            self.scalar(*point)
+        for tag, step, value in state.get("recent", ()):
+            if self._admit(tag, step, value):
+                self._board.scalar(tag, step, value)
         self.transitions: int = state.get("transitions", 0)
+        events.listeners[:0] = self, self._board
 
     @property
     def rows(self) -> dict[str, int]:
         return {"evaluations": self._evaluations.rows, "episodes": self._episodes.rows}
 
-    def scalar(self, tag: str, step: int, value: float) -> None:
-        """A tag's steps strictly increase: a second point for one step is dropped."""
-        if step > self._last.get(tag, -1) and math.isfinite(value):
-            self._last[tag] = step
-            self._recent.append((tag, step, value))
-            self._board.scalar(tag, step, value)
+    def write(self, step: int, phase: int, values: Mapping[str, float]) -> None:
+        if admitted := {tag: value for tag, value in values.items() if self._admit(tag, step, value)}:
+            self._events.publish(Listener.on_metrics, MetricsEvent(step, phase, admitted))
 
     def gather(self, metrics: Mapping[str, float]) -> None:
         """Keeps values until the next `flush`, which writes their means."""
@@ -83,9 +58,9 @@ class Logs:
             if math.isfinite(value):
                 self._gathered[tag].append(value)
 
-    def flush(self, step: int) -> None:
-        for tag in [tag for tag in self._gathered if step > self._last.get(tag, -1)]:
-            self.scalar(tag, step, fmean(self._gathered.pop(tag)))
+    def flush(self, step: int, phase: int, gauges: Mapping[str, float]) -> None:
+        due = [tag for tag in self._gathered if step > self._last.get(tag, -1)]
+        self.write(step, phase, {**gauges, **{tag: fmean(self._gathered.pop(tag)) for tag in due}})
 
     def settle(self, horizon: int) -> None:
         """No point will be written below `horizon` from now on."""
@@ -96,16 +71,16 @@ class Logs:
         """Drops what is gathered, so that it cannot appear in the next phase."""
         self._gathered.clear()
 
-    def episode(self, step: int, phase: int, result: EpisodeResult) -> None:
-        name = self._names[result.task]
-        self._episodes.write([step, phase, name, *self._outcome(result)])
-        self.gather({f"training/{name}": result.total})
+    def on_episode(self, event: EpisodeEvent) -> None:
+        self._episodes.write([event.step, event.phase, event.task, *self._outcome(event)])
+        self.gather({f"training/{event.task}": event.episode_return})
 
-    def evaluation(
-        self, step: int, phase: int, task: str, policy: str, episode: int, result: EpisodeResult | None
-    ) -> None:
-        """An episode that failed has no `result`, and a row with no outcome."""
-        self._evaluations.write([step, phase, task, policy, episode, *self._outcome(result)])
+    def on_evaluation(self, event: EvaluationEvent) -> None:
+        """An episode that failed has a row with no outcome."""
+        for number, episode in enumerate(event.episodes):
+            self._evaluations.write(
+                [event.step, event.phase, event.task, event.policy, number, *self._outcome(episode)]
+            )
 
     def state_dict(self) -> dict[str, Any]:
         """A resume hides all from the horizon on, and writes again those points that came before the cut."""
@@ -119,9 +94,17 @@ class Logs:
         }
 
     def close(self) -> None:
+        self._events.listeners = [other for other in self._events.listeners if other not in (self, self._board)]
         for file in (self._evaluations, self._episodes, self._board):
             with contextlib.suppress(OSError):  # What a full disk left in a buffer is past the last checkpoint.
                 file.close()
+
+    def _admit(self, tag: str, step: int, value: float) -> bool:
+        """A tag's steps strictly increase: a second point for one step is dropped."""
+        if admitted := step > self._last.get(tag, -1) and math.isfinite(value):
+            self._last[tag] = step
+            self._recent.append((tag, step, value))
+        return admitted
 
     def _sheet(self, path: Path, saved: Checkpoint | None) -> Sheet:
         if saved and not path.exists():
@@ -131,8 +114,8 @@ class Logs:
             return Sheet(path, ())
         return Sheet(path, kept_rows(path, saved) if saved else ())
 
-    def _outcome(self, result: EpisodeResult | None) -> list[Any]:
+    def _outcome(self, result: EpisodeEvent | None) -> list[Any]:
         if result is None:
             return ["", "", "", self._events.seconds]
         success = "" if result.success is None else int(result.success)
-        return [result.total, success, result.length, self._events.seconds]
+        return [result.episode_return, success, result.length, self._events.seconds]

@@ -46,7 +46,7 @@ class Design:
 
     def config(self, *phases: Mapping[str, Any]) -> dict[str, Any]:
         scale = self.scale
-        network = {"hidden": [], "memory": scale.memory, "learning_rate": scale.learning_rate, "reset": False}
+        network = {"hidden": [], "lstm_size": scale.memory, "learning_rate": scale.learning_rate, "reset": False}
         losses = {"discount": self.discount, "value_weight": 0.05, "entropy_weight": 0}
         rounds = {"synchronous": True, "batch_size": scale.batch, "unroll": self.unroll}
         return {

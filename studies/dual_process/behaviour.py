@@ -23,7 +23,7 @@ _RIDGE = 1e-4
 
 
 def logistic_weights(regressors: np.ndarray, outcomes: ArrayLike) -> np.ndarray:
-    """Of a regression with an intercept, which is left out. Outcomes may be chances.
+    """Of a regression with an intercept, which is left out. Outcomes may be probabilities.
 
     A slight ridge keeps the weights finite when the outcomes can be told apart without error.
     """

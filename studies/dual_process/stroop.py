@@ -125,8 +125,8 @@ def _demand(bench: Bench, plain: Design) -> Findings:
     return Findings.of_bars(claims, Bars("Demand avoidance", "chance of choosing less conflict", easy))
 
 
-def _right(chances: np.ndarray) -> float:
-    return float(chances.diagonal().mean())
+def _right(probabilities: np.ndarray) -> float:
+    return float(probabilities.diagonal().mean())
 
 
 def _kl(probe: Probe) -> Mapping[str, float]:

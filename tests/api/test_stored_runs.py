@@ -10,8 +10,10 @@ from agents import last_agent
 from runs import events, rows, summary, train
 
 import habitus
+from habitus.configs.upgrades import upgraded
 from habitus.core import codec
 from habitus.learners.engine.state import export_state
+from habitus.networks.upgrades import with_current_names
 from habitus.orchestration.config import catalogue
 from habitus.orchestration.config.files import read_yaml
 from habitus.orchestration.config.schema import ROLES
@@ -52,8 +54,10 @@ def test_its_policies_earn_what_they_did(stored, out):
 
 def test_its_checkpoint_loads_whole(stored, out):
     saved = codec.decode(CheckpointStore(out / "checkpoints").load(print)[0].learner)
-    loaded = export_state(last_agent(out))
-    for name, value in saved.items():
+    loaded = export_state(agent := last_agent(out))
+    renamed = with_current_names(agent, saved)
+    assert len(renamed) == len(saved)
+    for name, value in renamed.items():
         if isinstance(value, dict):
             assert value.items() <= loaded[name].items()
         else:
@@ -76,6 +80,6 @@ def test_it_goes_on_from_the_short_config_that_started_it(stored, out):
     assert not events(out, "updates_skipped")
     assert rows(out, "evaluations.csv")[: len(logged)] == logged
     assert json.loads((out / "manifest.json").read_text())["epoch"] == 2
-    was, now = read_yaml(stored / "config.yaml"), read_yaml(out / "config.yaml")
+    was, now = upgraded(read_yaml(stored / "config.yaml")), read_yaml(out / "config.yaml")
     for role in ROLES:
         assert {key: value for key, value in was[role].items() if now[role][key] != value} == {}

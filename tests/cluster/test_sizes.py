@@ -78,7 +78,7 @@ def test_runs_share_a_small_cluster_with_what_fits_and_a_missing_gpu_is_waited_f
 
 
 def test_a_comparison_of_a2c_runs_is_queued_by_the_room_on_a_cluster_and_stays_on_policy(out, tmp_path):
-    a2c = {"kind": "impala", "synchronous": True, "hidden": [], "memory": 8, "unroll": 5}
+    a2c = {"kind": "impala", "synchronous": True, "hidden": [], "lstm_size": 8, "unroll": 5}
     config = small((toy("Chain"), 2000), control=a2c, default_policy="distral", actors={"count": 2})
     with nodes(3, 4) as cluster:
         line = ["compare", saved(config, tmp_path), "--vary", "learners.count=1,2", "--seeds", 1, "--out", out]

@@ -159,7 +159,7 @@ def test_a_new_phase_resets_the_control_and_keeps_the_default_and_the_normaliser
     before = tensors(agent)
     agent.start_phase(run_spec().phases[1])
     same = {name for name, value in tensors(agent).items() if torch.equal(value, before[name])}
-    assert {"encoder.normaliser.mean", "by_role.default_policy.default.head.weight"} <= same
+    assert {"preprocessor.normaliser.mean", "by_role.default_policy.default.head.weight"} <= same
     assert not {"by_role.control.policy.head.weight", "by_role.control.actor_optimiser.steps"} & same
 
 

@@ -18,7 +18,7 @@ def test_dqn_learns_the_exact_action_values_of_a_corridor(out, double):
         small((grid("...G", **options), 1200), control={**SMALL, "kind": "dqn", "epsilon": 0.5, "double": double}), out
     )
     mdp, greedy = tabular.Grid("...G", **options), last_agent(out).control.greedy
-    learned = greedy.values.of_each_choice(greedy.encoder({SYMBOLS: torch.arange(3)[:, None]}, torch.zeros(3)))
+    learned = greedy.values.of_each_action(greedy.preprocessor({SYMBOLS: torch.arange(3)[:, None]}, torch.zeros(3)))
     exact = tabular.action_values(mdp, tabular.value_iteration(mdp, 0.5).values, 0.5)
     assert learned[0, ..., 0].numpy() == pytest.approx(exact[:3], abs=0.02)
     assert curves(out)["control/epsilon"][-1][1] == 0.5
@@ -43,8 +43,8 @@ def test_a_reward_term_counts_at_each_of_the_steps_that_a_transition_sums(out, s
     tip = {"kind": "gauges:Tip", "state": 1, "amount": 2}
     train(small((corridor, 1200), control=control, default_policy=tip, **sections), out)
     agent = last_agent(out)
-    values = agent.control.greedy.values.of_each_choice(
-        agent.encoder({SYMBOLS: torch.arange(3)[:, None]}, torch.zeros(3))
+    values = agent.control.greedy.values.of_each_action(
+        agent.preprocessor({SYMBOLS: torch.arange(3)[:, None]}, torch.zeros(3))
     )
     assert (values.flatten() * agent.reward_units.units).tolist() == pytest.approx([1.25, 2.5, 1], abs=0.05)
 
@@ -79,7 +79,7 @@ def test_ddlus_learns_that_far_states_are_further(out):
     control = {**SMALL, "kind": "ddpg", "reset": False, "pretraining": {"method": "ddlus"}}
     train(small((toy("Counter", length=30), 1000), control=control, actors={"envs": 1}), out)
     learned = last_agent(out).control
-    states = learned.policy.encoder({VECTOR: torch.tensor([[15.0, 2], [15, 7], [15, 22]])}, torch.zeros(3))
+    states = learned.policy.preprocessor({VECTOR: torch.tensor([[15.0, 2], [15, 7], [15, 22]])}, torch.zeros(3))
     assert (32 * learned.distance(states[:1], states)).tolist() == pytest.approx([0, 5, 20], abs=5)
 
 

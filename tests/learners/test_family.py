@@ -17,7 +17,7 @@ CONTROLS = {
     "impala": {
         "kind": "impala",
         "hidden": [],
-        "memory": 16,
+        "lstm_size": 16,
         "unroll": 3,
         "batch_size": 4,
         "learning_rate": 0.02,
@@ -111,7 +111,7 @@ def test_inputs_are_hidden_by_name(hide, expected):
             make_plan(config)
     else:
         shape = config.default_policy.shape(config.control.policy_spec(make_plan(config).run))
-        assert shape.withheld == expected
+        assert shape.wrappers[0].withheld == expected
 
 
 @pytest.mark.parametrize("in_return", [True, False])

@@ -18,7 +18,7 @@ def test_learned_features_of_a_chain_are_its_exact_lambda_representation(out, de
     train(config, out, "actors.unroll=64", "evaluation.every=null", "representation.learning_rate=2e-3")
 
     agent = last_agent(out)
-    states = agent.encoder({SYMBOLS: torch.arange(4)[:, None]}, torch.zeros(4))
+    states = agent.preprocessor({SYMBOLS: torch.arange(4)[:, None]}, torch.zeros(4))
     policy = agent.control.policy.distribution(states).parameters.exp()
     chain = np.zeros((4, 4))
     for state, (left, right) in enumerate(policy.tolist()):

@@ -6,7 +6,7 @@ import torch
 from runs import SMALL_SAC, curves, events, rows, small, toy, train
 
 import habitus
-from habitus.learners.bases.kl_penalty import Penalty, PenaltyConfig
+from habitus.learners.bases.kl_penalty import KlPenalty, KlSettings
 from habitus.learners.engine.group import Group
 from habitus.networks.distributions import Categorical
 
@@ -33,18 +33,18 @@ def penalise(penalty, progress=0.0, earnings=(), reward=0.0):
     ],
 )
 def test_the_penalty_has_its_hand_worked_value(settings, progress, expected):
-    penalty = Penalty(PenaltyConfig(weight=2, **settings), Group(), 0.1)
+    penalty = KlPenalty(KlSettings(weight=2, **settings), Group(), 0.1)
     assert penalise(penalty, progress) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(("target", "rises"), [(0.3, True), (0.4, False)])
 def test_a_learned_weight_rises_only_while_the_kl_is_above_its_target(target, rises):
-    penalty = Penalty(PenaltyConfig(rule="learned", target=target), Group(), 0.1)
+    penalty = KlPenalty(KlSettings(rule="learned", target=target), Group(), 0.1)
     assert (penalise(penalty) < penalise(penalty)) == rises
 
 
 def test_a_learned_weight_whose_target_is_out_of_reach_stops_at_its_limit():
-    penalty = Penalty(PenaltyConfig(rule="learned", target=0.01), Group(), 1.0)
+    penalty = KlPenalty(KlSettings(rule="learned", target=0.01), Group(), 1.0)
     assert [penalise(penalty) for _ in range(200)][-1] == pytest.approx(100 * FORWARD, rel=1e-3)
     assert penalty.optimiser.skipped == 0
 
@@ -61,7 +61,7 @@ def test_a_learned_weight_whose_target_is_out_of_reach_stops_at_its_limit():
     ],
 )
 def test_a_trial_scales_the_weight_and_adds_a_lasting_one_where_nothing_is_paid(progress, earnings, reward, weight):
-    penalty = Penalty(PenaltyConfig(weight=2, unpaid_weight=4, trusted_gain=0.5), Group(), 0.1)
+    penalty = KlPenalty(KlSettings(weight=2, zero_reward_weight=4, trusted_gain=0.5), Group(), 0.1)
     assert penalise(penalty, progress, earnings, reward) == pytest.approx(weight * np.log(1 + FORWARD), abs=1e-4)
 
 

@@ -5,6 +5,7 @@ import time
 import pytest
 import torch
 from agents import DEVICES, KINDS, NEEDS_GPU, block_for, learn, new_agent, tensors
+from made_up import run_spec
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from habitus.learners.compilation.compiler import cache_folder
@@ -64,7 +65,7 @@ def test_updates_go_on_while_they_compile_and_the_cached_code_makes_the_same_upd
 
 
 @pytest.mark.slow
-def test_without_a_compiler_updates_run_as_written_and_say_so(monkeypatch):
+def test_without_a_compiler_updates_run_eagerly_and_say_so(monkeypatch):
     monkeypatch.setenv("CXX", "/no/compiler")
     agent = new_agent(Group(), kinds=CONTROL, compile=True, wait_for_compiler=True)
     assert_learns_as_written(agent, CONTROL)
@@ -74,12 +75,12 @@ def test_without_a_compiler_updates_run_as_written_and_say_so(monkeypatch):
 
 
 @pytest.mark.parametrize("read", [lambda x: x * x.sum().item(), lambda x: x[x > 0], torch.rand_like])
-def test_an_update_that_would_not_repeat_is_run_as_written_once_a_call(read):
+def test_an_update_that_would_not_repeat_is_run_eagerly_once_a_call(read):
     programs, count, given = Programs(Execution(compile=True)), torch.zeros(()), torch.ones(3)
     for _ in range(2):
         programs.for_mode(None)(None, lambda: {"count": count.add_(1), "read": read(given)}, [given])
     assert count == 2
-    assert "runs as written" in programs.take_problems()[0]
+    assert "runs eagerly" in programs.take_problems()[0]
 
 
 @NEEDS_GPU
@@ -103,7 +104,7 @@ def test_the_host_does_not_wait_for_the_gpu_in_a_block_or_for_the_copy_of_its_we
     arguments = block_for(agent, seed=1, updates=10)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        pending = PendingReport(agent, agent.learn(*arguments, 10), 10, snapshots=True)
+        pending = PendingReport(agent, arguments[0].phase, agent.learn(*arguments, 10), 10, snapshots=True)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert pending.result().metrics["control/critic_loss"] > 0
@@ -113,7 +114,7 @@ def test_the_host_does_not_wait_for_the_gpu_in_a_block_or_for_the_copy_of_its_we
 def test_a_report_holds_the_weights_of_its_own_moment_on_the_cpu(device):
     agent = new_agent(Group(device=device))
     learn(agent, seed=0)
-    then, pending = tensors(agent.control.policy), PendingReport(agent, {}, 10, snapshots=True)
+    then, pending = tensors(agent.control.policy), PendingReport(agent, run_spec().phases[0], {}, 10, snapshots=True)
     learn(agent, seed=1)
     policy = deserialise(pending.result().broadcast.policies["control"], ActingPolicy)
     torch.testing.assert_close(policy.state_dict(), then, rtol=0, atol=0)

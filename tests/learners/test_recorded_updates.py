@@ -4,13 +4,10 @@ import pytest
 import torch
 from agents import last_agent, tensors
 from gauges import side
-from runs import curves, events, grid, reach, small, train
+from runs import EXAMPLES, curves, events, grid, reach, small, train
 
 from habitus.learners.compilation import programs
-from habitus.learners.compilation.compile_worker import traced
-from habitus.learners.compilation.recorder import define, record
-from habitus.learners.engine.group import Group
-from habitus.learners.engine.optimiser import Optimiser
+from habitus.learners.compilation.recorder import define
 from habitus.orchestration.config import catalogue
 from habitus.orchestration.config.schema import ROLES
 
@@ -59,6 +56,16 @@ CASES = {
     "dqn, none, lambda_features, clear": (DISCRETE, LASTING, {}, {**TINY, "bonus": 0.1}, {"bytes": 10_000}),
     "dqn, none, none, rehearsal": (DISCRETE, LASTING, {}, {}, {"batch_size": 8}),
 }
+TUNED = {"optimiser": {"kind": "adamw", "weight_decay": 0.1, "schedule": "cosine"}, "max_gradient_norm": 0.1}
+PLASTIC = ["l2_init", "weight_projection", {"kind": "shrink_and_perturb", "every": 5}]
+WITH_ADDONS = {
+    "built-in networks": (TUNED | {"network": "residual"}, [*PLASTIC, {"kind": "redo", "every": 7, "threshold": 0.5}]),
+    "a user's networks": ({"network": "user_methods:Gated"}, PLASTIC),
+    "a user's control": (
+        {"kind": "td3:Td3"},
+        ["curiosity:Curiosity", {"kind": "critic_reset:CriticReset", "every": 9}],
+    ),
+}
 
 
 @pytest.fixture
@@ -93,7 +100,19 @@ def test_recorded_updates_make_the_run_that_eager_ones_do(tmp_path, replayed, ca
     tasks, control, *others = CASES[case]
     sections = zip(ROLES, case.split(", "), [TINY | control, *others], strict=True)
     config = small(*((task, 120) for task in tasks), **{role: {"kind": kind, **own} for role, kind, own in sections})
-    eager, recorded = (train(config, tmp_path / own, f"learners.compile={own}").path for own in ("false", "true"))
+    assert_recorded_as_eager(config, tmp_path, replayed)
+
+
+@pytest.mark.parametrize("case", WITH_ADDONS)
+def test_so_do_they_with_addons_and_users_code(tmp_path, replayed, monkeypatch, case):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    control, addons = WITH_ADDONS[case]
+    config = small(*((task, 120) for task in CONTINUOUS), control=TINY | control, addons=addons)
+    assert_recorded_as_eager(config, tmp_path, replayed)
+
+
+def assert_recorded_as_eager(config, folder, replayed):
+    eager, recorded = (train(config, folder / on, f"learners.compile={on}").path for on in ("false", "true"))
     assert len(replayed) >= 48
     assert not events(recorded, "updates_slowed")
     torch.testing.assert_close(tensors(last_agent(recorded)), tensors(last_agent(eager)), rtol=1e-4, atol=1e-6)
@@ -116,20 +135,3 @@ def test_compiled_code_that_fails_gives_way_to_the_eager_update(out, replayed, m
     run = train(small((side(), 800), learners={"compile": True}), out)
     assert run.summary["final_return"]["side"] > 9
     assert "an illegal instruction" in events(out, "updates_slowed")[0]["message"]
-
-
-def test_the_compilers_adam_cuts_a_long_gradient():
-    weights = [torch.nn.Parameter(torch.ones(3)) for _ in range(2)]
-    eager, compiled = (Optimiser(Group(), ([weight], 0.1), max_norm=2) for weight in weights)
-    scale = torch.ones(())
-
-    def update(optimiser, weight):
-        optimiser.minimise(loss := scale * weight.square().sum())
-        return loss.detach()
-
-    recording = record(lambda: update(compiled, weights[1]), [scale])
-    graph = traced(recording.source, recording.inputs([scale]))
-    for size in (0.1, 100, 1):
-        scale.fill_(size)
-        update(eager, weights[0]), graph(*recording.inputs([scale]))
-    torch.testing.assert_close(*weights)

@@ -67,9 +67,9 @@ def test_gaussians_cover_the_states_and_a_threshold_makes_them_0_or_1():
     before = base(points)
     assert set(before.unique().tolist()) == {0, 1}
     assert 1 <= before[:, :-1].sum(-1).min() <= before[:, :-1].sum(-1).max() <= 2
-    agent.encoder.normaliser.absorb(agent.encoder.normaliser.measure(3 * points + 1))
+    agent.preprocessor.normaliser.absorb(agent.preprocessor.normaliser.measure(3 * points + 1))
     agent.observation_statistics.refresh()
-    torch.testing.assert_close(base(agent.encoder({VECTOR: points}, torch.zeros(121))), before)
+    torch.testing.assert_close(base(agent.preprocessor({VECTOR: points}, torch.zeros(121))), before)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_the_term_that_is_added_to_the_reward_has_its_hand_worked_value(settings
         {**SMALL_SAC, "n_step": 1, "critics": 1, "polyak": 0.3, "temperature": 1e-3},
         {
             "kind": "impala",
-            "memory": 8,
+            "lstm_size": 8,
             "hidden": [8],
             "unroll": 2,
             "batch_size": 2,
@@ -175,7 +175,7 @@ def test_forward_and_backward_multiply_to_the_lambda_representation_of_the_best_
     )
     assert learned.decay.item() == pytest.approx(true)
     network = learned.network
-    states = network.encoder({SYMBOLS: torch.arange(3)[:, None]}, torch.zeros(3))
+    states = network.preprocessor({SYMBOLS: torch.arange(3)[:, None]}, torch.zeros(3))
     visits = network.futures(states, network.goals.expand(3, -1))[:, 1] @ network.embed(states).T / 3
     exact = mdp.transitions[:, 1] @ tabular.lambda_representation(mdp.chain([1, 1, 1]), 0.6, true)
     assert visits.numpy() == pytest.approx(exact, abs=0.35)

@@ -18,7 +18,15 @@ SHIFTED = [(toy("Match", "first"), 1600), (toy("Match", "second", shift=1), 1600
 SAC = {**SMALL_SAC, "discount": 0, "n_step": 1, "updates_per_step": 0.35}
 KEPT = {**SAC, "reset": False}
 SMALL = {"hidden": [32, 32], "discount": 0, "learning_rate": 1e-2}
-IMPALA = {"kind": "impala", **SMALL, "memory": 0, "batch_size": 4, "unroll": 5, "reset": False, "learning_rate": 4e-3}
+IMPALA = {
+    "kind": "impala",
+    **SMALL,
+    "lstm_size": 0,
+    "batch_size": 4,
+    "unroll": 5,
+    "reset": False,
+    "learning_rate": 4e-3,
+}
 PPO = {"kind": "ppo", **SMALL, "batch_size": 4, "unroll": 20, "epochs": 3, "minibatches": 2}
 DQN = {"kind": "dqn", **SMALL, "batch_size": 32, "n_step": 1, "updates_per_step": 0.1, "reset": False}
 ONCE = {"every": None, "episodes": 8}
@@ -171,13 +179,28 @@ def test_with_a_byte_budget_memory_is_flat_from_4_tasks_to_40(out):
     [
         (OPPOSITE, SAC, {"retention": "clear"}, "Set control.reset to false"),
         (OPPOSITE, KEPT, {"retention": "progressive"}, "Set control.reset to true"),
-        (OPPOSITE, SAC, {"retention": "progressive", "default_policy": "vdo"}, "other than vdo"),
-        (SHIFTED, {**PPO, "reset": False}, {"retention": "clear"}, "ppo cannot learn from"),
-        (SHIFTED, {**IMPALA, "memory": 8}, {"retention": "rehearsal"}, "Set control.memory to 0"),
+        (
+            OPPOSITE,
+            SAC,
+            {"retention": "progressive", "default_policy": "vdo"},
+            "variational dropout on the control, which this vdo has",
+        ),
+        (
+            SHIFTED,
+            {**PPO, "reset": False},
+            {"retention": "clear"},
+            "old steps, which this ppo does not provide. Use sac or dqn or impala",
+        ),
+        (SHIFTED, {**IMPALA, "lstm_size": 8}, {"retention": "rehearsal"}, "Set control.lstm_size to 0"),
         (SHIFTED, {**DQN, "reset": True}, {"retention": "ewc"}, "Set control.reset to false"),
-        ([(toy("Moving"), 100)], IMPALA, {"retention": "hippo"}, "pictures do not survive"),
+        ([(toy("Moving"), 100)], IMPALA, {"retention": "hippo"}, "images do not survive"),
         (OPPOSITE, SAC, {"retention": {"kind": "rehearsal", "bytes": 40}}, "on each shard takes 48"),
-        (OPPOSITE, SAC, {"retention": "ewc", "default_policy": {"kind": "rpo", "starts_control": True}}, "has to last"),
+        (
+            OPPOSITE,
+            SAC,
+            {"retention": "ewc", "default_policy": {"kind": "rpo", "starts_control": True}},
+            "Set starts_control to false",
+        ),
         (SHIFTED, PPO, {"replay": {"capacity": 100}}, "a batch on each shard takes 160"),
     ],
 )

@@ -16,7 +16,7 @@ from habitus.learners.engine.observation_statistics import fitted
 from habitus.networks.normaliser import Normaliser
 
 OFF = {"hidden": [16], "batch_size": 32, "learning_rate": 0.01, "discount": 0.5, "n_step": 1}
-ON = {"hidden": [16], "memory": 0, "batch_size": 4, "unroll": 4, "learning_rate": 0.01, "discount": 0.5}
+ON = {"hidden": [16], "lstm_size": 0, "batch_size": 4, "unroll": 4, "learning_rate": 0.01, "discount": 0.5}
 CONTROLS = {"sac": OFF, "ddpg": OFF, "dqn": OFF, "ppo": {**ON, "epochs": 2, "minibatches": 1}, "impala": ON}
 MDLC = {"kind": "mdlc", "final_states": 100, "final_updates": 40, "batch_size": 16, "learning_rate": 0.01}
 FEATURES = {"kind": "lambda_features", "hidden": [8], "batch_size": 8}
@@ -130,9 +130,9 @@ def test_frozen_statistics_that_do_not_fit_a_task_are_logged_and_warned_of(out, 
 
 def test_without_normalisation_networks_read_numbers_as_they_are(out):
     train(config((side(shift=50), 100), normalise={"observations": "none"}), out)
-    assert last_agent(out).encoder({"observation/vector": torch.tensor([[49.0, 51]])}, torch.zeros(1)).tolist() == [
-        [49, 51]
-    ]
+    assert last_agent(out).preprocessor(
+        {"observation/vector": torch.tensor([[49.0, 51]])}, torch.zeros(1)
+    ).tolist() == [[49, 51]]
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_small_codes_in_bytes_are_learned(tmp_path, convolutions):
 def test_a_picture_that_goes_through_convolutions_is_divided_by_255(out):
     picture = {"id": "gym/toys:Moving-v0", "name": "moving"}
     train(config((picture, 100), images={"convolutions": [[2, 3, 2]]}), out)
-    inputs = last_agent(out).encoder(
+    inputs = last_agent(out).preprocessor(
         {"observation/image0": torch.full((1, 8, 8, 1), 51, dtype=torch.uint8)}, torch.zeros(1)
     )
     assert inputs.unique().tolist() == pytest.approx([0.2])
@@ -202,7 +202,9 @@ def test_a_default_advises_on_a_new_task_in_the_units_that_it_has_learned(out):
 def test_a_goal_that_is_constant_in_each_task_tells_them_apart_in_any_units(out, goals):
     later = [side(name, goal=goal) for name, goal in zip("bc", goals, strict=True)]
     train(config((side("a", goal=0), 50), (later, 200), task_input=False), out)
-    seen = last_agent(out).encoder({VECTOR: torch.tensor([[0.0, goal] for goal in (0, *goals)])}, torch.arange(3))[:, 1]
+    seen = last_agent(out).preprocessor({VECTOR: torch.tensor([[0.0, goal] for goal in (0, *goals)])}, torch.arange(3))[
+        :, 1
+    ]
     assert (seen[0], 0.7 < seen.abs().max() < 3) == (0, True)
     assert (seen[2] - seen[1] > 0.7) == (goals[0] != goals[1])
 

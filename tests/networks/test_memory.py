@@ -4,16 +4,17 @@ from made_up import run_spec
 from torch import nn
 
 from habitus.networks.cores import Lstm
-from habitus.networks.policies import DISTRIBUTION, MEMORY, Policy, PolicySpec
+from habitus.networks.policies import DISTRIBUTION, LSTM_STATE, Policy, PolicySpec
 from habitus.networks.preprocessor import InputSpec
+from habitus.networks.wrappers import Gates, VariationalDropout
 
 
-def spec(**settings):
-    return PolicySpec(inputs=InputSpec.of(run_spec()), action=run_spec().action, **settings)
+def spec(hidden, **settings):
+    return PolicySpec(inputs=InputSpec.of(run_spec()), action=run_spec().action, network={"hidden": hidden}, **settings)
 
 
 def test_the_memory_is_torchs_lstm_started_anew_at_each_first_step():
-    memory, lstm = Lstm(3, 4, variational=False), nn.LSTM(3, 4, batch_first=True)
+    memory, lstm = Lstm(3, 4), nn.LSTM(3, 4, batch_first=True)
     order = torch.arange(16).view(4, 4)[[0, 1, 3, 2]].flatten()
     layers = {"ih_l0": memory.driving, "hh_l0": memory.recurrent}
     lstm.load_state_dict({f"{n}_{k}": w[order] for k, layer in layers.items() for n, w in layer.state_dict().items()})
@@ -26,21 +27,24 @@ def test_the_memory_is_torchs_lstm_started_anew_at_each_first_step():
 
 
 def test_acting_step_by_step_gives_what_the_learner_computes_at_once():
-    policy = Policy(spec(hidden=[5], memory=3))
+    policy = Policy(spec(hidden=[5], lstm_size=3))
     seen, task = torch.randn(2, 4, 2), torch.tensor([0, 1])
     state, decisions = policy.initial_state().expand(2, -1), []
     for t in range(4):
         decisions.append(policy({"observation/vector": seen[:, t]}, task, state))
         state = decisions[-1].state
-    acted, stored = (torch.stack([d.extras[name] for d in decisions], dim=1) for name in (DISTRIBUTION, MEMORY))
-    inputs = policy.encoder({"observation/vector": seen[:, 1:]}, task)
+    acted, stored = (torch.stack([d.extras[name] for d in decisions], dim=1) for name in (DISTRIBUTION, LSTM_STATE))
+    inputs = policy.preprocessor({"observation/vector": seen[:, 1:]}, task)
     features, _ = policy.features(inputs, stored=stored[:, 1:])
     torch.testing.assert_close(policy.decide(features, inputs).parameters, acted[:, 1:])
 
 
-@pytest.mark.parametrize("widths", [{"hidden": [5, 6]}, {"hidden": [], "memory": 3}])
+@pytest.mark.parametrize("widths", [{"hidden": [5, 6]}, {"hidden": [], "lstm_size": 3}])
 def test_a_plain_policy_imitates_one_with_gates_pruned_weights_and_withheld_inputs(widths):
-    plain, default = Policy(spec(**widths)), Policy(spec(**widths, variational=True, gated=True, withheld=[1]))
+    plain, default = (
+        Policy(spec(**widths)),
+        Policy(spec(**widths, wrappers=[Gates(withheld=[1]), VariationalDropout()])),
+    )
     for name, weight in default.named_parameters():
         nn.init.normal_(weight, std=0.01 if name == "gates.logits" else 1)
     plain.imitate(default)

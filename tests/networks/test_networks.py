@@ -12,6 +12,7 @@ from habitus.networks.normaliser import Normaliser
 from habitus.networks.policies import ActingPolicy, Policy, PolicySpec
 from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.snapshots import deserialise, serialise
+from habitus.networks.wrappers import Gates, VariationalDropout
 
 
 def normal(parameters):
@@ -58,7 +59,7 @@ def test_the_dropout_kl_matches_its_integral():
 
 @torch.no_grad()
 def test_noise_on_the_outputs_has_the_effect_of_noise_on_the_weights():
-    layer, inputs = VariationalLinear(3, 2), torch.tensor([1.0, -2, 3])
+    layer, inputs = VariationalLinear(torch.nn.Linear(3, 2)), torch.tensor([1.0, -2, 3])
     layer.log_std.uniform_(-2, 0)
     local = layer(inputs.expand(50_000, 3), torch.randn(50_000, 2))
     direct = (layer.weight + layer.log_std.exp() * torch.randn(50_000, 2, 3)) @ inputs + layer.bias
@@ -67,7 +68,7 @@ def test_noise_on_the_outputs_has_the_effect_of_noise_on_the_weights():
 
 @torch.no_grad()
 def test_a_weight_is_pruned_once_its_log_alpha_passes_three():
-    layer = VariationalLinear(2, 1)
+    layer = VariationalLinear(torch.nn.Linear(2, 1))
     layer.weight.fill_(-2), layer.bias.zero_()
     layer.log_std.copy_(np.log(2) + torch.tensor([[2.9, 3.1]]) / 2)
     assert layer(torch.tensor([1.0, 10])).item() == -2
@@ -99,8 +100,15 @@ def test_inputs_are_numbers_then_symbols_then_images_then_the_task():
 
 def test_a_snapshot_acts_alike_and_carries_its_normaliser():
     run = run_spec()
-    policy = Policy(PolicySpec(inputs=InputSpec.of(run), action=run.action, hidden=[8], variational=True, gated=True))
-    policy.encoder.normaliser.absorb(Normaliser.measure(10 + torch.randn(50, 2)))
+    policy = Policy(
+        PolicySpec(
+            inputs=InputSpec.of(run),
+            action=run.action,
+            network={"hidden": [8]},
+            wrappers=[Gates(), VariationalDropout()],
+        )
+    )
+    policy.preprocessor.normaliser.absorb(Normaliser.measure(10 + torch.randn(50, 2)))
     inputs = {VECTOR: 10 + torch.randn(5, 2)}, torch.tensor([0, 1, 0, 1, 1]), torch.zeros(5, 0)
     assert torch.equal(deserialise(serialise(policy), ActingPolicy)(*inputs).action, policy(*inputs).action)
 

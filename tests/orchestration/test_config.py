@@ -173,7 +173,10 @@ def test_a_bad_file_is_refused_with_the_cause(read, text, message):
         (small((toy("Aim"), 99), (toy("Aim", gain=2), 99)), "two different tasks are called aim"),
         (small((toy("Aim"), 99), control={"warmup_steps": 99}), "control: warmup_steps is 99"),
         (small((toy("Aim"), 99), learners={"count": 3}), "multiple of learners.count"),
-        (small((toy("Aim"), 99), control="own_kinds:Puppet", default_policy="mdlc"), "default_policy: mdlc copies"),
+        (
+            small((toy("Aim"), 99), control="own_kinds:Puppet", default_policy="mdlc"),
+            "default_policy: mdlc needs a policy network",
+        ),
         (small((toy("Pixels"), 99), representation="lambda_features"), "up to 1,024"),
         (small((toy("Aim"), 99), representation={"kind": "lambda_features", "decay": 0, "n_step": 3}), "of one step"),
     ],

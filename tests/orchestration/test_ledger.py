@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from habitus.core import codec
-from habitus.core.specs import Pacing, PhaseSpec
+from habitus.core.specs import ActingSpan, Pacing, PhaseSpec
 from habitus.orchestration.coordinator.ledger import Ledger
 
 
@@ -97,19 +97,20 @@ def test_a_new_warm_up_writes_off_what_is_owed():
     ledger.settle(ledger.grant_steps(500, lag=1000), 500)
     assert ledger.owed_updates == 400
     ledger.warm_up()
-    assert (ledger.owed_updates, ledger.stage) == (0, "warm-up")
+    assert (ledger.owed_updates, ledger.next_span([span := ActingSpan("a", 0, 30)])) == (0, (span, 30))
     ledger.settle(ledger.grant_steps(130, lag=0), 130)
     assert ledger.owed_updates == 30
 
 
-def test_a_trial_ends_the_warm_up_and_what_each_stage_earned_survives_a_restart():
+def test_the_later_of_two_spans_counts_and_what_each_named_one_earned_survives_a_restart():
     phase, pacing = PhaseSpec(index=0, start=0, stop=50, weights={0: 1}), Pacing(warmup_steps=20, updates_per_step=None)
     ledger, restarted = Ledger(phase, pacing, epoch=0), Ledger(phase, pacing, epoch=1)
+    spans = [ActingSpan("a", 0, 20, "first"), ActingSpan("b", 10, 20, "second"), ActingSpan("c", 20)]
     for reward in range(10):
-        ledger.earn(ledger.stage, {0: (5, 5 * reward)})
+        ledger.earn(ledger.next_span(spans)[0].name or "", {0: (5, 5 * reward)})
         ledger.grant_steps(5, lag=0)
     restarted.load_state_dict(codec.decode(codec.encode(ledger.state_dict())))
-    assert restarted.earnings == {"warm-up": {0: 0.5}, "trial": {0: 2.5}, "later": {0: 6.5}}
+    assert restarted.earnings == {"first": {0: 0.5}, "second": {0: 2.5}}
 
 
 def test_earnings_are_kept_by_task_and_the_pooled_ones_of_the_first_release_load():

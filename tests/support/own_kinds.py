@@ -31,7 +31,7 @@ class RecurrentPolicy(ActingPolicy):
 
     def __init__(self, spec):
         super().__init__(spec)
-        self.encoder = Preprocessor(spec.inputs)
+        self.preprocessor = Preprocessor(spec.inputs)
         self.cell = nn.GRUCell(spec.inputs.width, MEMORY)
         self.head = nn.Linear(MEMORY, spec.choices)
 
@@ -39,7 +39,7 @@ class RecurrentPolicy(ActingPolicy):
         return torch.zeros(MEMORY)
 
     def forward(self, observation, task, state, generator=None):
-        following = self.cell(self.encoder(observation, task), state)
+        following = self.cell(self.preprocessor(observation, task), state)
         policy = Categorical(self.head(following).log_softmax(-1))
         action = policy.act(generator)
         return Decision(
@@ -64,7 +64,9 @@ class RecurrentControl(Control):
     def __init__(self, config, context):
         super().__init__()
         self.size = config.batch_size
-        self.policy = RecurrentPolicy(RecurrentSpec(inputs=context.encoder.spec, choices=context.run.action.choices))
+        self.policy = RecurrentPolicy(
+            RecurrentSpec(inputs=context.preprocessor.spec, choices=context.run.action.choices)
+        )
         self.optimiser = Optimiser(context.group, (self.policy.parameters(), 0.01))
 
     def needs(self, moment):

@@ -18,6 +18,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 import habitus
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 NEEDS_QT = pytest.mark.skipif(not ctypes.util.find_library("Qt5Gui"), reason="no Qt 5")
 SMALL_SAC = {"kind": "sac", "hidden": [32, 32], "batch_size": 32, "learning_rate": 3e-3, "discount": 0.5}
 

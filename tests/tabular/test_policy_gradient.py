@@ -27,20 +27,20 @@ def test_the_number_of_leaves_that_pay_is_that_of_geometric_draws_with_replaceme
 
 
 def test_tvpos_default_sharpens_where_tasks_agree_and_is_even_where_they_do_not():
-    agents, chances = Agents(BANDIT, [Method("habit")] * 2, np.random.default_rng(0)), []
+    agents, probabilities = Agents(BANDIT, [Method("habit")] * 2, np.random.default_rng(0)), []
     for task in range(4):
         agents.remember(np.array([[1], [task % 2]]))
-        chances.append(agents.defaults[0, 0, 1])
-    assert chances == pytest.approx([0.751, 0.772, 0.794, 0.816], abs=1e-3)
+        probabilities.append(agents.defaults[0, 0, 1])
+    assert probabilities == pytest.approx([0.751, 0.772, 0.794, 0.816], abs=1e-3)
     assert agents.defaults[1, 0] == pytest.approx([0.5, 0.5])
 
 
 def test_each_penalty_holds_a_bandit_at_its_closed_form_optimum():
     methods = [Method(entropy=1), Method(reverse=0.5), Method(forward=1)]
     agents = Agents(BANDIT, methods * 20, np.random.default_rng(0), learning_rate=0.05)
-    chances = agents.learn(np.tile([0.0, 1], (60, 1, 1)), 1000, 1).reshape(20, 3).mean(0)
+    probabilities = agents.learn(np.tile([0.0, 1], (60, 1, 1)), 1000, 1).reshape(20, 3).mean(0)
     # Softmaxes of reward / weight; and with the log barrier, the root of p (1 - p) = p - 1/2.
-    assert chances == pytest.approx([1 / (1 + np.exp(-1)), 1 / (1 + np.exp(-2)), 0.5**0.5], abs=0.015)
+    assert probabilities == pytest.approx([1 / (1 + np.exp(-1)), 1 / (1 + np.exp(-2)), 0.5**0.5], abs=0.015)
 
 
 def test_a_distilled_default_follows_the_control_but_not_before_its_delay():

@@ -19,8 +19,8 @@ def sampler(weights, levels=0, **config):
 
 
 def test_weighted_follows_the_weights_and_uniform_does_not():
-    assert sampler([0.2, 0.8], 2).draws().chances.tolist() == [0.1, 0.1, 0.4, 0.4]
-    assert sampler([0.2, 0.8], kind="Uniform").draws().chances.tolist() == [0.5, 0.5]
+    assert sampler([0.2, 0.8], 2).draws().probabilities.tolist() == [0.1, 0.1, 0.4, 0.4]
+    assert sampler([0.2, 0.8], kind="Uniform").draws().probabilities.tolist() == [0.5, 0.5]
 
 
 def test_ucb_follows_the_task_that_is_being_learned_whatever_its_scale():
@@ -42,7 +42,7 @@ def test_plr_mixes_ranks_and_staleness_as_published():
         plr.played(EpisodeResult(0, 0, 1, level=level))
     plr.scored(np.array([[[1, 90, 4, 0]], [[1, 10, 1, 0]]], float))
     by_rank, by_age = np.array([2, 6, 3]) / 11, np.array([3, 2, 1]) / 6
-    np.testing.assert_allclose(plr.draws().chances, [*(0.75 * (by_rank + by_age) / 2), 0.25])
+    np.testing.assert_allclose(plr.draws().probabilities, [*(0.75 * (by_rank + by_age) / 2), 0.25])
 
 
 def test_plr_goes_where_the_critic_is_most_surprised(out):

@@ -20,12 +20,12 @@ def test_one_policy_learns_two_bodies_and_each_normaliser_is_frozen_after_its_fi
     assert min(summary(out)["final_return"].values()) > 4.2
     assert run.act([0.5], "narrow") == pytest.approx([0.5], abs=0.2)
     assert run.act([0.5, 0, 0], "wide") == pytest.approx([-0.5, -0.5], abs=0.2)
-    moments = last_agent(out).encoder.normaliser.moments
+    moments = last_agent(out).preprocessor.normaliser.moments
     assert (moments[2] / moments[0]).tolist() == pytest.approx([0.8**2 / 3] * 4, rel=0.15)
 
     config["phases"].append({"tasks": NARROW, "steps": 50})
     train(config, out)
-    assert last_agent(out).encoder.normaliser.moments.equal(moments)
+    assert last_agent(out).preprocessor.normaliser.moments.equal(moments)
     config["phases"].append({"tasks": toy("Copy", "new", numbers=2, motors=1), "steps": 50})
     with pytest.raises(InputError, match=r"new has 2 numbers .* no room"):
         train(config, out)
@@ -33,7 +33,7 @@ def test_one_policy_learns_two_bodies_and_each_normaliser_is_frozen_after_its_fi
 
 def test_a_motor_that_a_task_lacks_adds_nothing():
     agent = agent_of(small(([NARROW, WIDE], 100)))
-    inputs = agent.encoder({VECTOR: torch.tensor([[0.5, 0, 0]])}, torch.tensor([0]))
+    inputs = agent.preprocessor({VECTOR: torch.tensor([[0.5, 0, 0]])}, torch.tensor([0]))
     assert inputs.tolist() == [[0.5, 0, 0, 0, 1, 0, 1, 0]]
     padded, other = agent.control.policy.distribution(inputs), agent.control.policy.distribution(inputs * 1.2)
     alone, other_alone = (SquashedGaussian(own.parameters[:, [0, 2]]) for own in (padded, other))

@@ -1,0 +1,107 @@
+"""One update of one part, with the terms that the other parts add to it."""
+
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from habitus.core.errors import RunError
+from habitus.learners.engine.batches import Batch
+from habitus.learners.engine.parts import Needs, Part, Step
+from habitus.learners.engine.reward_units import RewardUnits
+from habitus.learners.engine.trained_networks import TrainedNetwork
+from habitus.networks.distributions import Distribution
+
+_TERMS = ("mix", "policy_loss", "reward_term", "network_loss")
+
+
+@dataclass(frozen=True)
+class Given:
+    """What one update reads, beside its part's own batches. All but `progress` are by role."""
+
+    progress: Tensor
+    needs: Mapping[str, Needs]
+    noise: Mapping[str, Mapping[str, Tensor]]
+    lent: Mapping[str, Mapping[str, Batch]]
+    """The other parts' batches that are for this update."""
+
+
+class Updates:
+    def __init__(
+        self,
+        parts: Mapping[str, Part],
+        units: RewardUnits,
+        networks: Callable[[], list[TrainedNetwork]],
+        foreign: Set[str],
+    ) -> None:
+        """`foreign` are the roles whose kinds are from outside the package."""
+        self._parts, self._units, self._networks, self._foreign = parts, units, networks, foreign
+        self._asked: set[str] = set()
+
+    def repeatable(self, role: str) -> bool:
+        """Whether that part has promised it, and so has every part that could add a term."""
+        involved = [name for name in self._parts if name == role or any(self._gives(name, term) for term in _TERMS)]
+        return all(map(self._promised, involved))
+
+    def run(self, role: str, batches: Mapping[str, Batch], given: Given) -> dict[str, Tensor]:
+        """Returns what it logs."""
+        logs: dict[str, Tensor] = {}
+
+        def step(role: str, batches: Mapping[str, Batch] | None = None) -> Step:
+            def log(name: str, value: Tensor) -> None:
+                logs[f"{role}/{name}"] = value
+
+            batches = given.lent.get(role, {}) if batches is None else batches
+            return Step(given.progress, batches, given.noise[role], given.needs[role].mode, policy_terms, reward, log)
+
+        def policy_terms(batch: Batch, policy: Distribution) -> list[Tensor]:
+            self._asked.add("policy_terms")
+            terms = (self._parts[other].policy_loss(step(other), batch, policy) for other in given.needs)
+            return [term for term in terms if term is not None]
+
+        @torch.no_grad()
+        def reward(batch: Batch) -> Tensor:
+            self._asked.add("reward")
+            steps, total = batch.steps or batch, batch["reward"]
+            for other in given.needs:
+                if (term := self._parts[other].reward_term(step(other, {}), steps)) is not None:
+                    total = total + (term if steps is batch else (term * steps["weight"]).view(len(total), -1).sum(1))
+            return total / self._units.of(batch.task)
+
+        def network_terms(networks: list[TrainedNetwork]) -> list[Tensor]:
+            terms = (self._parts[other].network_loss(step(other), one) for other in given.needs for one in networks)
+            return [term for term in terms if term is not None]
+
+        for other in given.lent:
+            batches = {name: self._parts[other].mix(step(other), batch) for name, batch in batches.items()}
+        regularised = role == "control" and any(self._gives(other, "network_loss") for other in given.needs)
+        networks = self._networks() if regularised else []
+        for network in networks:
+            trained_together = [other for other in networks if other.optimiser is network.optimiser]
+            network.optimiser.extra_terms = partial(network_terms, trained_together)
+        try:
+            self._parts[role].update(step(role, batches))
+        finally:
+            for network in networks:
+                network.optimiser.extra_terms = list
+        return logs
+
+    def check_heard(self, learns_rewards: bool) -> None:
+        """Refuses a control that has made many updates, and in none has asked for what another part would add."""
+        for role, part in ((role, part) for role, part in self._parts.items() if role != "control"):
+            waiting = {"policy_terms": self._gives(role, "policy_loss"), "reward": part.adds_rewards and learns_rewards}
+            for call in (call for call, has_term in waiting.items() if has_term and call not in self._asked):
+                raise RunError(
+                    f"{role} adds a term to the control's update, and that never calls step.{call}, so {role} has no "
+                    "effect. Call it in the control's update."
+                )
+
+    def _gives(self, role: str, term: str) -> bool:
+        return getattr(type(self._parts[role]), term) is not getattr(Part, term)
+
+    def _promised(self, role: str) -> bool:
+        part = self._parts[role]
+        promiser = next(owner for owner in (part, *type(part).__mro__) if "repeatable" in vars(owner))
+        return part.repeatable and not (role in self._foreign and promiser.__module__.startswith("habitus."))

@@ -1,0 +1,69 @@
+"""Action heads. Each owns a type of action: its distribution, how that is stored, and how a critic reads the action."""
+
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from habitus.core.spaces import ActionSpec, ArraySpec
+from habitus.networks.distributions import Categorical, Distribution, SquashedGaussian, one_hot
+
+Deviation = Literal["state", "learned", "fixed"]
+"""Where a Gaussian's standard deviation comes from: the network's output, a parameter, or whoever owns the policy."""
+
+
+class ActionHead(nn.Linear):
+    """Untrained, it acts almost uniformly at random."""
+
+    def __init__(self, features: int, action: ActionSpec, std: Deviation, log_std: tuple[float, float]) -> None:
+        super().__init__(features, parameters_column(action).shape[0])
+        with torch.no_grad():
+            self.weight *= 0.1
+            self.bias.zero_()
+
+    def distribution(self, features: Tensor) -> Distribution:
+        raise NotImplementedError
+
+
+class CategoricalHead(ActionHead):
+    def distribution(self, features: Tensor) -> Categorical:
+        return Categorical(self(features).log_softmax(-1))
+
+
+class GaussianHead(ActionHead):
+    log_std: Tensor
+
+    def __init__(self, features: int, action: ActionSpec, std: Deviation, log_std: tuple[float, float]) -> None:
+        super().__init__(features, action, std, log_std)
+        self._std, self._limits = std, log_std
+        if std == "fixed":
+            self.register_buffer("log_std", torch.zeros(()))
+        if std == "learned":
+            self.log_std = nn.Parameter(torch.zeros(action.width))
+
+    def distribution(self, features: Tensor) -> SquashedGaussian:
+        (mean, raw), (low, high) = self(features).chunk(2, dim=-1), self._limits
+        if self._std == "state":  # The offset makes an output of 0 a deviation of 1.
+            log_std = low + (high - low) * torch.sigmoid(raw + math.log(-low / high))
+        else:
+            log_std = self.log_std.expand_as(mean)
+        return SquashedGaussian(torch.cat([mean, log_std], dim=-1))
+
+
+def head_type(action: ActionSpec) -> type[ActionHead]:
+    return CategoricalHead if action.choices else GaussianHead
+
+
+def distribution_over(action: ActionSpec, parameters: Tensor) -> Distribution:
+    """The distribution whose `parameters` were stored."""
+    return Categorical(parameters) if action.choices else SquashedGaussian(parameters)
+
+
+def parameters_column(action: ActionSpec) -> ArraySpec:
+    return ArraySpec(shape=(action.choices or 2 * action.width,))
+
+
+def action_vector(action: ActionSpec, given: Tensor) -> Tensor:
+    """An action as `rsample_with_log_prob` gives it, and as a critic reads it: one-hot if it is discrete."""
+    return one_hot(given, action.choices) if action.choices and not given.is_floating_point() else given
