@@ -93,6 +93,7 @@ class Callback(Listener):
     run_directory: Path
     """It is set before the first event."""
     _ends: str | None = None
+    _stops = False
 
     def end_phase(self) -> None:
         """Ends the present phase once the steps that are under way are in. It is then consolidated and evaluated."""
@@ -102,6 +103,10 @@ class Callback(Listener):
         """Ends the present phase in that way, and starts no other."""
         self._ends = "run"
 
+    def stop(self) -> None:
+        """Stops the run after a checkpoint, as `habitus stop` does. The same command resumes it within its phase."""
+        self._stops = True
+
     def state_dict(self) -> dict[str, Any]:
         """What checkpoints are to hold of it, in a form that JSON can take."""
         return {}
@@ -109,6 +114,6 @@ class Callback(Listener):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Called when the run goes back to a checkpoint."""
 
-    def _take_request(self) -> str | None:
-        ends, self._ends = self._ends, None
-        return ends
+    def _take_requests(self) -> tuple[str | None, bool]:
+        requests, self._ends, self._stops = (self._ends, self._stops), None, False
+        return requests

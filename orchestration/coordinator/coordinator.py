@@ -138,7 +138,7 @@ class Coordinator:
             ends, callbacks.ends = callbacks.ends, None
             if following == len(phases):
                 break
-            if ends == "run" or callbacks.failure:
+            if ends == "run" or callbacks.stopping:
                 raise StoppedError
             self._open_phase(phases[following])
             self._checkpoint()

@@ -73,7 +73,7 @@ def train(
         events.listeners.append(callbacks)
 
         def stopping() -> bool:
-            return bool(signals.received or callbacks.failure) or directory.stop_request.exists()
+            return bool(signals.received) or callbacks.stopping or directory.stop_request.exists()
 
         state, adopted = "failed", history is None
         try:

@@ -32,12 +32,13 @@ class Callbacks(Listener):
         counts: Counter[str] = Counter()
         for callback in callbacks:
             callback.run_directory = directory
-            callback._take_request()  # An earlier run may have ended before it heard one.
+            callback._take_requests()  # An earlier run may have ended before it heard one.
             counts[name := type(callback).__name__] += 1
             self._callbacks[name + f" {counts[name]}" * (counts[name] > 1)] = callback
         self.ends: str | None = None
         """What has been asked to end: the `phase`, or the `run`."""
         self.failure: RunError | None = None
+        self._stops = False
         self._tell, self._seconds, self._over = tell, 0.0, threading.Event()
         self._calling: tuple[str, float] | None = None
         self._states: dict[str, str] = {}
@@ -71,6 +72,10 @@ class Callbacks(Listener):
 
     def on_phase_end(self, event: PhaseEvent) -> None:
         self._pass_on("on_phase_end", event)
+
+    @property
+    def stopping(self) -> bool:
+        return self._stops or bool(self.failure)
 
     def take_seconds(self) -> float:
         """How long the run has waited for them since the last call."""
@@ -110,8 +115,8 @@ class Callbacks(Listener):
                     self.failure.__cause__ = error
             finally:
                 self._calling, self._seconds = None, self._seconds + time.monotonic() - began
-            if (request := callback._take_request()) and self.ends != "run":
-                self.ends = request
+            ends, stops = callback._take_requests()
+            self.ends, self._stops = "run" if self.ends == "run" else ends or self.ends, self._stops or stops
 
     def _watch(self) -> None:
         told = None

@@ -89,6 +89,11 @@ def test_a_run_that_is_ended_stops_after_its_phase_and_can_go_on(out):
     assert finished["finished"] and finished["steps_not_taken"].keys() == {"0", "1"}
 
 
+def test_a_run_that_is_stopped_goes_on_within_its_phase(out):
+    assert 0 < train_with(Recorder("episode", 30, "stop"), out).summary["steps"] < 300
+    assert (habitus.status(out)["state"], train(CONFIG, out).summary["steps"]) == ("stopped", 500)
+
+
 @pytest.mark.parametrize("hook", ["phase_start", "episode", "metrics", "evaluation", "checkpoint", "phase_end"])
 def test_one_that_raises_ends_the_run_after_a_checkpoint(out, hook):
     with pytest.raises(habitus.RunError, match=f"(?s)Recorder.on_{hook} raised.*the callback is wrong") as raised:

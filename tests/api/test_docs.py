@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from runs import small, toy, train
 
 from habitus.orchestration.config.files import presets, read_config, read_yaml
 from habitus.orchestration.config.planning import make_plan
@@ -54,8 +55,44 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
             assert anchor in [re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in headings]
 
 
-@pytest.mark.parametrize("block", [block for block in BLOCKS if "phases:" in block], ids=lambda block: block[:20])
+@pytest.mark.parametrize(
+    "block",
+    [block for block in BLOCKS if "phases:" in block and "landmarks" not in block],
+    ids=lambda block: block[:20],
+)
 def test_a_config_in_the_docs_is_valid(tmp_path, block):
     (tmp_path / "shown.yaml").write_text(block)
     assert make_plan(read_config(tmp_path / "shown.yaml")).run.steps > 0
     SCHEMA.validate(json.loads(json.dumps(read_yaml(tmp_path / "shown.yaml"))))
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_tutorials_method_keeps_a_task_that_is_forgotten_without_it(tmp_path, monkeypatch):
+    first, _, whole = python_blocks("extending.md")[:3]
+    (config,) = [block for block in BLOCKS if "landmarks" in block]
+    returns = []
+    for name, source in {"first_landmarks": first, "whole_landmarks": whole}.items():
+        (tmp_path / f"{name}.py").write_text(source)
+        (path := tmp_path / f"{name}.yaml").write_text(config.replace("landmarks:", f"{name}:"))
+        monkeypatch.syspath_prepend(tmp_path)
+        returns.append(train(path, tmp_path / name).summary["final_return"])
+    assert returns[0]["west"] < 10 < 30 < min(returns[0]["east"], *returns[1].values())
+
+
+def test_the_tutorials_control_and_callback_work_together(tmp_path, out, monkeypatch):
+    (tmp_path / "shown.py").write_text("\n".join(python_blocks("extending.md")[3:]))
+    monkeypatch.syspath_prepend(tmp_path)
+    control = {"kind": "shown:A2c", "lstm_size": 0, "unroll": 5, "learning_rate": 0.01, "discount": 0.5}
+    config = small((toy("Match"), 20_000), control=control, callbacks={"kind": "shown:UntilSolved", "least": 5})
+    summary = train(config, out).summary
+    assert summary["final_return"] == {"match": 5} and summary["steps"] < 5000
+
+
+def test_the_page_of_the_interface_has_every_name_that_is_promised():
+    page = (ROOT / "docs" / "interface.md").read_text()
+    promised = (ROOT / "tests" / "api" / "interface.txt").read_text()
+    names = set(re.findall(r"^habitus\.(?:extend|losses)\.(?:\w+\.)?(\w+)$", promised, re.MULTILINE))
+    assert len(names) > 150 and names - set(re.findall(r"\w+", page)) == set()
