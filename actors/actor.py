@@ -239,8 +239,8 @@ class Actor:
             if order.turns:
                 self._turns.count(task, taken)
             if self._tasks[task].drift:
-                paid = 0 if rollout.episode.failed else min(max(rollout.episode.reported, 0), taken)
-                done = Behaviour(taken * effort(self._tasks[task].spec, row["action"]), paid)
+                rewarded = 0 if rollout.episode.failed else min(max(rollout.episode.reported, 0), taken)
+                done = Behaviour(taken * effort(self._tasks[task].spec, row["action"]), rewarded)
                 self._behaviour[task] = done.plus(self._behaviour.get(task, Behaviour()))
             if rollout.episode.over or rollout.episode.terminated or not rollout.repeats_left:
                 rollout.unsent = rollout.unsent or Piece(task, order.phase.index, order.version)
@@ -261,4 +261,4 @@ def _post(rollout: _Rollout, feeds: Sequence[Feed], outbox: list[list[Piece]]) -
         if feed.episodes is None:
             pieces.append(piece)
         elif episode.over and feed.episodes.admits(episode.task, rollout.first_step, episode.total):
-            pieces.append(replace(piece, rows=[row for own in rollout.history for row in own.rows]))
+            pieces.append(replace(piece, rows=[row for earlier in rollout.history for row in earlier.rows]))

@@ -1,4 +1,4 @@
-"""Points a composer at a reward that its run never paid."""
+"""Points a composer at a reward that its run never gave."""
 
 import contextlib
 import math

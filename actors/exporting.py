@@ -64,6 +64,8 @@ def _example(leaves: Sequence[Leaf], frames: int, depth: int = 0) -> Any:
         window = (frames,) if leaf.kind == "image" and frames > 1 else ()
         dtype = {"vector": torch.float32, "symbols": torch.int64, "image": torch.uint8}[leaf.kind]
         return torch.zeros((*window, *leaf.shape), dtype=dtype)
-    keys = dict.fromkeys(own.path[depth] for own in leaves)
-    parts = {key: _example([own for own in leaves if own.path[depth] == key], frames, depth + 1) for key in keys}
+    keys = dict.fromkeys(leaf.path[depth] for leaf in leaves)
+    parts = {
+        key: _example([member for member in leaves if member.path[depth] == key], frames, depth + 1) for key in keys
+    }
     return tuple(parts.values()) if isinstance(leaf.path[depth], int) else parts

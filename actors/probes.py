@@ -31,7 +31,7 @@ class Reading:
     """What the two policies make of some observations, with a row for each."""
 
     control: np.ndarray
-    """The chance of each action or, if actions are continuous, the one that it takes when it does not explore."""
+    """The probability of each action or, if actions are continuous, the one that it takes when it does not explore."""
     default: np.ndarray
     """Likewise. NaN, as `kl` is, if the run has no default policy."""
     entropy: np.ndarray
@@ -112,16 +112,22 @@ class Probe:
         readings, steps = [], [list[tuple[Any, Any, float, Any]]() for _ in episodes]
         while not all(episode.over for episode in episodes):
             readings.append(pair.see([episode.observation for episode in episodes]))
-            for episode, action, own in zip(episodes, pair.wishes[policy].act(generator).numpy(), steps, strict=True):
+            for episode, action, episode_steps in zip(
+                episodes, pair.wishes[policy].act(generator).numpy(), steps, strict=True
+            ):
                 if not episode.over:
                     shown = episode.shown
                     simulator.step([episode], [action], [setting.action_repeat])
-                    own.append((shown, self._spec.action.unpack(action), episode.reported, episode.info))
+                    episode_steps.append((shown, self._spec.action.unpack(action), episode.reported, episode.info))
                 if not episode.over and episode.length >= setting.max_length:
                     simulator.release(episode)
-        columns = {name: np.stack([getattr(own, name) for own in readings], axis=1) for name in vars(readings[0])}
+        columns = {
+            name: np.stack([getattr(reading, name) for reading in readings], axis=1) for name in vars(readings[0])
+        }
         traces = []
-        for at, (shown, actions, rewards, infos) in enumerate(zip(*own, strict=True) for own in steps):
+        for at, (shown, actions, rewards, infos) in enumerate(
+            zip(*episode_steps, strict=True) for episode_steps in steps
+        ):
             read = {name: column[at, : len(shown)] for name, column in columns.items()}
             traces.append(Trace(observations=shown, actions=actions, rewards=np.array(rewards), infos=infos, **read))
         return traces

@@ -32,5 +32,8 @@ class Turns:
         self._taken.clear()
         busy, turn = Counter(playing), max(lengths.values(), default=0)
         # In a random order, so that actors break their ties differently.
-        task = max(rng.permutation(np.flatnonzero(shares)).tolist(), key=lambda own: self._owed[own] - turn * busy[own])
+        task = max(
+            rng.permutation(np.flatnonzero(shares)).tolist(),
+            key=lambda candidate: self._owed[candidate] - turn * busy[candidate],
+        )
         return Draws(draws.tasks, draws.levels, draws.probabilities * (draws.tasks == task) / shares[task]).draw(rng)

@@ -25,7 +25,7 @@ class Variant:
 
     @property
     def records(self) -> list[Record]:
-        return [record for own in self.seeds for record in own]
+        return [record for runs in self.seeds for record in runs]
 
     def by_seed(self, measure: Measure) -> list[float]:
         """NaN for a seed of which any run's value is missing, or to which the measure does not apply."""
@@ -33,14 +33,14 @@ class Variant:
 
     def estimate(self, measure: Measure) -> tuple[Estimate, int]:
         """Also the number of seeds to which the measure applies."""
-        values = [own for own in self._values(measure) if own]
+        values = [values for values in self._values(measure) if values]
         return student_mean([*map(whole_mean, values)]), len(values)
 
     def band(self, curve: Callable[[Record], Curve]) -> Band:
-        return Band.of([[*map(curve, own)] for own in self.seeds])
+        return Band.of([[*map(curve, runs)] for runs in self.seeds])
 
     def _values(self, measure: Measure) -> list[list[float]]:
-        return [[value for value in map(measure, own) if value is not None] for own in self.seeds]
+        return [[value for value in map(measure, runs) if value is not None] for runs in self.seeds]
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,10 @@ class Experiment:
         """Where the seeds are not the like samples that they are taken for."""
         orders: dict[frozenset[Hashable], str] = {}
         for variant in self.variants:
-            for own in variant.seeds:
-                seed = f"seed {own[0].config['seed']} of {variant.name}"
-                orders.setdefault(frozenset(map(_order, own)), seed)
-                for twins in (twins for twins in _grouped(own, _order) if len(twins) > 1):
+            for seed_runs in variant.seeds:
+                seed = f"seed {seed_runs[0].config['seed']} of {variant.name}"
+                orders.setdefault(frozenset(map(_order, seed_runs)), seed)
+                for twins in (twins for twins in _grouped(seed_runs, _order) if len(twins) > 1):
                     paths = " and ".join(str(record.path) for record in twins)
                     yield f"{paths} are the same {seed}, so they are averaged and count as one seed."
         if len(orders) > 1:
@@ -103,19 +103,19 @@ def _variants(records: Sequence[Record]) -> Iterator[Variant]:
     for namesakes in _grouped(records, lambda record: record.config["name"]):
         groups = _grouped(namesakes, lambda record: frozenset(of_variant(record.settings).items()))
         settings = [of_variant(group[0].settings) for group in groups]
-        for group, own in zip(groups, settings, strict=True):
-            telling = {key for other in settings for key in _telling(own, other)}
-            parts = [str(group[0].config["name"] or ""), *(f"{k}={v}" for k, v in own.items() if k in telling)]
-            kinds = [own.get(key, "none") for key in (*(f"{role}.kind" for role in ROLES), "addons")]
+        for group, ours in zip(groups, settings, strict=True):
+            telling = {key for other in settings for key in _telling(ours, other)}
+            parts = [str(group[0].config["name"] or ""), *(f"{k}={v}" for k, v in ours.items() if k in telling)]
+            kinds = [ours.get(key, "none") for key in (*(f"{role}.kind" for role in ROLES), "addons")]
             name = ", ".join(filter(None, parts)) or ", ".join(kind for kind in kinds if kind != "none")
             taken[name] += 1
             name += f" ({taken[name]})" * (taken[name] > 1)
             yield Variant(name, _grouped(group, lambda record: record.config["seed"]))
 
 
-def _telling(own: Resolved, other: Resolved) -> set[str]:
+def _telling(ours: Resolved, other: Resolved) -> set[str]:
     """The keys whose values differ, or else those that the other lacks."""
-    return {key for key in own if other.get(key, own[key]) != own[key]} or own.keys() - other.keys()
+    return {key for key in ours if other.get(key, ours[key]) != ours[key]} or ours.keys() - other.keys()
 
 
 def _order(record: Record) -> Hashable:

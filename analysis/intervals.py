@@ -61,10 +61,13 @@ class Band:
     @classmethod
     def of(cls, curves: Sequence[Sequence[Curve]]) -> "Band":
         """Each seed may have several curves, which are averaged first."""
-        steps = np.unique(np.concatenate([curve.steps for own in curves for curve in own]))
+        steps = np.unique(np.concatenate([curve.steps for seed_curves in curves for curve in seed_curves]))
         steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), _MOST_POINTS)).round().astype(int)]
-        rows = [[np.interp(steps, c.steps, c.values, np.nan, np.nan) for c in own if len(c.steps)] for own in curves]
-        means = [np.mean(own, axis=0) for own in rows if own]
+        rows = [
+            [np.interp(steps, c.steps, c.values, np.nan, np.nan) for c in seed_curves if len(c.steps)]
+            for seed_curves in curves
+        ]
+        means = [np.mean(seed_rows, axis=0) for seed_rows in rows if seed_rows]
         return cls(steps, np.array(means).reshape(len(means), len(steps)))
 
     @property

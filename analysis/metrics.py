@@ -43,13 +43,13 @@ def forward_transfer(phases: Sequence[Phase], scores: Curves, reference: Callabl
 
 def isolated_forgetting(phases: Sequence[Phase], returns: Curves, largest: Mapping[str, float]) -> float | None:
     """What a later phase takes from an earlier task, in tenths of that task's `largest` absolute return."""
-    falls = [-change for own, other, change in _changes(phases, returns, largest) if other > own]
+    falls = [-change for trained_in, other, change in _changes(phases, returns, largest) if other > trained_in]
     return whole_mean(falls) if falls else None
 
 
 def zero_shot_transfer(phases: Sequence[Phase], returns: Curves, largest: Mapping[str, float]) -> float | None:
     """What an earlier phase gives to a task that is yet to come, in the same unit."""
-    rises = [change for own, other, change in _changes(phases, returns, largest) if other < own]
+    rises = [change for trained_in, other, change in _changes(phases, returns, largest) if other < trained_in]
     return whole_mean(rises) if rises else None
 
 
@@ -72,7 +72,7 @@ def cumulative_regret(
 
     It reaches at least to `stop`.
     """
-    points = [(step, best[task] - earned) for task, own in episodes.items() for step, earned in own]
+    points = [(step, best[task] - earned) for task, played in episodes.items() for step, earned in played]
     steps, shortfalls = zip((0, 0.0), (stop, 0.0), *points, strict=True)
     unique, places = np.unique(steps, return_inverse=True)
     return Curve(unique, np.bincount(places, shortfalls).cumsum())
@@ -80,23 +80,23 @@ def cumulative_regret(
 
 def whole_mean(values: Iterable[float]) -> float:
     """NaN if any value is, or if there is none. Values that cancel, but for rounding, give 0."""
-    if not (own := list(values)):
+    if not (listed := list(values)):
         return math.nan
-    mean = math.fsum(own) / len(own)
-    return 0.0 if abs(mean) < 1e-14 * max(map(abs, own)) else mean
+    mean = math.fsum(listed) / len(listed)
+    return 0.0 if abs(mean) < 1e-14 * max(map(abs, listed)) else mean
 
 
 def _changes(phases: Sequence[Phase], returns: Curves, largest: Mapping[str, float]) -> list[tuple[int, int, float]]:
     """For each task and each phase before any task comes again: the task's phase, that phase, and the change in it."""
-    own: dict[str, int] = {}
+    trained_in: dict[str, int] = {}
     cycle: list[Phase] = []
     for phase in phases:
-        if not own.keys().isdisjoint(phase.tasks):
+        if not trained_in.keys().isdisjoint(phase.tasks):
             break
-        own |= dict.fromkeys(phase.tasks, len(cycle))
+        trained_in |= dict.fromkeys(phase.tasks, len(cycle))
         cycle.append(phase)
     return [
         (index, other, 10 * (returns[task].at(phase.stop) - returns[task].at(phase.start)) / (largest[task] or 1))
-        for task, index in own.items()
+        for task, index in trained_in.items()
         for other, phase in enumerate(cycle)
     ]

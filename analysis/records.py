@@ -101,8 +101,8 @@ class Record:
         events = EventAccumulator(str(self.path / "tensorboard"), tensor_size_guidance={"scalars": 0}).Reload()
         points = {tag: events.Tensors(tag) for tag in events.Tags()["tensors"]}
         return {
-            tag: Curve.of([p.step for p in own], [p.tensor_proto.float_val[0] for p in own])
-            for tag, own in points.items()
+            tag: Curve.of([p.step for p in events_of_tag], [p.tensor_proto.float_val[0] for p in events_of_tag])
+            for tag, events_of_tag in points.items()
         }
 
     @property
@@ -163,7 +163,11 @@ class Record:
         for episode in (episode for episode in self._evaluated if episode.policy == "control"):
             found[episode.task][episode.step].append(episode)
         config, end = self.config.get("evaluation", {}), self.phases[-1].stop
-        due = {0, *(phase.stop for phase in self.phases), *(step for own in found.values() for step in own)}
+        due = {
+            0,
+            *(phase.stop for phase in self.phases),
+            *(step for evaluations in found.values() for step in evaluations),
+        }
         due.add(self._lost.get("evaluations", 0))
         # The first release wrote no row for an episode that failed.
         if unwritten := self._dropped("Dropped an evaluation episode"):
@@ -184,12 +188,17 @@ class Record:
 
     def _curves(self, value: Callable[[Episode], float]) -> Mapping[str, Curve]:
         return {
-            task: Curve.of(list(own), [fmean(map(value, played)) if played else math.nan for played in own.values()])
-            for task, own in self._evaluations.items()
+            task: Curve.of(
+                list(evaluations),
+                [fmean(map(value, played)) if played else math.nan for played in evaluations.values()],
+            )
+            for task, evaluations in self._evaluations.items()
         }
 
     def _dropped(self, beginning: str) -> int:
-        return sum(own["episodes"] for own in self._events("episode_dropped") if own["message"].startswith(beginning))
+        return sum(
+            event["episodes"] for event in self._events("episode_dropped") if event["message"].startswith(beginning)
+        )
 
     def _events(self, name: str) -> list[dict[str, Any]]:
         return self._event_log.get(name, [])

@@ -75,7 +75,7 @@ class Report:
         ]
 
     def write(self, out: Path) -> None:
-        drawn = [{name: draw(own) for name, own in section.figures.items() if own} for section in self.sections]
+        drawn = [{name: draw(drawn) for name, drawn in section.figures.items() if drawn} for section in self.sections]
         template = resources.files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
         page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).from_string(
             template,
@@ -100,7 +100,7 @@ class Report:
 
     def _points(self) -> Iterable[dict[str, Any]]:
         for section in self.sections:
-            for figure, panel in ((name, panel) for name, own in section.figures.items() for panel in own):
+            for figure, panel in ((name, panel) for name, drawn in section.figures.items() for panel in drawn):
                 for variant, band in panel.bands.items():
                     place = {"experiment": section.experiment.title, "variant": variant, "figure": figure}
                     for step, estimate in zip(band.steps.tolist(), band.estimates, strict=True):

@@ -38,8 +38,8 @@ def learning_curve(record: Record, phase: int, task: str) -> Curve:
 
 def mean_return(record: Record, phase: int, task: str) -> float | None:
     """The mean of that curve."""
-    own = record.phases[phase]
-    return learning_curve(record, phase, task).mean_until(own.stop - own.start) if task in own.tasks else None
+    span = record.phases[phase]
+    return learning_curve(record, phase, task).mean_until(span.stop - span.start) if task in span.tasks else None
 
 
 def memory_bytes(record: Record) -> float | None:
@@ -98,12 +98,12 @@ class Scorecard:
 
     def phase_regret(self, record: Record, phase: int) -> float:
         """NaN if no episode ended in the phase."""
-        own = record.phases[phase]
+        span = record.phases[phase]
         shortfalls = [
             self.scorings.of(record, task).top - earned
-            for task in own.tasks
+            for task in span.tasks
             for step, earned in record.episodes[task]
-            if own.start < step <= own.stop
+            if span.start < step <= span.stop
         ]
         return math.fsum(shortfalls) if shortfalls else math.nan
 
@@ -162,8 +162,8 @@ class Scorecard:
         return metrics.forward_transfer(record.phases, self._scores(record), partial(self._references.area, record))
 
     def _learning_score(self, record: Record, task: str) -> float:
-        scores, own = self._score(record, task), [phase for phase in record.phases if task in phase.tasks]
-        return metrics.whole_mean(scores.during(phase).mean_until(phase.stop - phase.start) for phase in own)
+        scores, trained_in = self._score(record, task), [phase for phase in record.phases if task in phase.tasks]
+        return metrics.whole_mean(scores.during(phase).mean_until(phase.stop - phase.start) for phase in trained_in)
 
     def _iqm(self, metric: str, score: Callable[..., float]) -> Line:
         trained, variants = dict.fromkeys(task for _, task in self.experiment.trained), self.experiment.variants

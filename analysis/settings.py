@@ -63,10 +63,13 @@ class Differences:
     @classmethod
     def of(cls, variants: Mapping[str, Sequence[Resolved]]) -> "Differences":
         """Takes, by name, the settings of each variant's runs."""
-        runs = [run for own in variants.values() for run in own]
+        runs = [run for variant_runs in variants.values() for run in variant_runs]
         seen = {key: {run.get(key) for run in runs} for key in dict.fromkeys(key for run in runs for key in run)}
         values = {
-            key: [" or ".join(sorted({run[key] for run in own if key in run})) for own in variants.values()]
+            key: [
+                " or ".join(sorted({run[key] for run in variant_runs if key in run}))
+                for variant_runs in variants.values()
+            ]
             for key in seen
             if len(seen[key]) > 1
         }
@@ -76,7 +79,7 @@ class Differences:
 
     def rows(self) -> list[list[str]]:
         """A key and then each variant's value, for all but `of_kinds`."""
-        return [[key, *own] for key, own in self.values.items() if key not in self.of_kinds]
+        return [[key, *cells] for key, cells in self.values.items() if key not in self.of_kinds]
 
     def sentences(self) -> list[str]:
         """`of_kinds`, in brief."""
@@ -85,7 +88,10 @@ class Differences:
             names = tuple(name for name, value in zip(self.variants, self.values[key], strict=True) if value)
             role, _, rest = key.partition(".")
             grouped[role, names].append(f"{rest}={max(self.values[key])}")
-        return [f"Only the {role} of {' and '.join(own)} has {', '.join(its)}." for (role, own), its in grouped.items()]
+        return [
+            f"Only the {role} of {' and '.join(variant_names)} has {', '.join(its)}."
+            for (role, variant_names), its in grouped.items()
+        ]
 
 
 def _addons(addons: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -103,13 +109,13 @@ def _curriculum(phases: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The tasks by name, and the steps and shares of the phases by their tasks."""
     steps, shares = defaultdict(list), defaultdict(list)
     for phase in sorted(phases, key=lambda phase: (phase["steps"], _shares(phase))):
-        names, own = zip(*_shares(phase), strict=True)
+        names, phase_shares = zip(*_shares(phase), strict=True)
         steps[" + ".join(names)].append(phase["steps"])
         if len(names) > 1:
-            shares[" + ".join(names)].append(list(own))
+            shares[" + ".join(names)].append(list(phase_shares))
     return {
-        "steps": {names: _one_or_all(own) for names, own in steps.items()},
-        "weights": {names: _one_or_all(own) for names, own in shares.items()},
+        "steps": {names: _one_or_all(phase_steps) for names, phase_steps in steps.items()},
+        "weights": {names: _one_or_all(phase_shares) for names, phase_shares in shares.items()},
         "tasks": _tasks(phases),
     }
 

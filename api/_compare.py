@@ -51,7 +51,7 @@ def compare(
     path = find_config(config)
     default = Path("runs", f"{path.stem if path else 'experiment'}-compare")
     folder = local_path(default if out is None else out).absolute()
-    named = {name: as_list(own) for name, own in (variants or {}).items()}
+    named = {name: as_list(variant_overrides) for name, variant_overrides in (variants or {}).items()}
     every_order = itertools.permutations if orders else None
     runs = lay_out(config, as_list(overrides), combine(named, vary or {}), seeds, every_order, folder)
     for plan in runs.values():

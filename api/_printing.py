@@ -56,10 +56,10 @@ def comparison(plans: Iterable["Plan"]) -> None:
 
     variants: dict[str, list[Resolved]] = {}
     notes: dict[str, None] = {}
-    for own in plans:
-        if (name := own.config.name or "") not in variants:
-            variants[name] = [resolve(own.config.model_dump(mode="json"), own.run.tasks)]
-        notes |= dict.fromkeys(f"Note: {note}" for note in own.notes)
+    for plan in plans:
+        if (name := plan.config.name or "") not in variants:
+            variants[name] = [resolve(plan.config.model_dump(mode="json"), plan.run.tasks)]
+        notes |= dict.fromkeys(f"Note: {note}" for note in plan.notes)
     _differences(Differences.of(variants), sys.stderr)
     _lines(notes, sys.stderr)
 

@@ -176,7 +176,7 @@ class Run:
         if task is None and isinstance(self._networks[policy], Columns) and len(self.tasks) > 1:
             raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
         if task is None and any(
-            own.differs_by_task for own in self._networks[policy].modules() if isinstance(own, Preprocessor)
+            module.differs_by_task for module in self._networks[policy].modules() if isinstance(module, Preprocessor)
         ):
             warnings.warn(
                 f"Some tasks of this run are normalised apart. No task is given, so it takes {self.tasks[index]}.",

@@ -87,7 +87,7 @@ class ObservationSpec(Settings):
 
     leaves: tuple[Leaf, ...]
     frames: int = 1
-    """How many of the latest pictures each image column holds, oldest first."""
+    """How many of the latest frames each image column holds, oldest first."""
     padding: tuple[int, int] = (0, 0)
     """Zeros after the numbers and after the symbols, which make a row as wide as those of the run's other tasks."""
 
@@ -136,12 +136,12 @@ class ObservationSpec(Settings):
     def pack(self, observation: Any, previous: Arrays | None = None) -> Arrays:
         """A copy of one raw observation, as a row of `columns`. ValueError if it does not fit the space.
 
-        `previous` is the row of the action before. Without one, the picture fills every frame.
+        `previous` is the row of the action before. Without one, the frame fills every frame.
         """
         row = {name: leaf.pick(observation).astype(np.uint8).reshape(leaf.shape) for name, leaf in self.images.items()}
         if self.frames > 1:
-            for name, picture in row.items():
-                row[name] = np.stack([*previous[name][1:], picture] if previous else [picture] * self.frames)
+            for name, frame in row.items():
+                row[name] = np.stack([*previous[name][1:], frame] if previous else [frame] * self.frames)
         if self.vectors:
             parts = [leaf.pick(observation) for leaf in self.vectors]
             row[VECTOR] = np.concatenate(parts, axis=None).astype(np.float32)

@@ -96,10 +96,10 @@ class Columns(ActingPolicy):
         columns = cast(list[Column], list(self.columns))[: max(chosen) + 1]
         inputs = columns[-1].preprocessor(observation, task)
         features = [layers[-1] for layers in activations(columns, inputs)]
-        own = {index: columns[index].outputs(features[index], inputs) for index in set(chosen)}
+        outputs = {index: columns[index].outputs(features[index], inputs) for index in set(chosen)}
         extras = {
-            name: torch.stack([own[index][name][row] for row, index in enumerate(chosen)])
+            name: torch.stack([outputs[index][name][row] for row, index in enumerate(chosen)])
             for name in (DISTRIBUTION, VALUE)
-            if name in own[chosen[0]]
+            if name in outputs[chosen[0]]
         }
         return Decision(distribution_over(columns[0].spec.action, extras[DISTRIBUTION]).act(generator), extras, state)

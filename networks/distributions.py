@@ -69,7 +69,7 @@ class SquashedGaussian:
         mean, log_std = self.parameters.chunk(2, dim=-1)
         # tanh adds E log(1 - tanh² x) = 2 log 2 - 2 E|x + L|, where 2L is logistic, and so a mixture of Gaussians.
         variance = (2 * log_std).exp()
-        spread = sum(share * _mean_size(mean, variance + own) for share, own in _HALF_LOGISTIC)
+        spread = sum(share * _mean_size(mean, variance + added) for share, added in _HALF_LOGISTIC)
         return self._total(log_std - 2 * spread + 0.5 * math.log(32 * math.pi * math.e))
 
     def score(self, generator: torch.Generator) -> Tensor:

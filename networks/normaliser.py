@@ -52,7 +52,9 @@ class Normaliser(nn.Module):
 
     def translate(self, inputs: Tensor, task: Tensor, source: "Normaliser") -> Tensor:
         """What it makes of the rows that `source` has made these `inputs` of."""
-        (mean, scale), (their_mean, their_scale) = (of_task(own.by_task, task).unbind(-2) for own in (self, source))
+        (mean, scale), (their_mean, their_scale) = (
+            of_task(normaliser.by_task, task).unbind(-2) for normaliser in (self, source)
+        )
         return (inputs * (scale / their_scale) + (their_mean - mean) * scale).clamp(-CLIP, CLIP)
 
 

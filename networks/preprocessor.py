@@ -202,9 +202,9 @@ class Preprocessor(nn.Module):
     @torch.no_grad()
     def follow(self, source: "Preprocessor", tasks: Tensor) -> None:
         """Takes over the statistics of `source`, but a task's own only where `tasks` is true."""
-        for (name, own), theirs in zip(self.named_buffers(), source.buffers(), strict=True):
+        for (name, ours), theirs in zip(self.named_buffers(), source.buffers(), strict=True):
             by_task = name.endswith(_BY_TASK)
-            own.copy_(theirs.where(nn.functional.pad(tasks, (1, 0)), theirs[..., :1]) if by_task else theirs)
+            ours.copy_(theirs.where(nn.functional.pad(tasks, (1, 0)), theirs[..., :1]) if by_task else theirs)
 
     def translate(self, inputs: Tensor, task: Tensor, source: "Preprocessor") -> Tensor:
         """What it makes of the observations that `source` has made these `inputs` of. `task` has one for each."""

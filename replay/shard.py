@@ -25,7 +25,7 @@ class Draw:
     view: View
     count: int
     weights: Mapping[int, float] | None = None
-    """The relative chance of a row, by task index. None: all alike."""
+    """The relative probability of a row, by task index. None: all alike."""
 
 
 @dataclass(frozen=True)

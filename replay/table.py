@@ -50,7 +50,7 @@ class Table(ABC):
 
     @abstractmethod
     def locate(self, count: int, weights: Mapping[int, float] | None) -> tuple[np.ndarray, np.ndarray]:
-        """Random positions and their slots. `weights` gives the relative chance of a row, by task."""
+        """Random positions and their slots. `weights` gives the relative probability of a row, by task."""
 
     @property
     def unread(self) -> int:
@@ -80,10 +80,10 @@ class Table(ABC):
         """Indices into `slots`, each as likely as its size times the weight of its task."""
         tasks = self.header["task"][slots]
         by_task = np.array([weights.get(task, 0.0) for task in range(tasks.max() + 1)])
-        chance = sizes * by_task[tasks]
-        if not chance.any():  # The wanted tasks were evicted after the request was made.
-            chance = sizes
-        return self._rng.choice(len(slots), count, p=chance / chance.sum())
+        probability = sizes * by_task[tasks]
+        if not probability.any():  # The wanted tasks were evicted after the request was made.
+            probability = sizes
+        return self._rng.choice(len(slots), count, p=probability / probability.sum())
 
     def _tally(self, tasks: np.ndarray, rows: np.ndarray) -> None:
         change = np.bincount(tasks, rows)

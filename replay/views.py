@@ -31,7 +31,7 @@ class Rows:
 class Transitions:
     """Rows with the outcome of up to `length` steps.
 
-    `reward` is their discounted sum, and `span` what that would be if each paid 1. `discount` weighs the value of the
+    `reward` is their discounted sum, and `span` what that would be if each were 1. `discount` weighs the value of the
     observation under `next_`: it is 0 after a termination, but not after a time limit.
     """
 

@@ -37,10 +37,12 @@ def run(bench: Bench, scale: Scale) -> Findings:
         name: np.transpose([experiment.variants[at].by_seed(_found) for experiment in experiments])
         for at, name in enumerate(_METHODS)
     }
-    shares = {name: own.mean(1) for name, own in found.items()}
+    shares = {name: shares.mean(1) for name, shares in found.items()}
     measures = {"share of dives that find the treasure, over all sizes": shares}
-    measures["share of sizes in which over a tenth do"] = {name: (own > 0.1).mean(1) for name, own in found.items()}
-    bands = {name: Band(np.array(scale.sizes), own) for name, own in found.items()}
+    measures["share of sizes in which over a tenth do"] = {
+        name: (shares > 0.1).mean(1) for name, shares in found.items()
+    }
+    bands = {name: Band(np.array(scale.sizes), shares) for name, shares in found.items()}
     return Findings(
         measures,
         [best("First-occupancy features explore best", "Fig. 6.10", shares, "DQN + FF")],

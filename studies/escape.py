@@ -31,10 +31,10 @@ def run(bench: Bench, scale: Scale) -> Findings:
         grid, steps = _setting(setting == "barrier"), {}
         for name, decay in ("FR", 0), ("SR", 1):
             paths = [_Mouse(grid, decay, seed).live(scale.outing_steps) for seed in range(scale.seeds)]
-            for trial, own in zip(_TRIALS, zip(*paths, strict=True), strict=True):
-                steps[f"{name}, {trial}"] = [len(path) for path in own]
+            for trial, trial_paths in zip(_TRIALS, zip(*paths, strict=True), strict=True):
+                steps[f"{name}, {trial}"] = [len(path) for path in trial_paths]
                 if setting == "barrier":
-                    share = np.mean([np.isin(range(grid.states), path) for path in own], axis=0)
+                    share = np.mean([np.isin(range(grid.states), path) for path in trial_paths], axis=0)
                     panels.append(Map(f"{name}: cells on the {trial} escape", grid.picture(share)))
         measures[f"steps to the shelter, {setting}"] = steps
         panels.append(Bars(setting, f"steps to the shelter, up to {_LIMIT}", steps))

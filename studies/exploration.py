@@ -32,30 +32,38 @@ def run(bench: Bench, scale: Scale) -> Findings:
 
     def totals(mdp: tabular.Mdp, methods: dict[str, dict[str, Any]]) -> dict[str, np.ndarray]:
         return {
-            name: tabular.sarsa(mdp, _STEPS, discount=_DISCOUNT, runs=scale.runs, seed=rng, **own).rewards.sum(1)
-            for name, own in methods.items()
+            name: tabular.sarsa(mdp, _STEPS, discount=_DISCOUNT, runs=scale.runs, seed=rng, **options).rewards.sum(1)
+            for name, options in methods.items()
         }
 
     swimmers = _methods({"rate": 0.25, "epsilon": 0.1}, 0.95, {"rate": 0.005, "epsilon": 0.01})
     rivers = {length: totals(tabular.river_swim(length), swimmers) for length in _LENGTHS}
     arms = totals(tabular.six_arms(), _methods({"rate": 0.1, "epsilon": 0.01}, 0.99, {"rate": 0.465, "epsilon": 0.03}))
     problems, claims = {"RiverSwim": rivers[6], "SixArms": arms}, []
-    for problem, own in problems.items():
+    for problem, by_method in problems.items():
         for name, published in _PUBLISHED[problem].items():
-            claims.append(agrees(f"The {name} bonus earns its total on {problem}", "Table 6.1", published, own[name]))
+            claims.append(
+                agrees(f"The {name} bonus earns its total on {problem}", "Table 6.1", published, by_method[name])
+            )
         claims += [
-            judge(f"The FR bonus beats the SR's on {problem}", "Table 6.1", own, ["FR"], ["SR"]),
+            judge(f"The FR bonus beats the SR's on {problem}", "Table 6.1", by_method, ["FR"], ["SR"]),
             judge(
-                f"It adds to optimistic values on {problem}", "not published", own, ["optimistic, FR"], ["optimistic"]
+                f"It adds to optimistic values on {problem}",
+                "not published",
+                by_method,
+                ["optimistic, FR"],
+                ["optimistic"],
             ),
         ]
     claims.append(judge("The FR bonus beats the SR's in a river of 24 states", "Table 6.2", rivers[24], ["FR"], ["SR"]))
-    by_length = {name: Band(np.array(_LENGTHS), np.transpose([own[name] for own in rivers.values()])) for name in arms}
+    by_length = {
+        name: Band(np.array(_LENGTHS), np.transpose([totals[name] for totals in rivers.values()])) for name in arms
+    }
     return Findings(
         {**problems, **{f"RiverSwim-{length}": rivers[length] for length in _LENGTHS[1:]}},
         claims,
         [
-            *(Bars(problem, "total reward", own) for problem, own in problems.items()),
+            *(Bars(problem, "total reward", totals) for problem, totals in problems.items()),
             Panel("longer rivers", "states", "total reward", by_length),
         ],
     )

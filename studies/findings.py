@@ -40,8 +40,8 @@ class Findings:
     def of_bars(cls, claims: Sequence[Claim], *bars: Bars) -> "Findings":
         """Whose measures are what its bars show."""
         measures = {
-            _one_line(f"{own.title}: {own.x}"): {_one_line(name): values for name, values in own.values.items()}
-            for own in bars
+            _one_line(f"{chart.title}: {chart.x}"): {_one_line(name): values for name, values in chart.values.items()}
+            for chart in bars
         }
         return cls(measures, claims, bars)
 
@@ -52,8 +52,8 @@ class Findings:
 
     def as_json(self) -> dict[str, Any]:
         measures = {
-            measure: {name: plain(student_mean(values)) for name, values in own.items()}
-            for measure, own in self.measures.items()
+            measure: {name: plain(student_mean(values)) for name, values in by_name.items()}
+            for measure, by_name in self.measures.items()
         }
         return {"claims": [vars(claim) for claim in self.claims], "measures": measures}
 

@@ -55,7 +55,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         name: np.array([_visits(r, decay) for r in strip[name].records])
         for name, decay in (("λ = 0.1", 0.1), ("λ = 1", 1))
     }
-    at_small = {name: own[:, _ASYMMETRIC[0] == 5].sum(1) for name, own in visits.items()}
+    at_small = {name: counts[:, _ASYMMETRIC[0] == 5].sum(1) for name, counts in visits.items()}
     late = {f"{gap} apart": strip["λ = 0.5"].by_seed(partial(_overstay, gap=gap)) for gap in _GAPS}
     off = {"steps from the theorem's time": np.abs([*late.values()]).mean(0), "one step": np.ones(scale.seeds)}
     measures: dict[str, BySeed] = {
@@ -76,7 +76,10 @@ def run(bench: Bench, scale: Scale) -> Findings:
         Bars("rewards halve", "return", halving),
         Bars("rewards last", "return", lasting),
         Bars("leaving a patch", "steps past the theorem's time", late),
-        *(Map(f"time by cell, {name}: 10 at left, 5s at right", own.mean(0)[None]) for name, own in visits.items()),
+        *(
+            Map(f"time by cell, {name}: 10 at left, 5s at right", counts.mean(0)[None])
+            for name, counts in visits.items()
+        ),
     ]
     return Findings(measures, claims, panels)
 

@@ -35,7 +35,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
             "FRP": [tabular.plan(known[noise], goal, refinements=refinements).policies for goal in range(grid.states)],
             "value iteration": [_solve(grid, goal, sweeps) for goal in range(grid.states)],
         }
-        return {name: _play(grid, np.array(own), scale.episodes) for name, own in policies.items()}
+        return {name: _play(grid, np.array(policy), scale.episodes) for name, policy in policies.items()}
 
     by_k, by_noise = [play(0, int(k)) for k in _REFINEMENTS], [play(at, None) for at in range(len(grids))]
     early = {"GPI": by_k[0]["FRP"], "FRP, K = 3": by_k[3]["FRP"], "value iteration, K = 3": by_k[3]["value iteration"]}
@@ -51,14 +51,19 @@ def run(bench: Bench, scale: Scale) -> Findings:
         *(_matches(f"FRP matches it with noise of {_NOISES[at]}", by_noise[at]) for at in (1, 3)),
     ]
     panels = [
-        Panel(title, x, "return", {name: Band(steps, np.transpose([own[name] for own in found])) for name in found[0]})
+        Panel(
+            title,
+            x,
+            "return",
+            {name: Band(steps, np.transpose([results[name] for results in found])) for name in found[0]},
+        )
         for title, x, steps, found in [
             ("no noise", "refinements, K", _REFINEMENTS, by_k),
             ("both converged", "chance of a random action", _NOISES, by_noise),
         ]
     ]
-    measures = {f"return at K = {k}": own for k, own in zip(_REFINEMENTS, by_k, strict=True)}
-    measures |= {f"return with noise of {noise}": own for noise, own in zip(_NOISES, by_noise, strict=True)}
+    measures = {f"return at K = {k}": returns for k, returns in zip(_REFINEMENTS, by_k, strict=True)}
+    measures |= {f"return with noise of {noise}": returns for noise, returns in zip(_NOISES, by_noise, strict=True)}
     return Findings(measures, claims, panels)
 
 

@@ -37,8 +37,8 @@ QUICK, FULL = Scale((80_000, 32_000), _BUDGETS, 3), Scale((300_000, 100_000), _B
 
 def run(bench: Bench, scale: Scale) -> Findings:
     variants = {
-        f"{name}, {size}": [*own, f"retention.bytes={size}"]
-        for name, own in _MEMORIES.items()
+        f"{name}, {size}": [*memory_overrides, f"retention.bytes={size}"]
+        for name, memory_overrides in _MEMORIES.items()
         for size in scale.budgets
     }
     config = {
@@ -52,14 +52,14 @@ def run(bench: Bench, scale: Scale) -> Findings:
     found = bench.compare("memories", config, variants, scale.seeds).variants
     kept = {variant.name: variant.by_seed(_kept) for variant in found}
     by_size = {name: np.transpose([kept[f"{name}, {size}"] for size in scale.budgets]) for name in _MEMORIES}
-    bands = {name: Band(np.array(scale.budgets), own) for name, own in by_size.items()}
+    bands = {name: Band(np.array(scale.budgets), kept) for name, kept in by_size.items()}
     frozen = found[-1].by_seed(memory_bytes)
     bands[_FROZEN] = Band(np.array(frozen[:1]), np.transpose([kept[_FROZEN]]))
 
     needed = {name: min(band.steps[band.by_seed.mean(0) >= _ENOUGH], default=np.inf) for name, band in bands.items()}
     met = np.isfinite(needed["HiPPO"]) and needed["HiPPO"] <= needed["reservoir"] / 10
     ours = "; ".join(f"{name} {size:,.0f}" if np.isfinite(size) else f"{name} never" for name, size in needed.items())
-    means = {name: own.mean(1) for name, own in by_size.items()}
+    means = {name: kept.mean(1) for name, kept in by_size.items()}
     bands[_NONE] = Band(np.array(scale.budgets), np.transpose([kept[_NONE]] * len(scale.budgets)))
     claims = [
         Claim("HiPPO keeps 90% in a tenth of the reservoir's bytes", "our aim", ours, "held" if met else "failed"),

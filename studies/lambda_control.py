@@ -54,7 +54,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     returns["recurrent A2C"] = {v.name: np.array([*map(_returns, v.records)]) for v in experiment.variants}
 
     measures = {
-        setting: {name: own[:, -own.shape[1] // 5 :].mean(1) for name, own in by_decay.items()}
+        setting: {name: returns[:, -returns.shape[1] // 5 :].mean(1) for name, returns in by_decay.items()}
         for setting, by_decay in returns.items()
     }
     claims = [
@@ -62,10 +62,12 @@ def run(bench: Bench, scale: Scale) -> Findings:
         for setting, figure in zip(measures, ("Fig. 7.4", "Fig. 7.19", "Fig. 7.4"), strict=True)
     ]
     panels = [
-        Panel(setting, "episodes", "return", {name: _band(own) for name, own in by_decay.items()})
+        Panel(setting, "episodes", "return", {name: _band(returns) for name, returns in by_decay.items()})
         for setting, by_decay in returns.items()
     ]
-    return Findings({f"return in the last fifth, {setting}": own for setting, own in measures.items()}, claims, panels)
+    return Findings(
+        {f"return in the last fifth, {setting}": returns for setting, returns in measures.items()}, claims, panels
+    )
 
 
 def _config(episodes: int) -> dict[str, Any]:
@@ -94,4 +96,6 @@ def _returns(record: Record) -> list[float]:
 
 def _band(returns: np.ndarray) -> Band:
     size = -(-returns.shape[1] // _POINTS)
-    return Band.of([[Curve.of((np.arange(len(own)) // size + 1) * size, own)] for own in returns])
+    return Band.of(
+        [[Curve.of((np.arange(len(seed_returns)) // size + 1) * size, seed_returns)] for seed_returns in returns]
+    )

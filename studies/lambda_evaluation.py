@@ -45,7 +45,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
             name: np.square([[*learn(decay, budget // _POINTS, seed)] for seed in range(scale.seeds)] - exact).mean(-1)
             for name, decay in _DECAYS.items()
         }
-        measures[f"squared error by {method}"] = final = {name: own[:, -1] for name, own in errors.items()}
+        measures[f"squared error by {method}"] = final = {name: error[:, -1] for name, error in errors.items()}
         claims.append(judge(f"By {method}, the true λ errs less", "Fig. 7.3", final, [*final][1:], [*final][:1]))
         steps = np.arange(1, _POINTS + 1) * (budget // _POINTS)
         panels.append(

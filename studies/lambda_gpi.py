@@ -55,7 +55,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         best(f"The true λ earns the most, {setting}", figure, measures[setting], f"λ = {_TRUE}")
         for setting, figure in zip(measures, ("Fig. 7.5", "Fig. 7.12", "Fig. 7.6"), strict=True)
     ]
-    panels: list[Picture] = [Bars(setting, "discounted return", own) for setting, own in measures.items()]
+    panels: list[Picture] = [Bars(setting, "discounted return", returns) for setting, returns in measures.items()]
     learned = seeds[0][0][f"λ = {_TRUE}"][1]
     values = tabular.lambda_representation(_GRID.chain(policies[1]), _DISCOUNT, _TRUE) @ _REWARDS
     components = np.linalg.svd(learned - learned.mean(0), full_matrices=False).U[:, :2]
@@ -71,7 +71,9 @@ def _play(grid: tabular.Grid, scale: Scale, representations: np.ndarray | list[n
 
 
 def _gpi(grid: tabular.Grid, representations: np.ndarray, states: np.ndarray, left: np.ndarray) -> np.ndarray:
-    return np.array([tabular.gpi(grid, representations, own)[state] for state, own in zip(states, left, strict=True)])
+    return np.array(
+        [tabular.gpi(grid, representations, rewards)[state] for state, rewards in zip(states, left, strict=True)]
+    )
 
 
 def _from_pixels(policies: list[np.ndarray], updates: int, seed: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -85,6 +87,8 @@ def _from_pixels(policies: list[np.ndarray], updates: int, seed: int) -> tuple[d
             learners = [offline.lambda_learner(base, _DISCOUNT, decay) for _ in policies]
             for learner, policy in zip(learners, policies, strict=True):
                 offline.fit_paths(learner, seen[offline.follow(_GRID, policy, 5, rng)], updates, rng, steps=5)
-            features[name] = np.array([own.values.lambda_features(seen, None).numpy(force=True) for own in learners])
+            features[name] = np.array(
+                [learner.values.lambda_features(seen, None).numpy(force=True) for learner in learners]
+            )
         fits = [fit_rewards(reward_moments(base(seen), paid), 1e-4) for paid in torch.eye(_GRID.states)]
     return features, torch.stack(fits, dim=1).numpy()

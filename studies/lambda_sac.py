@@ -53,7 +53,9 @@ def run(bench: Bench, scale: Scale) -> Findings:
         )
         bands = {v.name: v.band(partial(learning_curve, phase=0, task=task)) for v in variants}
         panels.append(Panel(name, "steps", "return", bands))
-    flops = {name: [_megaflops(_config(_TASKS[0], scale), own)] for name, own in methods.items()}
+    flops = {
+        name: [_megaflops(_config(_TASKS[0], scale), method_overrides)] for name, method_overrides in methods.items()
+    }
     (ours,), (usual,) = flops["λ-SAC"], flops["two critics"]  # The counts are exact, and need no interval.
     counts, verdict = f"two critics {readable(usual)}; λ-SAC {readable(ours)}", "held" if ours < usual else "failed"
     claims.append(Claim("λ-SAC takes fewer FLOPs than two critics", "Fig. 7.17", counts, verdict))

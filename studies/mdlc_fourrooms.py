@@ -72,9 +72,9 @@ def run(bench: Bench, scale: Scale) -> Findings:
     maps = {v.name: np.ma.stack([*map(_kl_map, v.records)]) for v in both.variants}
     door = np.zeros_like(WALLS)
     door[tuple(np.transpose(DOORS))] = True
-    kl = {name: own.mean((1, 2)).filled(np.nan) for name, own in maps.items()}
+    kl = {name: kl.mean((1, 2)).filled(np.nan) for name, kl in maps.items()}
     cells = {"doors": door, "elsewhere": ~door}
-    places = {name: maps["MDL-C"][:, own].mean(1).filled(np.nan) for name, own in cells.items()}
+    places = {name: maps["MDL-C"][:, region].mean(1).filled(np.nan) for name, region in cells.items()}
     measures |= {"gate on the goal after phase 0": gates, "KL after phase 0": kl, "KL of MDL-C": places}
     claims += [
         judge("MDL-C's default gates out the goal more than RPO's", "Figs 4.2, 4.6", gates, ["RPO"], ["MDL-C"]),
@@ -82,7 +82,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         judge("MDL-C's default departs most at the doors", "Fig. 4.5", places, ["doors"], ["elsewhere"]),
     ]
     panels += [scalar_panel(both, tag, "gate on the goal")]
-    panels += [Map(f"KL(control ‖ default), {name}", own.mean(0).filled(np.nan)) for name, own in maps.items()]
+    panels += [Map(f"KL(control ‖ default), {name}", kl.mean(0).filled(np.nan)) for name, kl in maps.items()]
     return Findings(measures, claims, panels)
 
 

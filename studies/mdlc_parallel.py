@@ -42,12 +42,14 @@ def run(bench: Bench, scale: Scale) -> Findings:
         mdlc = next(variant for variant in experiment.variants if variant.name == "MDL-C")
         gates = _gates(mdlc)
         if domain == "walker":
-            shut = [f"{part}.{at}" for part, own in gates.items() for at in np.flatnonzero(own.mean(0) < _SHUT)]
+            shut = [
+                f"{part}.{at}" for part, openness in gates.items() for at in np.flatnonzero(openness.mean(0) < _SHUT)
+            ]
             hidden = default_policy("manual_ia", *_FIXED, f"hide=[{', '.join(['task_id', *shut])}]")
             experiment = Experiment([*experiment.variants, *compare({"ManualIA+": hidden}).variants])
         regret = partial(Scorecard(experiment).phase_regret, phase=0)
         regrets = {variant.name: variant.by_seed(regret) for variant in experiment.variants}
-        openness = {part: own.mean(1) for part, own in gates.items()}
+        openness = {part: openness.mean(1) for part, openness in gates.items()}
         measures |= {f"regret on {domain}": regrets, f"MDL-C's gates on {domain}": openness}
         claims.append(
             judge(
@@ -67,8 +69,8 @@ def run(bench: Bench, scale: Scale) -> Findings:
 
 def _gates(variant: Variant) -> dict[str, np.ndarray]:
     """By part of the input, [seeds, inputs]. A seed with no episode above the threshold has no default."""
-    found = [own for own in map(_final_gates, variant.records) if own]
-    return {part: np.array([own[part] for own in found]) for part in found[0]} if found else {}
+    found = [run_gates for run_gates in map(_final_gates, variant.records) if run_gates]
+    return {part: np.array([run_gates[part] for run_gates in found]) for part in found[0]} if found else {}
 
 
 def _final_gates(record: Record) -> dict[str, np.ndarray]:

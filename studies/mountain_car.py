@@ -36,7 +36,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     estimates = {
         kind: np.array(
             [
-                [_estimate(own, count, *settings, scale.updates, seed) for seed, own in enumerate(paths)]
+                [_estimate(path, count, *settings, scale.updates, seed) for seed, path in enumerate(paths)]
                 for count in _COUNTS
             ]
         )
@@ -44,27 +44,30 @@ def run(bench: Bench, scale: Scale) -> Findings:
     }
     # All are [count, seed, goal, power].
     earned = {
-        kind: np.take_along_axis(true[None], own.argmax(-1)[..., None], -1)[..., 0] for kind, own in estimates.items()
+        kind: np.take_along_axis(true[None], estimate.argmax(-1)[..., None], -1)[..., 0]
+        for kind, estimate in estimates.items()
     }
-    errors = {kind: np.abs(own.max(-1) - earned[kind]).mean(-1) for kind, own in estimates.items()}
+    errors = {kind: np.abs(estimate.max(-1) - earned[kind]).mean(-1) for kind, estimate in estimates.items()}
     usual = _COUNTS.index(_USUAL_COUNT)
     measures = {
         f"true value of the chosen policy, with {count} features": {
-            kind: own[at].mean(-1) for kind, own in earned.items()
+            kind: values[at].mean(-1) for kind, values in earned.items()
         }
         | {"the best": true.max(-1).mean(-1)}
         for at, count in enumerate(_COUNTS)
     }
     first, second = [*_KINDS][:1], [*_KINDS][1:]
     claims = [
-        judge(f"With {count} features, first occupancy picks a quicker policy", "Figs 6.2, 6.11", own, first, second)
-        for count, own in zip(_COUNTS, measures.values(), strict=True)
+        judge(
+            f"With {count} features, first occupancy picks a quicker policy", "Figs 6.2, 6.11", measure, first, second
+        )
+        for count, measure in zip(_COUNTS, measures.values(), strict=True)
     ]
-    measures["error of its estimate"] = error = {kind: own[usual] for kind, own in errors.items()}
+    measures["error of its estimate"] = error = {kind: error[usual] for kind, error in errors.items()}
     claims.append(judge("Its estimate of the value errs less", "Fig. 6.2", error, second, first))
     middle = len(_GOALS) // 2
-    scaled = {kind: own[usual, :, middle] for kind, own in estimates.items()} | {"the truth": true[:, middle]}
-    by_count = {kind: Band(np.array(_COUNTS), own.mean(-1).T) for kind, own in earned.items()}
+    scaled = {kind: estimate[usual, :, middle] for kind, estimate in estimates.items()} | {"the truth": true[:, middle]}
+    by_count = {kind: Band(np.array(_COUNTS), values.mean(-1).T) for kind, values in earned.items()}
     return Findings(
         measures,
         claims,
@@ -73,7 +76,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
                 f"a goal at {_GOALS[middle]:.1f}",
                 "power",
                 "value, as a share of the highest",
-                {name: Band(_POWERS, own / own.max(-1, keepdims=True)) for name, own in scaled.items()},
+                {name: Band(_POWERS, values / values.max(-1, keepdims=True)) for name, values in scaled.items()},
             ),
             Panel("all goals", "features", "true value of the chosen policy", by_count),
         ],

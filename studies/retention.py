@@ -41,7 +41,7 @@ QUICK, FULL = Scale(1, 3, 3), Scale(5, 10, 10)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
-    phases = [own | {"steps": own["steps"] * scale.length} for own in read_yaml(presets()["retain"])["phases"]]
+    phases = [phase | {"steps": phase["steps"] * scale.length} for phase in read_yaml(presets()["retain"])["phases"]]
     tasks = [phase["tasks"] for phase in phases]
     alone = np.transpose(
         [
@@ -57,10 +57,12 @@ def run(bench: Bench, scale: Scale) -> Findings:
         v.name: np.array([[[return_after(r, p, t) for p in range(len(tasks))] for t in tasks] for r in v.records])
         for v in experiment.variants
     }
-    learned = {name: own.diagonal(axis1=1, axis2=2) for name, own in returns.items()}
-    kept = {name: (own[..., -1] / learned[name])[:, :-1] for name, own in returns.items()}
-    reached = {name: own / alone.mean(0) for name, own in learned.items()}
-    least_kept, least_reached = ({n: own[:, own.mean(0).argmin()] for n, own in by.items()} for by in (kept, reached))
+    learned = {name: matrix.diagonal(axis1=1, axis2=2) for name, matrix in returns.items()}
+    kept = {name: (matrix[..., -1] / learned[name])[:, :-1] for name, matrix in returns.items()}
+    reached = {name: final / alone.mean(0) for name, final in learned.items()}
+    least_kept, least_reached = (
+        {n: shares[:, shares.mean(0).argmin()] for n, shares in by.items()} for by in (kept, reached)
+    )
 
     measures: dict[str, BySeed] = {
         "share kept, of the task that is kept worst": least_kept,
@@ -68,8 +70,8 @@ def run(bench: Bench, scale: Scale) -> Findings:
         "memory in bytes": {v.name: v.by_seed(memory_bytes) for v in experiment.variants},
     }
     for at, task in enumerate(tasks):
-        measures[f"{task}, learned"] = {"alone": alone[:, at]} | {name: own[:, at] for name, own in learned.items()}
-        measures[f"{task}, at the end"] = {name: own[:, at, -1] for name, own in returns.items()}
+        measures[f"{task}, learned"] = {"alone": alone[:, at]} | {name: final[:, at] for name, final in learned.items()}
+        measures[f"{task}, at the end"] = {name: matrix[:, at, -1] for name, matrix in returns.items()}
     aims = {"keeps 90% of every task": least_kept, "learns each to 90% of its return alone": least_reached}
     claims = [
         at_least(f"{name}: {aim}", shares[name], _ENOUGH)
@@ -80,7 +82,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     claims.append(judge(proposal, "Katakam, 2024", least_kept, ["HiPPO, transitions"], ["none"]))
     ends = np.cumsum([phase["steps"] for phase in phases])
     panels = [
-        Panel(task, "steps", "return", {n: Band(ends, own[:, at]) for n, own in returns.items()}, [ends[at]])
+        Panel(task, "steps", "return", {n: Band(ends, matrix[:, at]) for n, matrix in returns.items()}, [ends[at]])
         for at, task in enumerate(tasks)
     ]
     bars = [

@@ -45,9 +45,13 @@ def run(bench: Bench, scale: Scale) -> Findings:
         "final return, fixed defaults": _final(fixed),
         "final return, learned defaults": _final(learned),
         "final return, by delay": _final(late),
-        "default's chance of going right at s1": {name: own[:, _S1, 1] for name, own in defaults[1].items()},
-        "default's chance of going right at s7": {name: own[:, _S7, 1] for name, own in defaults[1].items()},
-        "mean return after the first task, weaker": {name: own[:, 1:].mean((1, 2)) for name, own in weaker.items()},
+        "default's chance of going right at s1": {
+            name: probabilities[:, _S1, 1] for name, probabilities in defaults[1].items()
+        },
+        "default's chance of going right at s7": {
+            name: probabilities[:, _S7, 1] for name, probabilities in defaults[1].items()
+        },
+        "mean return after the first task, weaker": {name: gains[:, 1:].mean((1, 2)) for name, gains in weaker.items()},
     }
     first, second, delayed, at_s1, at_s7, speed = measures.values()
     leaning = {"s1": np.mean([*at_s1.values()], axis=0), "s7": np.mean([*at_s7.values()], axis=0)}
@@ -70,8 +74,14 @@ def run(bench: Bench, scale: Scale) -> Findings:
     ends = steps[_POINTS - 1 : -1 : _POINTS].tolist()
     titled = {"fixed defaults": fixed, "learned defaults": learned, "a tenth of the weight": weaker}
     panels = [
-        Panel(title, "steps", "expected return", {n: Band(steps, c.reshape(len(c), -1)) for n, c in own.items()}, ends)
-        for title, own in titled.items()
+        Panel(
+            title,
+            "steps",
+            "expected return",
+            {n: Band(steps, c.reshape(len(c), -1)) for n, c in by_method.items()},
+            ends,
+        )
+        for title, by_method in titled.items()
     ]
     by_delay = Band(np.multiply(_DELAYS, scale.steps_a_task), np.transpose([*delayed.values()]))
     panels.append(Panel("the delay", "steps before distilling", "final return", {"reverse KL": by_delay}))
@@ -96,4 +106,4 @@ def _train(groups: list[tuple[dict[str, Method], float]], scale: Scale) -> tuple
 
 
 def _final(curves: _ByMethod) -> _ByMethod:
-    return {name: own[:, :, -1].mean(1) for name, own in curves.items()}
+    return {name: curve[:, :, -1].mean(1) for name, curve in curves.items()}

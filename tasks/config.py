@@ -71,7 +71,7 @@ class TaskConfig(Settings):
     @field_validator("drift")
     @classmethod
     def _distinct(cls, drift: tuple[DriftConfig, ...]) -> tuple[DriftConfig, ...]:
-        if len({own.of for own in drift}) < len(drift):
+        if len({entry.of for entry in drift}) < len(drift):
             raise ValueError("two of these change the same thing")
         return drift
 

@@ -57,7 +57,7 @@ class ControlSuiteEnv(gymnasium.Env):
     def __init__(
         self, name: str, pixels: int | None = None, camera: int = 0, render_mode: str | None = None, **task_kwargs: Any
     ) -> None:
-        """With `pixels`, the observation is the camera's picture, of that height and width."""
+        """With `pixels`, the observation is the camera's image, of that height and width."""
         self._pixels, self._camera, self.render_mode = pixels, camera, render_mode
         self._arm = name.startswith(_ARM)
         if name not in (_arm_names() if self._arm else _suite_names()):

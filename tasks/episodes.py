@@ -102,7 +102,7 @@ class Simulator:
             self._observe(episode, episode.env.reset(seed=seed)[0])
         if attempt.error is not None:
             columns = self._tasks[task].spec.observation.columns
-            episode.observation = {name: np.zeros(own.shape, own.dtype) for name, own in columns.items()}
+            episode.observation = {name: np.zeros(column.shape, column.dtype) for name, column in columns.items()}
             self._drop(episode, attempt.error, "reset")
         return episode
 

@@ -45,7 +45,7 @@ def explain(error: BaseException, env: object = None, method: str = "step") -> F
 def _raised_at(error: BaseException) -> str:
     """The innermost line of the user's own files, or else of an installed environment."""
     # Gymnasium raises a constructor's TypeError again, from a line of its own.
-    traces = [own.__traceback__ for own in (error, error.__cause__) if own is not None]
+    traces = [exception.__traceback__ for exception in (error, error.__cause__) if exception is not None]
     places = [
         f"{frame.f_code.co_filename}, line {line}"
         for trace in traces

@@ -23,7 +23,7 @@ def six_arms() -> tabular.MdpEnv:
 
 
 class DeepSea(gymnasium.Env):
-    """A dive of `size` steps, which pays 1 only if every one goes right, though each of those costs 0.01 / `size`.
+    """A dive of `size` steps, which gives 1 only if every one goes right, though each of those costs 0.01 / `size`.
 
     Which action goes right is a fixed coin flip in each cell, drawn from `layout` (Osband et al., 2020).
     """

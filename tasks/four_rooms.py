@@ -46,7 +46,7 @@ _FREE = _cells(~WALLS)
 class FourRooms(gymnasium.Env):
     """Each episode draws a goal from `goals`, which are rooms by name or [row, column] cells, and a start.
 
-    The actions are up, right, down and left. The goal pays 50 and ends the episode; a bump into a wall pays -1.
+    The actions are up, right, down and left. The goal gives 50 and ends the episode; a bump into a wall gives -1.
     If `misleading`, the observation shows one of the other goals in place of the one that pays.
     """
 

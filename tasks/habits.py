@@ -144,7 +144,7 @@ class Checkup:
     def _trace(
         self, spec: TaskSpec, seed: int = 0, timed: bool = False, between: Callable[[int], None] | None = None
     ) -> _Trace:
-        """What the copy shows and pays for fixed actions, up to any fault. `between` runs before each step."""
+        """What the copy shows and gives for fixed actions, up to any fault. `between` runs before each step."""
         trace, over, began = _Trace(), False, time.monotonic()
         with Attempt():
             trace.append(_bytes(spec, self.copy.reset(seed=seed)[0]))
@@ -197,7 +197,9 @@ class Checkup:
     def _mask(self, spec: TaskSpec, observation: Any, info: Mapping[str, Any]) -> np.ndarray | None:
         """Which actions are legal, if the environment says so in one of the usual ways."""
         with Attempt():
-            offers = [own[_MASK] for own in (info, observation) if isinstance(own, Mapping) and _MASK in own]
+            offers = [
+                source[_MASK] for source in (info, observation) if isinstance(source, Mapping) and _MASK in source
+            ]
             mask = as_array(offers[0] if offers else self.copy.get_wrapper_attr("action_masks")()).ravel()
             if spec.action.choices == len(mask) and mask.dtype.kind in "biuf":
                 return mask != 0

@@ -1,4 +1,4 @@
-"""A point that is paid for being near a target, which it is not shown."""
+"""A point that is rewarded for being near a target, which it is not shown."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,7 @@ _SPEED = 0.1
 class Reach(gymnasium.Env):
     """It starts anywhere in a square from -1 to 1, sees its position, and sets its velocity.
 
-    A step pays a Gaussian of the distance to `target`, with a peak of 1 and a deviation of `radius`.
+    A step's reward is a Gaussian of the distance to `target`, with a peak of 1 and a deviation of `radius`.
     """
 
     def __init__(self, target: Sequence[float] = (0.0, 0.0), radius: float = 0.2) -> None:

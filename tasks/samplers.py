@@ -105,8 +105,8 @@ class Sampler:
 
     def _optimistic(self, seen: np.ndarray) -> np.ndarray:
         state, ranges = self.state, np.zeros(len(self._arms))
-        for own in (self._tasks == task for task in np.unique(self._tasks)):
-            ranges[own] = state["highest"][own].max() - state["lowest"][own].min()
+        for of_task in (self._tasks == task for task in np.unique(self._tasks)):
+            ranges[of_task] = state["highest"][of_task].max() - state["lowest"][of_task].min()
         progress = np.abs(state["quick"] - state["slow"]) / np.where(ranges > 0, ranges, 1)
         bonus = np.sqrt(np.log1p(state["count"].sum()) / np.maximum(state["count"], 1e-9))
         bounds = np.where(seen, progress + self._config.exploration * bonus, -np.inf)

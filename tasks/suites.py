@@ -35,8 +35,12 @@ class _Pooled(gymnasium.Env):
     @classmethod
     def names(cls) -> dict[str, str]:
         """EnvPool's id, by the name in lower case without dashes."""
-        ids = [own for own in load_envpool().list_all_envs() if own.startswith(cls.prefix) and own.endswith(cls.suffix)]
-        return {_plain(own.removeprefix(cls.prefix).removesuffix(cls.suffix)): own for own in ids}
+        ids = [
+            env_id
+            for env_id in load_envpool().list_all_envs()
+            if env_id.startswith(cls.prefix) and env_id.endswith(cls.suffix)
+        ]
+        return {_plain(env_id.removeprefix(cls.prefix).removesuffix(cls.suffix)): env_id for env_id in ids}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -74,7 +78,7 @@ class Atari(_Pooled):
 
     @classmethod
     def names(cls) -> dict[str, str]:
-        return {name: own for name, own in super().names().items() if own not in gymnasium.registry}
+        return {name: env_id for name, env_id in super().names().items() if env_id not in gymnasium.registry}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._lives = 0

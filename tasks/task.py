@@ -53,7 +53,7 @@ class Task:
         return Copy(self._drifting if self.drift else self.make, streams, bool(self.habits.alone))
 
     def _drifting(self) -> gymnasium.Env:
-        return Drifting(self.make(), self.spec, [own.of for own in self.drift])
+        return Drifting(self.make(), self.spec, [drift.of for drift in self.drift])
 
 
 def find_task(
@@ -82,7 +82,7 @@ def _checked(config: TaskConfig, siblings: Sequence[Task], stored: bool) -> Task
     with contextlib.closing(Checkup(make)) as checkup:
         env = checkup.copy.env
         spec = _describe(env, config)
-        Drifting(env, spec, [own.of for own in config.drift])
+        Drifting(env, spec, [drift.of for drift in config.drift])
         notes, objections = review(env)
         objections += _overridden(env, config)
         task = Task(spec, make, None, config.drift, getattr(env.unwrapped, "pool_id", None))
@@ -93,10 +93,10 @@ def _checked(config: TaskConfig, siblings: Sequence[Task], stored: bool) -> Task
                 raise
             return replace(task, objections=(str(error),))
         if _is_foreign(env, config) and len(siblings) < _MOST_COMPARED:
-            checkup.compare_copies(spec, [own.make for own in siblings[-1:]], partial(_keeper_of_state, config))
+            checkup.compare_copies(spec, [sibling.make for sibling in siblings[-1:]], partial(_keeper_of_state, config))
     habits = checkup.habits
     if len(siblings) >= _MOST_COMPARED:
-        generators = habits.generators.union(*(own.habits.generators for own in siblings))
+        generators = habits.generators.union(*(sibling.habits.generators for sibling in siblings))
         habits = replace(habits, generators=generators, remembers=habits.remembers or siblings[-1].habits.remembers)
     return replace(
         task,
@@ -109,9 +109,11 @@ def _checked(config: TaskConfig, siblings: Sequence[Task], stored: bool) -> Task
 
 def _is_foreign(env: gymnasium.Env, config: TaskConfig) -> bool:
     """Whether its habits are unknown. The suites' own environments repeat themselves, and share nothing."""
-    modules = [type(own).__module__ for own in (env.unwrapped, *layers(env))]
+    modules = [type(layer).__module__ for layer in (env.unwrapped, *layers(env))]
     levelled = config.levels and config.id.lower().startswith("gym/")
-    return bool(config.wrappers or levelled) or not all(own.startswith(("gymnasium.", "habitus.")) for own in modules)
+    return bool(config.wrappers or levelled) or not all(
+        module.startswith(("gymnasium.", "habitus.")) for module in modules
+    )
 
 
 def _keeper_of_state(config: TaskConfig) -> str:
@@ -130,8 +132,8 @@ def _overridden(env: gymnasium.Env, config: TaskConfig) -> list[str]:
     """The settings of the task that would have no effect."""
     suite, kwargs, limit = config.id.partition("/")[0].lower(), config.kwargs, config.time_limit
     own_key = "time_limit" if suite == "dmc" else "max_episode_steps"
-    timers = [own.spec for own in layers(env) if limit and isinstance(own, gymnasium.wrappers.TimeLimit)]
-    shortest = min((own.max_episode_steps for own in timers if own and own.max_episode_steps), default=None)
+    timers = [layer.spec for layer in layers(env) if limit and isinstance(layer, gymnasium.wrappers.TimeLimit)]
+    shortest = min((timer.max_episode_steps for timer in timers if timer and timer.max_episode_steps), default=None)
     problems = {
         f"time_limit replaces kwargs.{own_key}. Give only one of them.": limit and own_key in kwargs,
         "Procgen ignores kwargs.max_episode_steps. Give it as time_limit.": suite == "procgen" and own_key in kwargs,
@@ -220,7 +222,7 @@ def _kwargs(config: TaskConfig) -> dict[str, Any]:
 def _describe(env: gymnasium.Env, config: TaskConfig) -> TaskSpec:
     base = env.unwrapped
     if isinstance(base, ControlSuiteEnv):
-        # The suite pays at most 1 a step, but for lqr, which has no time limit.
+        # The suite gives at most 1 a step, but for lqr, which has no time limit.
         time_limit = config.time_limit or base.time_limit
         best_return = time_limit if base.time_limit and not config.wrappers else None
     elif _is_envpools_own(config):
@@ -228,7 +230,7 @@ def _describe(env: gymnasium.Env, config: TaskConfig) -> TaskSpec:
     else:
         time_limit = config.time_limit or (env.spec and env.spec.max_episode_steps) or None
         best_return = None if config.wrappers else getattr(base, "best_return", None)
-    if any(own.of.startswith(("reward", "attribute")) for own in config.drift):
+    if any(drift.of.startswith(("reward", "attribute")) for drift in config.drift):
         best_return = None
     return TaskSpec(
         name=config.name,

@@ -12,7 +12,7 @@ from habitus.tabular import tree
 
 
 class Tree(gymnasium.Env):
-    """`leaves`, of 0 to 3, pay 1. Without them, this is draw number `task` from the family, at that `sparsity`."""
+    """`leaves`, of 0 to 3, give 1. Without them, this is draw number `task` from the family, at that `sparsity`."""
 
     best_return = 1.0
 

@@ -43,7 +43,7 @@ class Video:
             with Streams(0), drawn.start(0) as env:
                 env.reset(seed=0)
                 if as_array(env.render()).ndim != 3:
-                    raise ValueError("its render() gives no picture")
+                    raise ValueError("its render() gives no image")
         if attempt.error is not None:
             fault = explain(attempt.error)
             raise InputError(
@@ -51,10 +51,10 @@ class Video:
             ) from attempt.error
         return replace(task, make=lambda: _Filmed(drawn.make(), self))
 
-    def add(self, picture: np.ndarray, seconds: float) -> None:
+    def add(self, image: np.ndarray, seconds: float) -> None:
         if not self._seconds:  # H.264 wants even sides.
-            self._stream.height, self._stream.width = (side + side % 2 for side in picture.shape[:2])
-        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture, np.uint8), format="rgb24")
+            self._stream.height, self._stream.width = (side + side % 2 for side in image.shape[:2])
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image, np.uint8), format="rgb24")
         frame.pts, frame.time_base = round(1000 * self._seconds), Fraction(1, 1000)
         self._container.mux(self._stream.encode(frame))
         self._seconds += max(seconds, 0.01)  # The shortest that a GIF can show.

@@ -116,7 +116,9 @@ def _unreported(env: gymnasium.Env) -> list[gymnasium.Wrapper]:
 
 
 def _normalisers(env: gymnasium.Env) -> list[stock.NormalizeObservation]:
-    return [own for own in layers(env) if isinstance(own, stock.NormalizeObservation) and _setting(own) is not True]
+    return [
+        layer for layer in layers(env) if isinstance(layer, stock.NormalizeObservation) and _setting(layer) is not True
+    ]
 
 
 def _check_unused(normaliser: gymnasium.Wrapper, env: gymnasium.Env) -> None:

@@ -210,7 +210,9 @@ class Distilled(Part):
         self.penalty.weigh(moment.progress, self._trial(moment))
         if "labels" in block:
             self.updates += len(block["labels"].task)
-            self._tasks = {task for own in self._context.run.phases[: moment.phase.index + 1] for task in own.weights}
+            self._tasks = {
+                task for phase in self._context.run.phases[: moment.phase.index + 1] for task in phase.weights
+            }
         known = torch.tensor([task in self._tasks for task in range(len(self._context.run.tasks))])
         self.default.preprocessor.follow(
             self._context.preprocessor, known.to(self._context.group.device, non_blocking=True)

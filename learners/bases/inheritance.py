@@ -34,8 +34,10 @@ def inherit(source: Policy, target: Policy) -> None:
             state[key] = state[key][..., :-tasks]
     target.get_parameter(f"{name}.weight").zero_()
     # What the source's preprocessor has for each of its own tasks means nothing here.
-    weights = {key: own for key, own in state.items() if not key.endswith(("by_task", "image_scales"))}
-    target.load_state_dict({key: resized(weights.get(key, own), own) for key, own in target.state_dict().items()})
+    weights = {key: tensor for key, tensor in state.items() if not key.endswith(("by_task", "image_scales"))}
+    target.load_state_dict(
+        {key: resized(weights.get(key, initial), initial) for key, initial in target.state_dict().items()}
+    )
     if target.spec.inputs.measures_images:
         target.preprocessor.image_scales.copy_(source.preprocessor.image_scales[:, :1])
     # Its inputs have to keep their meaning, so what this run sees must count for nothing.

@@ -161,7 +161,7 @@ class Agent(nn.Module):
             larger = run.model_copy(update={"tasks": tasks, "phases": phases})
             agent = Agent(larger, self._kinds, Group(size=self._context.group.size), Execution())
             restore_structure(agent, arrays)
-            return {name: own.shape for name, own in agent.state_dict().items() if isinstance(own, Tensor)}
+            return {name: tensor.shape for name, tensor in agent.state_dict().items() if isinstance(tensor, Tensor)}
 
         def resizable(name: str, axis: int) -> bool:
             """An axis that grows by more than 1 with a task has its tasks' entries in no known place."""
@@ -197,16 +197,16 @@ class Agent(nn.Module):
             if self._has_user_code:  # Whatever it draws is then the same on every learner, and in every run.
                 torch.manual_seed(self._noise_seed + self._draws + _APART)
             noise = self._draw_noise(needs)
-            for role, own in due.items():
+            for role, role_batches in due.items():
                 given = Given(progress, needs, noise, lent if role == "control" else {})
-                update = partial(self._updates.run, role, own, given)
+                update = partial(self._updates.run, role, role_batches, given)
                 if programs and role in recorded:
                     groups = [
-                        *(b.columns for some in (own, *given.lent.values()) for b in some.values()),
+                        *(b.columns for some in (role_batches, *given.lent.values()) for b in some.values()),
                         *noise.values(),
                     ]
                     arguments = [progress, *(tensor for group in groups for tensor in group.values())]
-                    key = role, *own, *((other, *some) for other, some in given.lent.items())
+                    key = role, *role_batches, *((other, *some) for other, some in given.lent.items())
                     names, values = programs(key, update, arguments)
                 else:
                     names, values = run_eagerly(update)

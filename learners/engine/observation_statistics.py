@@ -119,18 +119,18 @@ class ObservationStatistics(nn.Module):
         for measurer in filter(None, (self.numbers, self.pixels)):
             measurer.refresh()
         if self._preprocessor[0].spec.measures_images:
-            # Whole bits, so that the divisor seldom moves, and is 255 for nearly every picture.
-            own = (self.brightest + 1).log2().ceil().exp2() - 1
-            first = own[:, list(self._run.phases[0].weights)].amax(1, keepdim=True)
+            # Whole bits, so that the divisor seldom moves, and is 255 for nearly every image.
+            divisors = (self.brightest + 1).log2().ceil().exp2() - 1
+            first = divisors[:, list(self._run.phases[0].weights)].amax(1, keepdim=True)
             first = self.inherited_scales.where(self.inherited_scales > 0, first.where(first > 0, 255))
-            own = own.where((own > first) | ((own > 0) & (own < first / 4)), first)
+            divisors = divisors.where((divisors > first) | ((divisors > 0) & (divisors < first / 4)), first)
             scales = self._preprocessor[0].image_scales
-            scales.copy_(torch.cat([first, own], dim=1)[:, : scales.shape[1]])
+            scales.copy_(torch.cat([first, divisors], dim=1)[:, : scales.shape[1]])
 
     def measure(self, phase: PhaseSpec, columns: Mapping[str, Tensor]) -> None:
         """Takes in stored observations, whose leading axes begin with those of their `task`."""
         run, preprocessor = self._run, self._preprocessor[0]
-        earlier = {task for own in run.phases[: phase.index] for task in own.weights}
+        earlier = {task for earlier_phase in run.phases[: phase.index] for task in earlier_phase.weights}
         known = {run.tasks[task].space for task in earlier}
         if not preprocessor.spec.normalised_tasks and all(run.tasks[task].space in known for task in phase.weights):
             return
@@ -158,7 +158,7 @@ class ObservationStatistics(nn.Module):
 
     def _moments(self, rows: Tensor, task: Tensor) -> Tensor:
         rows, tasks = rows.double(), len(self._run.tasks)
-        sums = [rows.new_zeros(tasks, own.shape[1]).index_add_(0, task, own) for own in (rows, rows.square())]
+        sums = [rows.new_zeros(tasks, powers.shape[1]).index_add_(0, task, powers) for powers in (rows, rows.square())]
         count = rows.new_zeros(tasks).index_add_(0, task, rows.new_ones(len(task)))
         return self._group.mean([torch.stack([count[:, None].expand_as(sums[0]), *sums]).mT])[0]
 

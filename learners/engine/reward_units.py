@@ -13,7 +13,7 @@ _HEADROOM = 10
 class RewardUnits(nn.Module):
     """A task's unit is min(max |r|, 10 mean |r|), over the rewards of a step that are not 0, in all batches so far.
 
-    To leave out the zeros keeps a rare reward at about 1. Until a task has paid, its unit is 1.
+    To leave out the zeros keeps a rare reward at about 1. Until a task has given one, its unit is 1.
     """
 
     moments: Tensor

@@ -272,11 +272,11 @@ class LambdaFeatures(Part):
         for task in moment.phase.weights:
             # Other tasks' rows are zeroed, since to select rows would be to wait for a GPU.
             mask = steps.task.flatten() == task
-            own, reward = features * mask[:, None], steps["reward"][:, :, 0].flatten() * mask
-            (moments,) = self._context.group.mean([reward_moments(own, reward)])
+            task_features, reward = features * mask[:, None], steps["reward"][:, :, 0].flatten() * mask
+            (moments,) = self._context.group.mean([reward_moments(task_features, reward)])
             self.moments[task] = kept * self.moments[task] + moments
             self.values.reward_weights[task] = fit_rewards(self.moments[task], self._config.ridge)
-            error = (own @ self.values.reward_weights[task] - reward).square().sum()
+            error = (task_features @ self.values.reward_weights[task] - reward).square().sum()
             spread = ((reward - reward.sum() / mask.sum()) * mask).square().sum()
             # It is not finite, and so not logged, if the task's rewards do not vary.
             metrics[f"reward_r2/{self._context.run.tasks[task].name}"] = 1 - error / spread

@@ -31,7 +31,7 @@ class Library(nn.Module):
 
     def add(self, policy: Policy, values: FeatureValues) -> None:
         old = self.composer
-        policies, networks = [*old.policies, policy], [own.network for own in (*old.values, values)]
+        policies, networks = [*old.policies, policy], [estimator.network for estimator in (*old.values, values)]
         self._resize(min(len(policies), self._config.keep))
         for place in range(-self.composer.spec.count, 0):
             self.composer.policies[place].load_state_dict(policies[place].state_dict())

@@ -107,7 +107,9 @@ class Cloner(Retainer):
     def consolidate(self, boundary: Boundary) -> Iterator[Metrics]:
         run, phase, group = self._context.run, boundary.moment.phase, self._context.group
         rng = np.random.default_rng(self._context.seed("memory", phase.index, group.rank))
-        share = self._budget // len({task for own in run.phases[: phase.index + 1] for task in own.weights})
+        share = self._budget // len(
+            {task for earlier_phase in run.phases[: phase.index + 1] for task in earlier_phase.weights}
+        )
         chosen: dict[int, Arrays] = {task: {_KEY: np.zeros(0)} for task in phase.weights}
         source = self._recollect(boundary)
         while not group.all((found := next(source, None)) is None):  # Every learner must yield as often.

@@ -81,7 +81,7 @@ class Ewc(Retainer):
             torch._foreach_add_(sums, self._squared_scores(boundary, generator), alpha=1 / config.fisher_batches)
             if done % 20 == 0:
                 yield {}
-        self.hold([own.clamp(min=_LEAST_INFORMATION) for own in context.group.mean(sums)])
+        self.hold([information.clamp(min=_LEAST_INFORMATION) for information in context.group.mean(sums)])
 
     @torch.no_grad()
     def hold(self, information: list[Tensor]) -> None:

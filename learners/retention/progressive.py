@@ -55,8 +55,8 @@ class Progressive(Retainer):
     def start_phase(self, phase: PhaseSpec) -> None:
         learned, self._latest[0] = self._latest[0].state_dict(), self._context.policy()
         self._extend(phase.index)
-        own = self.frozen[-1].state_dict()
-        for name, weight in own.items():  # It needs no room for the columns after it.
+        frozen = self.frozen[-1].state_dict()
+        for name, weight in frozen.items():  # It needs no room for the columns after it.
             weight.copy_(learned[name][tuple(map(slice, weight.shape))])
         self.memory_bytes = sum(weight.nbytes for weight in self.frozen.parameters())
 

@@ -27,5 +27,5 @@ class Rehearsal(Cloner):
             columns = {name: batch[name] for name in self._context.run.observation.columns}
             columns[DISTRIBUTION] = self._labels(batch.inputs)
             for task in batch.task.unique().tolist():
-                own = {name: column[batch.task == task] for name, column in columns.items()}
-                yield task, self._stored(self._narrowed(task, own))
+                task_rows = {name: column[batch.task == task] for name, column in columns.items()}
+                yield task, self._stored(self._narrowed(task, task_rows))

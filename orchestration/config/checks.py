@@ -49,7 +49,7 @@ def objections(plan: Plan, written: Config) -> Iterator[tuple[int | None, str]]:
     for key, value in inert.items():
         if not plan.run.observation.images and getattr(images, key) not in ("auto", value):
             reason = f"images.{key} is set, but no observation is an image: only a uint8 Box of two or more axes is"
-            yield None, f"{reason}. Wrap the task so that its pictures are uint8, or remove the setting."
+            yield None, f"{reason}. Wrap the task so that its images are uint8, or remove the setting."
 
 
 def check_runtime(plan: Plan, in_process: bool) -> None:
@@ -68,11 +68,11 @@ def check_learner_memory(plan: Plan, available: float) -> None:
         numbers = {key: value for key, value in kind if type(value) is int}
         widths = {"hidden": getattr(kind, "hidden", ())}
         if role == "control":
-            own = {key: network for key in ("network", "critic_network") if (network := getattr(kind, key))}
-            widths |= {f"{key}.hidden": network.widths for key, network in own.items()}
+            networks = {key: network for key in ("network", "critic_network") if (network := getattr(kind, key))}
+            widths |= {f"{key}.hidden": network.widths for key, network in networks.items()}
         widest = max(widths, key=lambda key: sum(widths[key]) if key != "hidden" or role == "control" else 0)
         hidden, memory = widths[widest], numbers.get("lstm_size", 0)
-        hidden = hidden if isinstance(hidden, tuple) and all(type(own) is int for own in hidden) else ()
+        hidden = hidden if isinstance(hidden, tuple) and all(type(width) is int for width in hidden) else ()
         rows = numbers.get("batch_size", 0) * numbers.get("unroll", 1) / learners
         # Four bytes for each of a weight, its gradient and Adam's two moments.
         weights = 16 * sum(a * b for a, b in pairwise((inputs.network_width, *hidden, plan.run.action.width)))
@@ -84,7 +84,7 @@ def check_learner_memory(plan: Plan, available: float) -> None:
         batch = rows * (4 * (inputs.width + sum(hidden)) + 8 * factors["n_step"])
         size = (weights * bool(hidden) + 128 * memory**2) * max(1, factors["critics"]) + batch
         sizes[f"{role}.{max(factors, key=lambda key: factors[key])}"] = size
-    maps = [pair for own in inputs.feature_maps for pair in zip(pairwise(own), inputs.convolutions, strict=True)]
+    maps = [pair for stages in inputs.feature_maps for pair in zip(pairwise(stages), inputs.convolutions, strict=True)]
     sizes["images.convolutions"] = sum(16 * a[0] * b[0] * layer[1] ** 2 for (a, b), layer in maps)
     if (total := sum(sizes.values())) > available:
         raise InputError(

@@ -35,7 +35,9 @@ def overridden(written: Mapping[str, Any], overrides: Sequence[Override]) -> tup
     for role in ROLES:
         if (role, "kind") in given and isinstance(tree[role], Mapping):
             lacked = _of_other_kinds(role, tree[role], written.get(role))
-            tree[role] = {key: own for key, own in tree[role].items() if key not in lacked or (role, key) in given}
+            tree[role] = {
+                key: setting for key, setting in tree[role].items() if key not in lacked or (role, key) in given
+            }
         if isinstance(before := written.get(role), Mapping):
             kept = _with_other_names(role, tree[role]) if isinstance(tree[role], Mapping) else set()
             if dropped := [f"{role}.{key}" for key in before if key not in kept and key != "kind"]:
@@ -113,8 +115,8 @@ def _with(node: Any, path: Sequence[str], value: Any) -> Any:
     if not path:
         return value
     key = path[0]
-    if isinstance(node, Mapping) and node and all(str(own).isdecimal() for own in node):  # The readings of a drift.
-        return {**{str(own): item for own, item in node.items()}, key: _with(None, path[1:], value)}
+    if isinstance(node, Mapping) and node and all(str(label).isdecimal() for label in node):  # The readings of a drift.
+        return {**{str(label): item for label, item in node.items()}, key: _with(None, path[1:], value)}
     if key in ("0", "*") and isinstance(node, str | Mapping):  # A single phase or task needs no list.
         node = [node]
     if key == "*" and not node:

@@ -54,10 +54,10 @@ def make_plan(config: Config, begun: int = 0) -> Plan:
     )
     # Where two tasks of one id disturb each other, only the later one's check has seen it.
     ids = [entry.id for entry in named.values()]
-    alone = {own: task.habits.alone for own, task in zip(ids, tasks, strict=True) if task.habits.alone}
+    alone = {task_id: task.habits.alone for task_id, task in zip(ids, tasks, strict=True) if task.habits.alone}
     fitted = [
-        replace(task, spec=spec, habits=replace(task.habits, alone=task.habits.alone or alone.get(own)))
-        for own, task, spec in zip(ids, tasks, run.tasks, strict=True)
+        replace(task, spec=spec, habits=replace(task.habits, alone=task.habits.alone or alone.get(task_id)))
+        for task_id, task, spec in zip(ids, tasks, run.tasks, strict=True)
     ]
     plan = Plan(decided, run, tuple(fitted), tuple(named.values()))
     stored, notes = {task for phase in phases[:begun] for task in phase.weights}, []
@@ -70,7 +70,7 @@ def make_plan(config: Config, begun: int = 0) -> Plan:
 
 
 def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[PhaseSpec]) -> RunSpec:
-    suites = {own.partition("/")[0].lower() for own in ids}
+    suites = {task_id.partition("/")[0].lower() for task_id in ids}
     repeat, task_input, images = config.action_repeat, config.task_input, config.images
     if repeat == "auto":
         repeat = 1 + (suites == {"dmc"} and Capability.ON_POLICY not in config.control.provides())
@@ -105,9 +105,11 @@ def usual_statistics(config: Config) -> str:
 
 def fit(task: TaskSpec, tasks: Sequence[TaskSpec], frames: int) -> TaskSpec:
     """With its observations packed into rows that any of `tasks` could have."""
-    own, stored = task.observation, widest([other.observation for other in tasks])
-    padding = stored.vector_width - own.vector_width, len(stored.symbol_sizes) - len(own.symbol_sizes)
-    return task.model_copy(update={"observation": ObservationSpec(leaves=own.leaves, frames=frames, padding=padding)})
+    observation, stored = task.observation, widest([other.observation for other in tasks])
+    padding = stored.vector_width - observation.vector_width, len(stored.symbol_sizes) - len(observation.symbol_sizes)
+    return task.model_copy(
+        update={"observation": ObservationSpec(leaves=observation.leaves, frames=frames, padding=padding)}
+    )
 
 
 def _index(entry: TaskConfig, named: dict[str, TaskConfig], tasks: list[Task], backend: Backend, stored: bool) -> int:

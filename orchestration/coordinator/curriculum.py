@@ -28,7 +28,7 @@ class Curriculum:
         for episode in receipt.episodes:
             self.sampler.played(episode)
         self.sampler.overlong |= receipt.overlong
-        added = {task: own.plus(self.behaviour.get(task, Behaviour())) for task, own in receipt.behaviour.items()}
+        added = {task: totals.plus(self.behaviour.get(task, Behaviour())) for task, totals in receipt.behaviour.items()}
         self.behaviour = self.behaviour | added  # Orders that are under way keep the old one.
 
     def drift(self, step: int) -> list[dict[str, float]]:
@@ -38,7 +38,11 @@ class Curriculum:
 
     def gauges(self, step: int) -> dict[str, float]:
         names, draws = [task.name for task in self._plan.run.tasks], self.sampler.draws()
-        gauges = {f"drift/{n}/{of}": v for n, own in zip(names, self.drift(step), strict=True) for of, v in own.items()}
+        gauges = {
+            f"drift/{n}/{of}": v
+            for n, drifting in zip(names, self.drift(step), strict=True)
+            for of, v in drifting.items()
+        }
         if self._plan.config.sampler.adapts:
             gauges |= {
                 f"sampler/{names[task]}": draws.probabilities[draws.tasks == task].sum() for task in set(draws.tasks)

@@ -173,7 +173,7 @@ class Ledger:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.updates, self._free = state["steps"], state["updates"], list(state["free"])
         self._origin, self._base, self.not_taken = state["origin"], state["base"], dict(state.get("not_taken", ()))
-        self._earned = {(span, task): (steps, own) for span, task, steps, own in state.get("task_earned", ())}
+        self._earned = {(span, task): (steps, reward) for span, task, steps, reward in state.get("task_earned", ())}
         for span, (steps, reward) in state.get("earned", {}).items():  # The first release pooled the tasks.
             self.earn(span, {task: (steps * share, reward * share) for task, share in self.phase.weights.items()})
 

@@ -178,7 +178,9 @@ def _adopt(plan: Plan, directory: RunDirectory, history: History | None, facts: 
     if history:
         history.withdraw_for(plan)
         names = {task.name for task in plan.task_configs}
-        facts = facts | {"former_tasks": {name: own for name, own in history.former_tasks.items() if name not in names}}
+        facts = facts | {
+            "former_tasks": {name: task for name, task in history.former_tasks.items() if name not in names}
+        }
     else:  # A start that ended in its first checkpoint may have left this.
         directory.policy_file(None).unlink(missing_ok=True)
     if summary := directory.read(directory.summary):

@@ -62,8 +62,8 @@ class Checkpoint:
             yield from (page for page in self.pages if page.shard == index)
             return
         for table in dict.fromkeys(page.table for page in self.pages):
-            own = [page for page in self.pages if page.table == table]
-            by_shard = [[page for page in own if page.shard == shard] for shard in range(self.shards)]
+            table_pages = [page for page in self.pages if page.table == table]
+            by_shard = [[page for page in table_pages if page.shard == shard] for shard in range(self.shards)]
             dealt = 0
             for page in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_shard))):
                 *before, own_rows = (
@@ -92,7 +92,7 @@ class CheckpointStore:
         if not readable:
             return None, True
         path, checkpoint, whole = self._most_whole(readable, warn)
-        closing = [own for own in readable if own[0] < path and _precedes(own[1], checkpoint)]
+        closing = [entry for entry in readable if entry[0] < path and _precedes(entry[1], checkpoint)]
         self._good = [*closing[:1], (path, checkpoint)]
         return checkpoint, whole
 
@@ -125,7 +125,7 @@ class CheckpointStore:
         stored = {**asdict(replace(checkpoint, pages=[])), "pages": [list(page) for page in checkpoint.pages]}
         write_atomically(path, codec.seal(stored))
         good = [*self._good, (path, checkpoint)]
-        closing = [own for own in good if _precedes(own[1], checkpoint)]
+        closing = [entry for entry in good if _precedes(entry[1], checkpoint)]
         self._good = sorted(dict([*closing[-1:], *good[-_KEPT:]]).items())
         self.sweep()
 
@@ -190,7 +190,9 @@ def _listed(folder: Path, *names: re.Pattern[str]) -> list[Path]:
     """Only files of ours. `glob` would take a folder that it cannot read for an empty one."""
     try:
         return [
-            path for path in folder.iterdir() if any(own.fullmatch(path.name) for own in names) and not path.is_dir()
+            path
+            for path in folder.iterdir()
+            if any(pattern.fullmatch(path.name) for pattern in names) and not path.is_dir()
         ]
     except FileNotFoundError:
         return []

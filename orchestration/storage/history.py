@@ -93,7 +93,7 @@ class History:
         newest = self.checkpoint
         if newest.phase < phase or not phase:
             return newest if phase else None
-        closed = self._store.newest(lambda own: own.closed and own.phase == phase - 1)
+        closed = self._store.newest(lambda saved: saved.closed and saved.phase == phase - 1)
         if closed is None:
             raise InputError(
                 f"phase {phase} of {self.directory.path} cannot be changed, since the checkpoint that ended phase "
@@ -122,11 +122,14 @@ class History:
         same = next((index for index, (old, new) in enumerate(pairs) if old != new), len(pairs))
         exams = [exam.name for exam in plan.evaluations if exam.task < same]
         jobs = [job | {"exams": min(job["exams"], len(exams))} for job in state["jobs"] if job["exam"] < len(exams)]
-        return state | {"jobs": jobs, "returns": {name: own for name, own in state["returns"].items() if name in exams}}
+        return state | {
+            "jobs": jobs,
+            "returns": {name: mean for name, mean in state["returns"].items() if name in exams},
+        }
 
     @property
     def _store(self) -> CheckpointStore:
         return CheckpointStore(self.directory.checkpoints)
 
     def _steps_before(self, phase: int) -> int:
-        return sum(own.steps for own in self.config.phases[:phase])
+        return sum(earlier.steps for earlier in self.config.phases[:phase])

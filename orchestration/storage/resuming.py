@@ -108,7 +108,7 @@ def check_same_spaces(task: TaskSpec, stored: TaskSpec) -> None:
 
 def _check_learned(history: History, config: Config) -> None:
     """Where and how fast it runs may change, and so may the phases that it has not begun. What is learned may not."""
-    stored, given = (own.model_dump(mode="json", exclude=MAY_CHANGE) for own in (history.config, config))
+    stored, given = (side.model_dump(mode="json", exclude=MAY_CHANGE) for side in (history.config, config))
     begun, path = history.begun, history.directory.path
     if len(config.phases) < begun:
         raise InputError(
@@ -126,8 +126,8 @@ def _check_learned(history: History, config: Config) -> None:
 def _check_decided(history: History, given: Config, config: Config, kept: int) -> None:
     """Refuses new phases with which a run would have been decided otherwise, unless the config takes what it has."""
 
-    def value(own: Config, key: str) -> Any:
-        return reduce(getattr, key.split("."), own)
+    def value(settings: Config, key: str) -> Any:
+        return reduce(getattr, key.split("."), settings)
 
     images = config.images.model_copy(update=given.images.model_dump(include={"frames", "convolutions"}))
     undecided = config.model_copy(
@@ -141,7 +141,7 @@ def _check_decided(history: History, given: Config, config: Config, kept: int) -
         return {}
 
     # It takes nothing from a phase that the networks are told its task.
-    wanted = {key: own for key, own in departures(len(config.phases)).items() if own is not False}
+    wanted = {key: wanted for key, wanted in departures(len(config.phases)).items() if wanted is not False}
     overridden = departures(kept) if wanted and kept else {}
     for key in [key for key in wanted if key not in overridden]:
         stored = json.dumps(value(config, key))
@@ -157,7 +157,7 @@ def _revisions(stored: Config, config: Config, kept: int) -> Iterator[str]:
         if index >= len(config.phases):
             yield f"Phase {index} is withdrawn, since the run has no step of it and the config lacks it."
             continue
-        old, new = (own.phases[index].model_dump(mode="json") for own in (stored, config))
+        old, new = (side.phases[index].model_dump(mode="json") for side in (stored, config))
         for key, was, now in list(differences(old, new))[:1]:
             yield f"Phase {index} is replaced, since the run has no step of it. Its {key} was {was}, and is {now}."
 

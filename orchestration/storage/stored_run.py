@@ -44,11 +44,13 @@ def stored_task(plan: Plan, saved: SavedPolicies, index: int) -> Task:
 
 def stored_probe(directory: RunDirectory, saved: SavedPolicies, task: int, modules: UserModules | None = None) -> Probe:
     plan = stored_plan(directory)
-    own = stored_task(plan, saved, task)
+    task_spec = stored_task(plan, saved, task)
     if modules:  # The probe makes its environments later.
-        own = replace(own, make=partial(_within, modules, own.make))
+        task_spec = replace(task_spec, make=partial(_within, modules, task_spec.make))
     names = [name for name in ("control", "default") if name in saved.policies]
-    setting = ProbeSetting(own, task, plan.run.action_repeat, saved.drift[task], plan.config.evaluation.max_length)
+    setting = ProbeSetting(
+        task_spec, task, plan.run.action_repeat, saved.drift[task], plan.config.evaluation.max_length
+    )
     return Probe({name: deserialise(saved.policies[name], ActingPolicy) for name in names}, setting)
 
 
@@ -66,9 +68,9 @@ class StoredEvaluator:
         known = {spec.name: index for index, spec in enumerate(saved.tasks)}
         configs = {config.name: config for config in plan.task_configs}
         evaluations = [
-            replace(evaluation, task=known[own])
+            replace(evaluation, task=known[task_name])
             for evaluation in plan.evaluations
-            if (own := plan.task_configs[evaluation.task].name) in known
+            if (task_name := plan.task_configs[evaluation.task].name) in known
         ]
         self._evaluations = [
             evaluation for evaluation in evaluations if name is None or evaluation.name == composed(name)

@@ -60,29 +60,29 @@ def _is_remembered(key: str) -> bool:
 def _filled(given: S, stored: S, remembered: Callable[[str], bool], path: str = "", written: bool = True) -> S:
     update: dict[str, Any] = {}
     for name in type(given).model_fields:
-        own, old, is_written = getattr(given, name), getattr(stored, name), written and name in given.model_fields_set
-        if _alike(own, old):
-            update[name] = _filled(own, old, remembered, f"{path}{name}.", is_written)
+        ours, old, is_written = getattr(given, name), getattr(stored, name), written and name in given.model_fields_set
+        if _alike(ours, old):
+            update[name] = _filled(ours, old, remembered, f"{path}{name}.", is_written)
         elif not is_written and remembered(path + name):
             update[name] = old
-        elif name != "phases" and isinstance(own, tuple) and isinstance(old, tuple) and len(own) == len(old):
+        elif name != "phases" and isinstance(ours, tuple) and isinstance(old, tuple) and len(ours) == len(old):
             update[name] = tuple(
                 _filled(a, b, remembered, f"{path}{name}.") if _alike(a, b) else a
-                for a, b in zip(own, old, strict=True)
+                for a, b in zip(ours, old, strict=True)
             )
     return given.model_copy(update=update)
 
 
-def _alike(own: Any, old: Any) -> bool:
-    return isinstance(own, Settings) and type(own) is type(old)
+def _alike(ours: Any, old: Any) -> bool:
+    return isinstance(ours, Settings) and type(ours) is type(old)
 
 
 def _phases(given: Config, stored: Config, begun: int) -> tuple[PhaseConfig, ...]:
     phases = [_filled(a, b, lambda _: True) for a, b in zip(given.phases, stored.phases[:begun], strict=False)]
     trained = {
         task.name: (definition(task), filled)
-        for own, phase in zip(given.phases, phases, strict=False)
-        for task, filled in zip(own.tasks, phase.tasks, strict=True)
+        for written_phase, phase in zip(given.phases, phases, strict=False)
+        for task, filled in zip(written_phase.tasks, phase.tasks, strict=True)
     }
     planned = {task.name: task for phase in stored.phases[begun:] for task in phase.tasks}
 

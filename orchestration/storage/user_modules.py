@@ -58,12 +58,12 @@ def check_unchanged(modules: Iterable[str], directory: RunDirectory) -> Iterator
     """Refuses to resume with another module while the run's own is still there, and notes one that has changed."""
     manifest = directory.read(directory.manifest)
     for name, taken in _imported(modules).items():
-        own, digest = _source_in(name, _folders(manifest)), manifest.get("module_digests", {}).get(name)
+        stored, digest = _source_in(name, _folders(manifest)), manifest.get("module_digests", {}).get(name)
         if _is_installed(taken) or digest == _digest(taken):
             continue
-        if own and not _same(own, taken):
+        if stored and not _same(stored, taken):
             raise InputError(
-                f"{directory.path} was trained with {own}, and this command has found another {name}, {taken}. "
+                f"{directory.path} was trained with {stored}, and this command has found another {name}, {taken}. "
                 "Resume it from that project or, if this is its module now, change module_paths in "
                 f"{directory.manifest}."
             )
@@ -81,7 +81,7 @@ class UserModules:
         recorded = _folders(manifest)
         # A manifest of the first release has no digests, and names only the modules of its tasks.
         ids = [task["id"].partition("/")[2] for task in manifest["tasks"] if ":" in task["id"]]
-        named = dict.fromkeys(_top_level(own.partition(":")[0] for own in ids))
+        named = dict.fromkeys(_top_level(task_id.partition(":")[0] for task_id in ids))
         digests = manifest.get("module_digests", named)
         found = [self._find(name, digest, recorded) for name, digest in digests.items()]
         self._folders = tuple(dict.fromkeys([*(source.parent for source in found if source), *recorded]))
@@ -120,18 +120,18 @@ class UserModules:
         return PathFinder.find_spec(name, [*map(str, self._folders)]) if name in self._hidden else None
 
     def _is_hidden(self, name: str) -> bool:
-        own, usual = _source_in(name, self._folders), _usual_source(name)
-        return bool(own and usual and (name in self._named or not _is_installed(usual)) and not _same(own, usual))
+        stored, usual = _source_in(name, self._folders), _usual_source(name)
+        return bool(stored and usual and (name in self._named or not _is_installed(usual)) and not _same(stored, usual))
 
     def _find(self, name: str, digest: str | None, recorded: Sequence[Path]) -> Path | None:
-        own, usual, run = _source_in(name, recorded), _usual_source(name), self._directory.path
-        for source in [own, usual, *(_source_in(name, [folder]) for folder in run.parents)] if digest else ():
+        stored, usual, run = _source_in(name, recorded), _usual_source(name), self._directory.path
+        for source in [stored, usual, *(_source_in(name, [folder]) for folder in run.parents)] if digest else ():
             if source and _digest(source) == digest:
                 return source
-        if own and digest:
-            self._doubts.append(f"{own} has changed since the run was trained, so returns may differ.")
-        if own or not usual or _is_installed(usual):
-            return own
+        if stored and digest:
+            self._doubts.append(f"{stored} has changed since the run was trained, so returns may differ.")
+        if stored or not usual or _is_installed(usual):
+            return stored
         moved = f"{name} is no longer where {run} was trained with it"
         if digest and usual.parent not in run.resolve().parents:
             self._refusal = (

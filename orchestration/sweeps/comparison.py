@@ -42,7 +42,7 @@ def combine(named: Variants, vary: Mapping[str, Sequence[Any]]) -> Variants:
         axes.append([(f"{key}={v if isinstance(v, str) else text}", [f"{key}={text}"]) for v, text in written])
     _limit(math.prod(map(len, axes)))
     chosen = [
-        (",".join(name for name, _ in parts), [override for _, own in parts for override in own])
+        (",".join(name for name, _ in parts), [override for _, part_overrides in parts for override in part_overrides])
         for parts in itertools.product(*axes)
     ]
     # Some file systems would give two such names one folder.
@@ -70,10 +70,10 @@ def _plans(
 ) -> dict[Path, Plan]:
     """By the folder of its seeds. A variant that has runs keeps their settings, for its new seeds and orders too."""
     plans: dict[Path, Plan] = {}
-    for name, own in variants.items():
+    for name, variant_overrides in variants.items():
         with labelled(name) if name else contextlib.nullcontext():
             named = [f"name={json.dumps(name, ensure_ascii=False)}"] * bool(name)
-            written, home = read_written(source, [*overrides, *own, *named]), out / _folder(name)
+            written, home = read_written(source, [*overrides, *variant_overrides, *named]), out / _folder(name)
             eldest = _furthest([*home.glob("seed-*"), *home.glob("order-*/seed-*")])
             config = written.config(eldest.config if eldest else None)
             given = range(len(config.phases))

@@ -81,8 +81,8 @@ class ClusterRoom:
         self._size, self._coordinators = size, free_memory() // _PROCESS_BYTES
         self._cpus = max(map(_cpus, plans))
         learners = [plan.config.learners for plan in plans]
-        self._gpus_needed = max((own.count for own in learners if own.device == "cuda"), default=0)
-        self._gpus_wanted = max((own.count for own in learners if own.device != "cpu"), default=0)
+        self._gpus_needed = max((settings.count for settings in learners if settings.device == "cuda"), default=0)
+        self._gpus_wanted = max((settings.count for settings in learners if settings.device != "cpu"), default=0)
 
     def jobs(self) -> int:
         fits = [self._coordinators, int(self._size()[0] / self._cpus)]

@@ -82,5 +82,5 @@ def stacked(rows: Sequence[Mapping[Key, Any]]) -> dict[Key, np.ndarray]:
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def gates(own: Probe) -> dict[str, float]:
-    return {name: float(gate.mean()) for name, gate in own.gates.items()}
+def gates(probe: Probe) -> dict[str, float]:
+    return {name: float(gate.mean()) for name, gate in probe.gates.items()}

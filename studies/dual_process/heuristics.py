@@ -25,10 +25,10 @@ _FOLLOWS, _DEPARTS = "follows the first cue", "goes against it"
 def run(bench: Bench, scale: Scale) -> Findings:
     design = Design(scale, unroll=_TRIALS, discount=0)
     settings = {_USUAL: (0.1, _BETA), _CHEAP: (0.01, _BETA), NO_DROPOUT: (0.1, None)}
-    variants = {name: design.default(*own, "kl.direction=reverse") for name, own in settings.items()}
+    variants = {name: design.default(*setting, "kl.direction=reverse") for name, setting in settings.items()}
     experiment = bench.compare("comparisons", design.config(design.phase("PairedComparison")), variants, scale.seeds)
     found = {variant.name: by_seed(variant, _measure) for variant in experiment.variants}
-    last = {f"{name}: {policy}": own[policy][:, -1] for name, own in found.items() for policy in _POLICIES}
+    last = {f"{name}: {policy}": results[policy][:, -1] for name, results in found.items() for policy in _POLICIES}
     conflict = {choice: found[_CHEAP][choice] for choice in (_FOLLOWS, _DEPARTS)}
     claims = [
         effect(claim, published, last[higher], last[lower])
@@ -45,17 +45,17 @@ def run(bench: Bench, scale: Scale) -> Findings:
     measures: dict[str, BySeed] = {
         "Gini coefficient at the last trial": last,
         "KL at a weight of 0.01, when the choice": conflict,
-        "share of choices that are right": {name: own["right"] for name, own in found.items()},
+        "share of choices that are right": {name: results["right"] for name, results in found.items()},
     }
     panels: list[Picture] = [
         Panel(
             f"{name}\nHow unequally cues are weighed\n(0: all alike; 0.75: only one counts)",
             "trial",
             "Gini coefficient",
-            {policy: Band(_MEASURED, own[policy]) for policy in _POLICIES},
+            {policy: Band(_MEASURED, results[policy]) for policy in _POLICIES},
             limits=(0, 0.8),
         )
-        for name, own in found.items()
+        for name, results in found.items()
     ]
     panels.append(Bars(f"{_CHEAP}\nConflict, by the choice", "KL(control ‖ default), nats", conflict))
     return Findings(measures, claims, panels)
@@ -65,13 +65,15 @@ def ginis(probe: Probe, trace: Trace, trial: int) -> list[float]:
     """Of the weights that each policy gives the cues at a trial of that episode, found by showing it other cues."""
     cues = np.random.default_rng(trial).normal(0, 2**0.5, (64, _CUES))
     *before, shown = trace.observations[:trial]
-    reading = probe.read([shown | show(cues=own) for own in cues], after=before)
+    reading = probe.read([shown | show(cues=shown_cues) for shown_cues in cues], after=before)
     return [gini(logistic_weights(cues, getattr(reading, policy)[:, 1])) for policy in _POLICIES]
 
 
 def follows_first_cue(trace: Trace) -> np.ndarray:
     """Whether each choice is that of the first cue alone, read in the direction that the evidence so far favours."""
-    cue, evidence = (np.array([own[part][0] for own in trace.observations]) for part in ("cues", "evidence"))
+    cue, evidence = (
+        np.array([observation[part][0] for observation in trace.observations]) for part in ("cues", "evidence")
+    )
     follows: np.ndarray = (cue * evidence.cumsum() > 0) == trace.actions
     return follows
 

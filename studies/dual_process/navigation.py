@@ -23,9 +23,10 @@ def run(bench: Bench, scale: Scale) -> Findings:
     experiment = bench.compare("rooms", design.config(design.phase("Navigation")), variants, scale.seeds)
     found = {variant.name: by_seed(variant, _measure) for variant in experiment.variants}
     frequent, rare = (
-        {f"{name}, {agent}": own[agent, goal] for name, own in found.items() for agent in _AGENTS} for goal in GOALS
+        {f"{name}, {agent}": results[agent, goal] for name, results in found.items() for agent in _AGENTS}
+        for goal in GOALS
     )
-    gate = {name: own["gate"] for name, own in found.items()}
+    gate = {name: results["gate"] for name, results in found.items()}
     intact, lesioned = (f"{MDLC}, {agent}" for agent in _AGENTS)
     claims = [
         effect("Cued to the rare goal, the intact agent goes there", "Fig. 5.1B", rare[intact], frequent[intact]),
@@ -52,8 +53,8 @@ def run(bench: Bench, scale: Scale) -> Findings:
 def _measure(probe: Probe) -> dict[Any, Any]:
     found: dict[Any, Any] = {"gate": gates(probe)["goal"]}
     for agent, policy in _AGENTS.items():
-        traces = [own for own in probe.play(256, policy=policy) if GOALS[own.observations[0]["goal"]] == RARE]
-        found |= {(agent, goal): np.mean([_first_goal(own) == goal for own in traces]) for goal in (FREQUENT, RARE)}
+        traces = [trace for trace in probe.play(256, policy=policy) if GOALS[trace.observations[0]["goal"]] == RARE]
+        found |= {(agent, goal): np.mean([_first_goal(trace) == goal for trace in traces]) for goal in (FREQUENT, RARE)}
         found[agent, "visits"] = np.zeros(WALLS.shape)
         for trace in traces:
             found[agent, "visits"][*np.transpose([info["cell"] for info in trace.infos])] += 1 / len(traces)

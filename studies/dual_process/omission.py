@@ -35,7 +35,11 @@ def run(bench: Bench, scale: Scale) -> Findings:
     design = Design(scale, unroll=1, discount=0, replayed=1000 // scale.batch)
     agents = {MDLC: design.default(_WEIGHT, 1), _UNIFORM: [f"control.entropy_weight={_WEIGHT}"], NO_DEFAULT: []}
     trials = [updates * scale.batch for updates in scale.trainings]
-    variants = {f"{name}, {n}": [*own, f"phases.0.steps={n}"] for name, own in agents.items() for n in trials}
+    variants = {
+        f"{name}, {n}": [*agent_overrides, f"phases.0.steps={n}"]
+        for name, agent_overrides in agents.items()
+        for n in trials
+    }
     measures: dict[str, BySeed] = {}
     claims, panels = [], []
     for schedule, title in _TITLES.items():
@@ -43,14 +47,14 @@ def run(bench: Bench, scale: Scale) -> Findings:
         experiment = bench.compare(schedule, config, variants, scale.seeds)
         pressing = {variant.name: by_seed(variant, _pressing)["press"] for variant in experiment.variants}
         curves = {name: np.transpose([pressing[f"{name}, {n}"] for n in trials]) for name in agents}
-        longest = {name: own[:, -1] for name, own in curves.items()}
+        longest = {name: curve[:, -1] for name, curve in curves.items()}
         measures[f"chance of pressing after {schedule}, by trials of training"] = pressing
         claims += [
             effect(f"Longer training resists {schedule}", "Fig. 5.4B", longest[MDLC], curves[MDLC][:, 0]),
             effect(f"A {_UNIFORM} resists {schedule} less", "Fig. 5.4B", longest[MDLC], longest[_UNIFORM]),
             effect(f"An agent with none resists {schedule} less", "Fig. 5.4B", longest[MDLC], longest[NO_DEFAULT]),
         ]
-        bands = {name: Band(np.array(trials), own) for name, own in curves.items()}
+        bands = {name: Band(np.array(trials), curve) for name, curve in curves.items()}
         later = f"chance of pressing, {scale.updates * scale.batch} trials later"
         panels.append(Panel(title, "trials in which pressing paid", later, bands))
     return Findings(measures, claims, panels)

@@ -35,7 +35,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         v.name: by_seed(v, partial(_weights, scale))
         for v in bench.compare("bandit", config, variants, scale.seeds).variants
     }
-    totals = {key: {name: own[key].sum(1) for name, own in found.items()} for key in found[MDLC]}
+    totals = {key: {name: results[key].sum(1) for name, results in found.items()} for key in found[MDLC]}
     repeats, seeks = totals["perseveration"], totals["reward seeking"]
     # A surer policy has larger weights of every kind.
     relative = {name: repeats[name] / seeks[name] for name in found}
@@ -45,11 +45,16 @@ def run(bench: Bench, scale: Scale) -> Findings:
         effect("It perseverates more than with no default", "Fig. 5.4A", repeats[MDLC], repeats[NO_DEFAULT]),
         effect("And more for how much it seeks reward", "ours", relative[MDLC], relative[NO_DEFAULT]),
     ]
-    measures: dict[str, BySeed] = {f"{key}, summed over lags": own for key, own in totals.items()}
+    measures: dict[str, BySeed] = {f"{key}, summed over lags": total for key, total in totals.items()}
     titles = ["Reward seeking: choice × reward", "Perseveration: choice alone", "Reward alone"]
     lags = np.arange(1, scale.lags + 1)
     panels = [
-        Panel(title, "trials ago", "weight on the next choice", {n: Band(lags, own[key]) for n, own in found.items()})
+        Panel(
+            title,
+            "trials ago",
+            "weight on the next choice",
+            {n: Band(lags, results[key]) for n, results in found.items()},
+        )
         for title, key in zip(titles, totals, strict=True)
     ]
     return Findings(measures | {"perseveration over reward seeking": relative}, claims, panels)

@@ -42,7 +42,7 @@ def _conflict(bench: Bench, design: Design) -> Findings:
     mdlc, ablated = bench.compare(
         "conflict", design.config(design.phase("Stroop")), variants, design.scale.seeds
     ).variants
-    right = by_seed(mdlc, lambda probe: {name: _right(probe.read(own).default) for name, own in _TRIALS.items()})
+    right = by_seed(mdlc, lambda probe: {name: _right(probe.read(trials).default) for name, trials in _TRIALS.items()})
     kl, ablated_kl = (by_seed(variant, _kl) for variant in (mdlc, ablated))
     times, ablated_times = (by_seed(variant, _reaction_times) for variant in (mdlc, ablated))
     gate = by_seed(mdlc, gates)
@@ -77,16 +77,16 @@ def _practice(bench: Bench, design: Design) -> Findings:
             delays[f"word, {when}"] = times[_READ_CONFLICT] - times[_READ]
             delays[f"colour, {when}"] = times[_NAME_CONFLICT] - times[_NAME]
         found[variant.name] = delays
-    own, ablated = found[MDLC], {f"the most of these,\n{NO_DEFAULT}": np.max([*found[NO_DEFAULT].values()], axis=0)}
+    guided, ablated = found[MDLC], {f"the most of these,\n{NO_DEFAULT}": np.max([*found[NO_DEFAULT].values()], axis=0)}
     claims = [
-        effect(claim, f"Fig. 5.6A: {published}", own[slower], own[faster], stats.f_oneway)
+        effect(claim, f"Fig. 5.6A: {published}", guided[slower], guided[faster], stats.f_oneway)
         for claim, published, slower, faster in [
             ("Before practice at words, conflict slows them more", "p = 0.005", "word, before", "colour, before"),
             ("After it, conflict slows colours more", "p = 0.002", "colour, after", "word, after"),
         ]
     ]
     title = "Slowing, before and after\npractice at words"
-    return Findings.of_bars(claims, Bars(title, "passes that conflict adds", own | ablated))
+    return Findings.of_bars(claims, Bars(title, "passes that conflict adds", guided | ablated))
 
 
 def _zero_shot(bench: Bench, design: Design) -> Findings:
@@ -95,7 +95,7 @@ def _zero_shot(bench: Bench, design: Design) -> Findings:
         "zero-shot", config, {MDLC: design.default(_WEIGHT, _BETA), NO_DEFAULT: []}, design.scale.seeds
     ).variants
     found = {variant.name: by_seed(variant, _distraction) for variant in variants}
-    right, shift = ({name: own[key] for name, own in found.items()} for key in ("right", "shift"))
+    right, shift = ({name: results[key] for name, results in found.items()} for key in ("right", "shift"))
     claims = [
         effect("Never having met conflict, MDL-C is right more often", "Fig. 5.6B", right[MDLC], right[NO_DEFAULT]),
         effect("The word moves its policy less", "Fig. 5.6B", shift[NO_DEFAULT], shift[MDLC]),
@@ -130,11 +130,11 @@ def _right(probabilities: np.ndarray) -> float:
 
 
 def _kl(probe: Probe) -> Mapping[str, float]:
-    return {name: probe.read(own).kl.mean() for name, own in _TRIALS.items()}
+    return {name: probe.read(trials).kl.mean() for name, trials in _TRIALS.items()}
 
 
 def _reaction_times(probe: Probe) -> Mapping[str, float]:
-    return {name: probe.reaction_times(own).mean() for name, own in _TRIALS.items()}
+    return {name: probe.reaction_times(trials).mean() for name, trials in _TRIALS.items()}
 
 
 def _distraction(probe: Probe) -> Mapping[str, float]:

@@ -38,7 +38,11 @@ _GRID = (0.05, 0.1, 0.2), (0.1, 1, 3, 5, 10, 100), (0.5, 0.75, 1)
 
 def run(bench: Bench, scale: Scale) -> Findings:
     design = Design(scale, 3 * scale.trials, 0.9) if scale.as_published else Design(scale, scale.trials, discount=0)
-    grid = {"weight {}, β {}, rewards {}".format(*own): own for own in itertools.product(*_GRID) if scale.as_published}
+    grid = {
+        "weight {}, β {}, rewards {}".format(*setting): setting
+        for setting in itertools.product(*_GRID)
+        if scale.as_published
+    }
     variants = {
         name: [*design.default(weight, beta, "kl.direction=reverse"), f"phases.0.tasks.kwargs.reward_scale={rewards}"]
         for name, (weight, beta, rewards) in (_SETTINGS | grid).items()
@@ -51,7 +55,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     for variant in bench.compare("two-step", config, variants, scale.seeds).variants:
         for policy in ("control", "default"):
             found[f"{variant.name}: {policy}"] = by_seed(variant, partial(_play, policy, _PLAYED // scale.trials))
-    based, free = ({name: own[key] for name, own in found.items()} for key in (_BASED, _FREE))
+    based, free = ({name: results[key] for name, results in found.items()} for key in (_BASED, _FREE))
 
     tested = partial(effect, test=stats.wilcoxon)
     control, default, ablated = "classic: control", "classic: default", f"{NO_DROPOUT}: default"
@@ -66,12 +70,12 @@ def run(bench: Bench, scale: Scale) -> Findings:
         ),
     ]
     measures: dict[str, BySeed] = {"model-based signature": based, "model-free signature": free}
-    measures |= {f"chance of staying, {name}": _stays(own) for name, own in found.items()}
+    measures |= {f"chance of staying, {name}": _stays(results) for name, results in found.items()}
     shown = [name for name in found if name.partition(":")[0] not in grid]
-    panels = [own for name in shown if not name.startswith(NO_DROPOUT) for own in _pictures(name, found[name])]
+    panels = [figure for name in shown if not name.startswith(NO_DROPOUT) for figure in _pictures(name, found[name])]
     signatures = [
-        Bars(title, "difference in the chance of staying", {name: own[name] for name in shown})
-        for title, own in {"Model-based: reward × transition": based, "Model-free: reward alone": free}.items()
+        Bars(title, "difference in the chance of staying", {name: differences[name] for name in shown})
+        for title, differences in {"Model-based: reward × transition": based, "Model-free: reward alone": free}.items()
     ]
     return Findings(measures, claims, [*panels, *signatures], columns=4)
 
@@ -83,7 +87,7 @@ def _play(policy: str, episodes: int, probe: Probe) -> Mapping[str, Any]:
 def _analyse(sessions: Sequence[behaviour.Session]) -> Mapping[str, Any]:
     stays = behaviour.stay_chances(sessions)
     weights = behaviour.lagged_weights(sessions, behaviour.outcome_regressors, len(_LAGS))
-    return stays | behaviour.signatures(stays) | {f"weights, {name}": own for name, own in weights.items()}
+    return stays | behaviour.signatures(stays) | {f"weights, {name}": weight for name, weight in weights.items()}
 
 
 def _stays(found: BySeed) -> BySeed:

@@ -11,12 +11,12 @@ from habitus.tasks.cognitive.parts import Outcome, one_hot, show, space
 
 PRESS = 0
 _LEISURE = 0.1
-# The chance of food after pressing, and after resting.
+# The probability of food after pressing, and after resting.
 _FOOD = {"training": (0.5, 0.0), "omission": (0.0, 0.5), "degradation": (0.5, 0.5), "extinction": (0.0, 0.0)}
 
 
 class DriftingBandit(gymnasium.Env):
-    """Each of two arms pays 1 with a chance that takes a Gaussian step of deviation `drift` after each trial.
+    """Each of two arms gives 1 with a probability that takes a Gaussian step of deviation `drift` after each trial.
 
     A step's info has `choice` and `paid`.
     """
@@ -28,12 +28,12 @@ class DriftingBandit(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._chances, self._left = self.np_random.random(2), self._trials
+        self._probabilities, self._left = self.np_random.random(2), self._trials
         return show(last_action=one_hot(None, 2), last_reward=0), {}
 
     def step(self, action: Any) -> Outcome:
-        paid = bool(self.np_random.random() < self._chances[action])
-        self._chances = self.np_random.normal(self._chances, self._drift).clip(0, 1)
+        paid = bool(self.np_random.random() < self._probabilities[action])
+        self._probabilities = self.np_random.normal(self._probabilities, self._drift).clip(0, 1)
         self._left -= 1
         observation = show(last_action=one_hot(action, 2), last_reward=paid)
         return observation, float(paid), False, not self._left, {"choice": int(action), "paid": paid}

@@ -17,7 +17,7 @@ class PairedComparison(gymnasium.Env):
     """Which of two options is worth more? `cues` are the features of option 1 less those of option 0.
 
     Worth is a weighted sum of the features, plus Gaussian `noise`. Each episode draws new weights, and new correlations
-    between the features. If `ranked`, the first weight is the largest in size, and so on. The right choice pays 1.
+    between the features. If `ranked`, the first weight is the largest in size, and so on. The right choice gives 1.
     `evidence` is the last trial's cues, as the better option's features less the other's.
     """
 

@@ -16,7 +16,7 @@ _CONFLICT_BY_DEMAND = (0.1, 0.9)
 class Stroop(gymnasium.Env):
     """An episode is one trial. `colour` and `word` are -1 for blue and 1 for red, and `task` says which to report.
 
-    Action 0 says blue and 1 red, and the right one pays 1. If `neutral`, the feature that is not asked for is 0.
+    Action 0 says blue and 1 red, and the right one gives 1. If `neutral`, the feature that is not asked for is 0.
     With `demand`, a trial of colour naming begins with no stimulus. Action 0 then makes the word conflict with the
     colour one time in ten, and action 1 nine times in ten.
     """

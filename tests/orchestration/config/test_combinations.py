@@ -9,7 +9,7 @@ from habitus.orchestration.config import planning
 from habitus.orchestration.config.files import read_config
 from habitus.orchestration.storage.resuming import plan_anew
 
-SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "combinations.py"))
+SCRIPT = runpy.run_path(str(Path(__file__).parents[3] / "scripts" / "combinations.py"))
 DEFAULTS = ("mdlc", "rpo", "distral", "manual_ia", "tvpo", "vdo")
 REFUSED = [
     ("control", {"ddpg", "discrete"}),
