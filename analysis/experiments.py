@@ -87,6 +87,12 @@ class Experiment:
                 for twins in (twins for twins in _grouped(seed_runs, _order) if len(twins) > 1):
                     paths = " and ".join(str(record.path) for record in twins)
                     yield f"{paths} are the same {seed}, so they are averaged and count as one seed."
+        for record in (record for record in self.records if record.steps_not_taken):
+            phases = ", ".join(
+                f"phase {at} after {record.phases[at].stop - record.phases[at].start:,} steps"
+                for at in record.steps_not_taken
+            )
+            yield f"In {record.path}, a callback ended {phases}, so its metrics are over fewer steps than were planned."
         if len(orders) > 1:
             first, second, *_ = orders.values()
             yield f"Not all seeds ran the same orders of the phases: {first} and {second} did not."
@@ -119,7 +125,8 @@ def _telling(ours: Resolved, other: Resolved) -> set[str]:
 
 
 def _order(record: Record) -> Hashable:
-    return tuple((phase.stop, frozenset(phase.tasks)) for phase in record.phases)
+    planned = zip(record.config["phases"], record.phases, strict=True)
+    return tuple((written["steps"], frozenset(phase.tasks)) for written, phase in planned)
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

@@ -1,5 +1,6 @@
 """The curves that a report shows of an experiment."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -9,12 +10,7 @@ from habitus.analysis.figures import Panel
 from habitus.analysis.records import Record
 from habitus.analysis.scorecard import learning_curve
 
-_GATES = "default_policy/gates/"
-_DIAGNOSTICS = {
-    "default_policy/sparsity": "weights pruned",
-    "default_policy/kl": "KL between control and default",
-    "default_policy/kl_weight": "weight of the KL",
-}
+_DIAGNOSTICS = {"sparsity": "weights pruned", "kl": "KL between control and default", "kl_weight": "weight of the KL"}
 
 
 def learning_panels(experiment: Experiment) -> list[Panel]:
@@ -38,9 +34,14 @@ def continual_panels(experiment: Experiment) -> list[Panel]:
 
 
 def default_policy_panels(experiment: Experiment) -> list[Panel]:
-    logged = {tag for record in experiment.records for tag in record.scalars}
-    gates = {tag: f"gate on {tag.removeprefix(_GATES)}" for tag in sorted(logged) if tag.startswith(_GATES)}
-    titles = _DIAGNOSTICS | gates
+    """Those of a default policy that is an add-on are under its own name."""
+    logged = sorted({tag for record in experiment.records for tag in record.scalars})
+    roles = {"default_policy", *(tag.partition("/")[0] for tag in logged if re.match(r"\w+/(gates/|sparsity$)", tag))}
+    titles: dict[str, str] = {}
+    for role in sorted(roles):
+        of, gates = "" if role == "default_policy" else f", of {role}", f"{role}/gates/"
+        titles |= {f"{role}/{name}": title + of for name, title in _DIAGNOSTICS.items()}
+        titles |= {tag: f"gate on {tag.removeprefix(gates)}{of}" for tag in logged if tag.startswith(gates)}
     return [scalar_panel(experiment, tag, title) for tag, title in titles.items() if tag in logged]
 
 

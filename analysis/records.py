@@ -34,6 +34,8 @@ class Record:
         """By task, in the run's order."""
         self._summary = read_json(path / "summary.json")
         self.finished = bool(self._summary.get("finished"))
+        self.steps_not_taken = {int(at): steps for at, steps in self._summary.get("steps_not_taken", {}).items()}
+        """By the index of each phase that was ended early."""
         self._lost: Mapping[str, int] = self._summary.get("rows_lost_until", {})
         """For each CSV file that a resume found deleted, the step up to which its rows are gone."""
 
@@ -59,8 +61,8 @@ class Record:
 
     @cached_property
     def phases(self) -> list[Phase]:
-        phases, not_taken = self.config["phases"], self._summary.get("steps_not_taken", {})
-        steps = [phase["steps"] - not_taken.get(str(index), 0) for index, phase in enumerate(phases)]
+        phases = self.config["phases"]
+        steps = [phase["steps"] - self.steps_not_taken.get(index, 0) for index, phase in enumerate(phases)]
         return [
             Phase(stop - taken, stop, tuple(dict.fromkeys(task["name"] for task in phase["tasks"])))
             for phase, taken, stop in zip(phases, steps, itertools.accumulate(steps), strict=True)

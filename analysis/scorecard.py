@@ -44,7 +44,7 @@ def mean_return(record: Record, phase: int, task: str) -> float | None:
 
 def memory_bytes(record: Record) -> float | None:
     """What the run's retention kept in the end."""
-    if record.settings.get("retention.kind", "none") == "none":
+    if record.settings.get("retention.kind", "none") == "none" and _MEMORY not in record.scalars:
         return None
     last = record.phases[-1]
     return record.scalars.get(_MEMORY, EMPTY).during(last).at(last.stop - last.start)

@@ -15,9 +15,10 @@ from habitus.learners.engine.group import Group
 from habitus.learners.engine.kinds import Context, ControlKind, Kind
 from habitus.learners.engine.optimiser import Optimiser, polyak_update
 from habitus.learners.engine.parts import Boundary, Control, Metrics, Moment, Needs, Part, Step
-from habitus.learners.engine.trained_networks import TrainedNetwork
+from habitus.learners.engine.trained_networks import HiddenLayer, TrainedNetwork
 from habitus.networks.critics import Critic
 from habitus.networks.distributions import Distribution
+from habitus.networks.greedy import GreedyPolicy
 from habitus.networks.policies import ActingPolicy, Decision, Policy, PolicySpec
 from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.torsos import NetworkKind, TorsoInputs
@@ -46,7 +47,9 @@ __all__ = [
     "Distribution",
     "EpisodeFilter",
     "Feed",
+    "GreedyPolicy",
     "Group",
+    "HiddenLayer",
     "InputError",
     "InputSpec",
     "Kind",

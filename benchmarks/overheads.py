@@ -21,7 +21,11 @@ SEQUENCE = {
     "evaluation": {"every": None, "episodes": 1},
     "checkpoint": {"every_seconds": 10},
 }
-NETWORKS = {"control alone": [], "MDL-C": ["default_policy=mdlc"], "λ-features": ["representation=lambda_features"]}
+NETWORKS = {
+    "control alone": [],
+    "MDL-C": ["default_policy={kind: mdlc, final_updates: 2000}"],
+    "λ-features": ["representation=lambda_features"],
+}
 
 
 def first_update(seed):

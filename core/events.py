@@ -6,6 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from habitus.core.errors import InputError, suggest
+
 
 @dataclass(frozen=True)
 class _Event:
@@ -95,6 +97,11 @@ class Callback(Listener):
     _ends: str | None = None
     _stops = False
 
+    def __init_subclass__(cls) -> None:
+        hooks = [name for name in vars(Listener) if name.startswith("on_") and name != "on_notice"]
+        for name in (name for name in vars(cls) if name.startswith("on_") and name not in hooks):
+            raise InputError(f"{cls.__name__} has a method {name}, and there is no such event. {suggest(name, hooks)}")
+
     def end_phase(self) -> None:
         """Ends the present phase once the steps that are under way are in. It is then consolidated and evaluated."""
         self._ends = self._ends or "phase"
@@ -108,7 +115,7 @@ class Callback(Listener):
         self._stops = True
 
     def state_dict(self) -> dict[str, Any]:
-        """What checkpoints are to hold of it, in a form that JSON can take."""
+        """What checkpoints are to hold of it, as numbers, text, NumPy arrays, lists, tuples and dicts."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -21,6 +21,8 @@ class Critic(Network):
     """An ensemble of value functions. A continuous action is an input; a discrete one picks among the outputs."""
 
     role: ClassVar[Literal["actor", "critic"]] = "critic"
+    in_reward_units = True
+    """Whether its outputs are to be rescaled when those units change. Logits are not."""
 
     def __init__(
         self, inputs: int | InputSpec, action: ActionSpec, network: NetworkKind, *, outputs: int = 1, members: int = 1

@@ -47,9 +47,10 @@ class VariationalLinear(nn.Linear):
         of the weights that are kept.
         """
         if not noise and self.noise is not None:
-            # A user's torso has its rows on one axis, and may have put others after it.
-            rows = inputs.shape[:-1] if self.noise.numel() == inputs[..., 0].numel() * self.out_features else None
-            noise = (self.noise.reshape(*rows or (len(inputs), *[1] * (inputs.dim() - 2)), -1),)
+            rows, count = self.noise.flatten(end_dim=-2), inputs[..., 0].numel()
+            if count != len(rows):  # A user's torso may give a layer several rows for each step, such as tokens.
+                rows = rows.index_select(0, torch.arange(count, device=rows.device) * len(rows) // count)
+            noise = (rows.reshape(*inputs.shape[:-1], -1),)
         return self.repeated(noisy=bool(noise))(inputs, *noise)
 
     def repeated(self, noisy: bool) -> Callable[..., Tensor]:

@@ -38,16 +38,10 @@ def linear_layers(module: nn.Module) -> list[Linear]:
     return [layer for layer in module.modules() if isinstance(layer, Linear)]
 
 
-def weights_into(layer: Linear, units: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """Each parameter, with a mask of its entries that feed some outputs. `units` is a [(members,) outputs] mask."""
-    if isinstance(layer, EnsembleLinear):
-        return [(layer.weight, units[:, None]), (layer.bias, units[:, None])]
-    return [(layer.weight, units[:, None]), (layer.bias, units)]
-
-
-def weights_from(layer: Linear, units: Tensor) -> Tensor:
-    """A mask of the entries of its weight that read some inputs. `units` is a [(members,) inputs] mask."""
-    return units[..., None] if isinstance(layer, EnsembleLinear) else units[None]
+def matrix(layer: Linear, weight: Tensor | None = None) -> Tensor:
+    """Its weight, or a tensor of that shape, seen as [(members,) outputs, inputs]. To do so again undoes it."""
+    weight = layer.weight if weight is None else weight
+    return weight.mT if isinstance(layer, EnsembleLinear) else weight
 
 
 @torch.no_grad()

@@ -126,8 +126,10 @@ class Policy(ActingPolicy, Network):
         return {name: (rows, length * self.noise_width)} if self.noise_width else {}
 
     def acting_parameters(self) -> dict[str, Tensor]:
-        """By name, all but those of the value head."""
-        return {name: weight for name, weight in self.named_parameters() if not name.startswith(f"{VALUE}.")}
+        """By name, all that are trained, but for those of the value head."""
+        return {
+            n: weight for n, weight in self.named_parameters() if weight.requires_grad and not n.startswith(f"{VALUE}.")
+        }
 
     def features(
         self, inputs: Tensor, noise: Tensor | None = None, first: Tensor | None = None, stored: Tensor | None = None

@@ -116,6 +116,7 @@ class InputSpec(Settings):
     def torso_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each of those groups after any convolutions. An image that has none keeps its own."""
         shapes: dict[str, tuple[int, ...]] = {name: (at.stop - at.start,) for name, at in self.groups().items()}
+        shapes |= {leaf.name: leaf.shape or (1,) for leaf in self.observation.vectors if leaf.width and not self.spaces}
         for leaf, maps in zip(self.observation.images.values(), self.feature_maps, strict=True):
             shapes[leaf.name] = (math.prod(maps[-1]),) if self.convolutions else (self.observation.frames, *leaf.shape)
         # Two parts may have one name, as a task called task_id has with the ID.

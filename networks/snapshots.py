@@ -18,7 +18,7 @@ NETWORKS = Registry(
     {
         "policy": "habitus.networks.policies:Policy",
         "columns": "habitus.networks.columns:Columns",
-        "greedy": "habitus.networks.greedy:Greedy",
+        "greedy": "habitus.networks.greedy:GreedyPolicy",
         "skilled": "habitus.networks.skills:Skilled",
         "feature_values": "habitus.networks.features:FeatureValues",
         "composer": "habitus.networks.composition:Composer",

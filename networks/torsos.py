@@ -86,11 +86,16 @@ class NetworkKind(Settings):
         """With these in place of `auto`."""
         return self.model_copy(update={"hidden": hidden}) if self.hidden == "auto" else self
 
+    @property
+    def weight_count(self) -> int:
+        """About how many weights lie between its hidden layers."""
+        return sum(a * b for a, b in pairwise(self.widths))
+
     def check(self) -> None:
         """Raises `InputError` if it cannot be built."""
 
     def torso(self, inputs: TorsoInputs) -> Torso:
-        return cast(Torso, self.build(inputs)) if self.layered else _UserTorso(self, inputs)
+        return cast(Torso, self.build(inputs)) if self.layered else UserTorso(self, inputs)
 
     def initialise(self, layer: Linear, gain: float) -> None:
         """Draws the weights of a layer, or of a head, again if it has a rule of its own for that."""
@@ -169,6 +174,10 @@ class Residual(_Layered):
     def decided(self, hidden: tuple[int, ...], layer_norm: bool) -> NetworkKind:
         return super().decided(hidden, layer_norm=True)
 
+    @property
+    def weight_count(self) -> int:
+        return sum(2 * self.expansion * width**2 for width in self.widths)
+
     def check(self) -> None:
         if len(set(self.widths)) != 1:
             raise InputError(
@@ -204,12 +213,12 @@ class ResidualTorso(Torso):
         return self._kind.normalise(stream), activations
 
 
-class _UserTorso(Torso):
+class UserTorso(Torso):
     """Gives a user's module plain rows, in mixed precision too. An ensemble has one such module for each member."""
 
     def __init__(self, kind: NetworkKind, inputs: TorsoInputs) -> None:
         super().__init__()
-        self._ensemble = inputs.members is not None
+        self.kind, self.inputs, self._ensemble = kind, inputs, inputs.members is not None
         self.members = nn.ModuleList(kind.build(replace(inputs, members=None)) for _ in range(inputs.members or 1))
         with torch.no_grad():  # This gives lazy layers their shapes too.
             features, *_ = [member.eval()(torch.zeros(2, inputs.width)) for member in self.members]

@@ -1,5 +1,6 @@
 """Reads the networks that the first release stored, in checkpoints and in snapshots, under today's names."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -34,6 +35,30 @@ def with_current_names(root: nn.Module, state: Mapping[str, T]) -> dict[str, T]:
         return ".".join(names)
 
     return {current(key): value for key, value in state.items()}
+
+
+def with_policy_names(root: nn.Module, policy: str, state: Mapping[str, Any]) -> dict[str, Any]:
+    """A user's part may have named its buffers, or keyed its extra state, after the control's policy's parameters.
+
+    `policy` is the prefix of that policy's keys.
+    """
+    old = [key for key in state if key.startswith(policy)]
+    pairs = zip(old, with_current_names(root, dict.fromkeys(old)), strict=True)
+    renamed = {before.removeprefix(policy): now.removeprefix(policy) for before, now in pairs if before != now}
+
+    def buffer_name(key: str) -> str:
+        owner, _, name = key.rpartition(".")
+        for (before, now), joint in itertools.product(renamed.items(), ("_", "__", "-", "/", ":")):
+            if "." in before and (joined := before.replace(".", joint)) in name:
+                return f"{owner}.{name.replace(joined, now.replace('.', joint))}"
+        return key
+
+    def rekeyed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {renamed.get(key, key): rekeyed(item) for key, item in value.items()}
+        return type(value)(map(rekeyed, value)) if isinstance(value, list | tuple) else value
+
+    return {buffer_name(key): rekeyed(value) for key, value in state.items()}
 
 
 def current_spec(spec: Any) -> Any:

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import habitus
 
-LEAST_RETURNS = {"td3": -250, "residual_critic": 0, "critic_reset": 0, "curiosity": 0}
+LEAST_RETURNS = {"td3": -250, "residual_critic": 14, "critic_reset": 12, "curiosity": 14}
+"""Untrained, a policy earns about -1,200 on the pendulum, and under 6 on the slider."""
 PATIENCE_SECONDS = 600
 
 

@@ -32,7 +32,8 @@ EXTENSION = {
     "Batch": "columns inputs mixed next_inputs replayed task",
     "Boundary": "counts moment sample train write",
     "Capability": " ".join(extend.Capability.__members__),
-    "Context": "control group input_width networks new_critic new_optimiser new_policy policy preprocessor run warn",
+    "Context": "control group input_width networks new_critic new_greedy_policy new_optimiser new_policy "
+    "policy preprocessor run warn",
     "ControlKind": "action_discount columns critic_rate extras pacing policy_spec",
     "Critic": "forward new_target of_each_action",
     "Decision": "action extras state",
@@ -40,7 +41,9 @@ EXTENSION = {
     "DistilledKind": "error",
     "EpisodeFilter": "from_step min_return",
     "Feed": "episodes table",
+    "GreedyPolicy": "action_values set_epsilon",
     "Group": "mean",
+    "HiddenLayer": "incoming outgoing redraw silence",
     "InputSpec": "width",
     "Kind": "build check excludes feeds provides requires tables",
     "Moment": "earnings phase progress rows",
@@ -50,11 +53,11 @@ EXTENSION = {
     "Optimiser": "minimise",
     "Pacing": "updates_per_step warmup_steps",
     "Part": "acting_spans end_phase mix needs network_loss observe policies policy_loss repeatable reward_term "
-    "start_phase update",
+    "start_phase transform_gradients update",
     "PhaseSpec": "index steps weights",
     "Policy": "distribution new_target set_std",
     "PolicySpec": "replace std",
-    "Preprocessor": "forward",
+    "Preprocessor": "available forward",
     "Request": "balanced every for_control size table tasks view",
     "Retainer": "consolidate",
     "RunSpec": "action observation phases seed tasks",
@@ -63,7 +66,7 @@ EXTENSION = {
     "Stream": "discount",
     "TableSpec": "capacity columns name persistent removal successors",
     "TorsoInputs": "shapes split width",
-    "TrainedNetwork": "activations fresh lasts module name overwrite parameters reset role",
+    "TrainedNetwork": "activations fresh hidden_layers lasts module name overwrite parameters reset role",
     "Transitions": "discount length",
 }
 

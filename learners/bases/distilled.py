@@ -79,6 +79,11 @@ class DistilledKind(Kind):
                 f"{'starts_control' if self.starts_control else 'start_from'} works on the first layer of the policy, "
                 f"and that of {control.network.kind} is not known. Use an mlp or a residual network."
             )
+        if self.starts_control and control.policy_spec(run).std == "learned" and not run.action.choices:
+            raise InputError(
+                "the default's standard deviation depends on the state, and this control's does not, so it cannot "
+                "be copied. Set starts_control to false."
+            )
         if self.starts_control and run.convolutions:
             raise InputError(
                 "the default's gates on pixels cannot be copied into convolutions. Set starts_control to false."
@@ -171,7 +176,7 @@ class Distilled(Part):
         self.default = Policy(config.shape(context.policy_spec))
         """With its own preprocessor, so that a task which it has not learned is shown to it in the units it knows."""
         by_rate = defaultdict(list)
-        for name, weight in self.default.named_parameters():
+        for name, weight in self.default.acting_parameters().items():
             by_rate[self.rate_of(name)].append(weight)
         self.optimiser = Optimiser(context.group, *((weights, rate) for rate, weights in by_rate.items()))
         self.penalty = self._new_penalty()

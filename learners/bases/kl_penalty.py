@@ -34,10 +34,10 @@ class KlSettings(Settings):
     fade: Annotated[Share, Field(gt=0)] = 0.5
     """The share of the phase after which a fading weight is 0."""
     zero_reward_weight: NonNegative = 1.0
-    """An extra weight on steps whose reward is 0, which does not fade. It applies if the default's trial shows that an
-    untrained policy is rarely rewarded."""
+    """An extra weight on steps whose reward is 0, which does not fade. It applies if the default's trial shows that the
+    control, at the start of the phase, is rarely rewarded."""
     trusted_gain: Positive = 0.05
-    """The gain for each step, in reward units, that the default must show over an untrained policy in its trial. With
+    """The gain for each step, in reward units, that the default must show over the control in its trial. With
     less, both weights are scaled down in proportion."""
     target: Positive = 0.2
     """The mean KL that a learned weight allows."""

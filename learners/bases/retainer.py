@@ -43,7 +43,7 @@ class Retainer(Part):
         self._latest[0].load_state_dict(acting, strict=False)
 
     def end_phase(self, boundary: Boundary) -> Iterator[Metrics]:
-        yield from self.consolidate(boundary)
+        return self.consolidate(boundary)
 
     def consolidate(self, boundary: Boundary) -> Iterator[Metrics]:
         yield from ()

@@ -12,6 +12,7 @@ from habitus.extend import (
     Context,
     Control,
     ControlKind,
+    GreedyPolicy,
     InputError,
     Metrics,
     Moment,
@@ -26,7 +27,6 @@ from habitus.extend import (
 )
 from habitus.losses import double_q_target
 from habitus.networks.distributions import Categorical, one_hot
-from habitus.networks.greedy import Greedy, GreedySpec
 
 
 class DqnConfig(OffPolicyKind):
@@ -60,19 +60,18 @@ class Dqn(Control):
 
     def __init__(self, config: DqnConfig, context: Context) -> None:
         super().__init__()
-        self._config, self._request, action = config, config.transitions(context.run), context.run.action
+        self._config, self._request = config, config.transitions(context.run)
         self._run, self._units = context.run, context.reward_units.of
-        spec = GreedySpec(inputs=context.preprocessor.spec, action=action, network=config.critic_kind)
-        self.policy = cast(Policy, Greedy(spec, context.preprocessor))  # It has as much of one as retention needs.
+        self.policy = cast(Policy, context.new_greedy_policy())  # It has as much of one as retention needs.
         self.target = self.greedy.values.new_target()
         self.optimiser = context.new_optimiser((self.greedy.values.parameters(), config.critic_rate))
 
     @property
-    def greedy(self) -> Greedy:
-        return cast(Greedy, self.policy)
+    def greedy(self) -> GreedyPolicy:
+        return cast(GreedyPolicy, self.policy)
 
     def start_phase(self, phase: PhaseSpec) -> None:
-        self.greedy.epsilon.fill_(1)
+        self.greedy.set_epsilon(1)
 
     def needs(self, moment: Moment) -> Needs:
         return Needs({"transitions": self._request})
@@ -81,7 +80,7 @@ class Dqn(Control):
         config, phase = self._config, moment.phase
         since = max(0, moment.progress - config.pacing(self._run, phase).warmup_steps / phase.steps)
         epsilon = max(config.epsilon, 1 - since / config.epsilon_fade if config.epsilon_fade else 0)
-        self.greedy.epsilon.fill_(epsilon)
+        self.greedy.set_epsilon(epsilon)
         return {"epsilon": epsilon}
 
     def update(self, step: Step) -> None:

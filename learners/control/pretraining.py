@@ -82,6 +82,7 @@ class DdpgConfig(PlainDdpgConfig):
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
         return super().inert(run, control) | {
+            **({"hidden": False} if self.pretrains else {}),
             "pretraining.phases": not self.pretrains,
             "pretraining.skill_width": not self.skill_width,
             "pretraining.skill_hold": not self.skill_width,

@@ -10,6 +10,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
+from habitus.core.errors import InputError, RunError
 from habitus.core.seeds import derive_seed
 from habitus.core.settings import modules_of
 from habitus.core.specs import PhaseSpec, RunSpec
@@ -23,12 +24,14 @@ from habitus.learners.engine.observation_statistics import ObservationStatistics
 from habitus.learners.engine.optimiser import Optimiser
 from habitus.learners.engine.parts import Control, Metrics, Moment, Needs, Part
 from habitus.learners.engine.reward_units import RewardUnits
-from habitus.learners.engine.state import import_state, restore_structure
+from habitus.learners.engine.slips import slips
+from habitus.learners.engine.state import export_state, import_state, restore_structure
 from habitus.learners.engine.trained_networks import TrainedNetwork, trained_networks
 from habitus.learners.engine.updates import Given, Updates
 from habitus.learners.engine.warnings import Warnings
 from habitus.networks.network import set_precision
 from habitus.networks.preprocessor import InputSpec, Preprocessor
+from habitus.networks.upgrades import with_policy_names
 from habitus.replay.views import Transitions
 
 _APART = 2**31
@@ -81,6 +84,9 @@ class Agent(nn.Module):
                 if (part := kind.build(self._context)) is not None:
                     self.by_role[role] = part
         foreign = {role for role, kind in kinds.items() if not type(kind).__module__.startswith("habitus.")}
+        for message in (message for role in foreign & self.parts.keys() for message in slips(role, self.parts[role])):
+            self.warnings.add(message)
+        self._loadable = set(self.state_dict()) if self._has_user_code else set()
         self._updates = Updates(self.parts, self.reward_units, self._context.networks, foreign)
         self._settle()
 
@@ -99,6 +105,8 @@ class Agent(nn.Module):
     def needs(self, moment: Moment) -> dict[str, Needs]:
         """By role. If a part adds to rewards, the control's transitions come with each of the steps that they sum."""
         needs = {role: part.needs(moment) for role, part in self.parts.items()}
+        for role in (role for role, wanted in needs.items() if not isinstance(wanted, Needs)):
+            raise RunError(f"the needs of {role} gave a {type(needs[role]).__name__}, and should give a Needs.")
         if any(part.adds_rewards for part in self.parts.values()):
             batches = {name: _stepwise(request) for name, request in needs["control"].batches.items()}
             needs["control"] = replace(needs["control"], batches=batches)
@@ -110,9 +118,13 @@ class Agent(nn.Module):
         self.reward_units.start_phase(phase)
         if self._context.control.reset:
             self._build_control(phase.index)
-        for role, part in self.parts.items():
+        # Those that give the new policy its weights go first, or they would undo what the others do to it.
+        giving = {Capability.RETAINED_POLICY, Capability.RESTARTED_POLICY}
+        for role in sorted(
+            self.parts, key=lambda role: role != "control" and not giving & self._kinds[role].provides()
+        ):
             with self._seeded(f"start {role}", phase.index):
-                part.start_phase(phase)
+                self.parts[role].start_phase(phase)
         self._settle()
 
     def learn(self, moment: Moment, needs: Mapping[str, Needs], block: Columns, updates: int) -> Metrics:
@@ -150,6 +162,19 @@ class Agent(nn.Module):
                 torch._foreach_zero_(counts)
         return skipped
 
+    def save(self) -> dict[str, Any]:
+        """Warns at once if users' parts have come to a state that a new agent could not load."""
+        arrays = export_state(self)
+        if self._has_user_code and self._loadable != arrays.keys():
+            try:
+                Agent(self._context.run, self._kinds, Group(size=self._context.group.size), Execution()).load(arrays)
+            except InputError as error:
+                self.warnings.add(
+                    f"this run could not be resumed: {error} A part has to build its tensors in __init__."
+                )
+        self._loadable = set(arrays)
+        return arrays
+
     def load(self, arrays: dict[str, Any]) -> None:
         """Loads a checkpoint's state. The run may have gained or lost tasks and phases that it had not trained."""
         run, last = self._context.run, self._context.run.phases[-1]
@@ -168,6 +193,8 @@ class Agent(nn.Module):
             size, with_task, with_phase = (shapes(*more)[name][axis] for more in ((0, 0), (1, 0), (0, 1)))
             return with_task == size + 1 or (with_task == size and with_phase > size)
 
+        if "encoder.normaliser.mean" in arrays:  # The first release wrote it.
+            arrays = with_policy_names(self, "by_role.control.policy.", arrays)
         import_state(self, arrays, resizable)
         self.observation_statistics.refresh()
 
@@ -241,7 +268,9 @@ class Agent(nn.Module):
         )
         for optimiser in self._scheduled:
             optimiser.rate_share.fill_(share)
-        return {"control/learning_rate": share * self._context.control.learning_rate}
+        control = self._context.control
+        has_actor = any(network.role == "actor" for network in self.networks)
+        return {"control/learning_rate": share * (control.learning_rate if has_actor else control.critic_rate)}
 
     def _build_control(self, phase: int) -> None:
         context = self._context

@@ -30,6 +30,12 @@ class Request:
     for_control: bool = False
     """Whether it goes to the part's terms in the control's update, and not to an update of the part's own."""
 
+    def __post_init__(self) -> None:
+        if isinstance(self.view, type):
+            raise TypeError(
+                f"a request takes an instance of a view, such as {self.view.__name__}(...), and not its class"
+            )
+
     @property
     def in_order(self) -> bool:
         return isinstance(self.view, Stream)
@@ -55,6 +61,8 @@ class Batch:
         return cls({**columns, **encoded, "task": columns["task"].long()})
 
     def __getitem__(self, name: str) -> Tensor:
+        if name not in self.columns:
+            raise KeyError(f"the batch has no column {name}, but {', '.join(self.columns)}")
         return self.columns[name]
 
     @property
@@ -67,7 +75,7 @@ class Batch:
 
     @property
     def next_inputs(self) -> Tensor:
-        return self.columns["next_inputs"]
+        return self["next_inputs"]
 
     @property
     def replayed(self) -> Tensor | None:

@@ -20,6 +20,7 @@ from habitus.learners.engine.parts import Control, Part
 from habitus.learners.engine.reward_units import RewardUnits
 from habitus.learners.engine.trained_networks import TrainedNetwork
 from habitus.networks.critics import Critic
+from habitus.networks.greedy import GreedyPolicy, GreedySpec
 from habitus.networks.policies import Policy, PolicySpec
 from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.torsos import AnyNetwork, Mlp, NetworkKind
@@ -235,11 +236,26 @@ class Context:
     def new_critic(self, members: int = 1, outputs: int = 1, of_actions: bool = True) -> Critic:
         """An ensemble with the control's `critic_network`: of action values, or else of state values."""
         action = self.run.action if of_actions else ActionSpec()
-        return Critic(self.preprocessor.spec, action, self.control.critic_kind, outputs=outputs, members=members)
+        critic = Critic(self.preprocessor.spec, action, self.control.critic_kind, outputs=outputs, members=members)
+        critic.in_reward_units = outputs == 1
+        return critic
+
+    def new_greedy_policy(self, outputs: int = 1, support: Sequence[float] = ()) -> GreedyPolicy:
+        """An ε-greedy policy over a new critic. With a `support`, that gives logits over those values."""
+        if not self.run.action.choices:
+            raise InputError(f"{self.control.kind} has a greedy policy, which needs discrete actions.")
+        inputs, network, outputs = self.preprocessor.spec, self.control.critic_kind, len(support) or outputs
+        spec = GreedySpec(
+            inputs=inputs, action=self.run.action, network=network, outputs=outputs, support=tuple(support)
+        )
+        policy = GreedyPolicy(spec, self.preprocessor)
+        policy.values.in_reward_units = outputs == 1
+        return policy
 
     def new_optimiser(self, *rates: Rate, scalars: Rate | None = None) -> Optimiser:
         """One with the control's `optimiser` and `max_gradient_norm`."""
         control = self.control
+        trained = [([weight for weight in weights if weight.requires_grad], rate) for weights, rate in rates]
         return Optimiser(
-            self.group, *rates, max_norm=control.max_gradient_norm, settings=control.optimiser, scalars=scalars
+            self.group, *trained, max_norm=control.max_gradient_norm, settings=control.optimiser, scalars=scalars
         )

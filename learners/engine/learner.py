@@ -25,7 +25,6 @@ from habitus.learners.engine.kinds import Kind
 from habitus.learners.engine.parts import Metrics, Moment, Needs, Part
 from habitus.learners.engine.prefetcher import Prefetcher, Shards
 from habitus.learners.engine.reports import PendingReport, Report
-from habitus.learners.engine.state import export_state
 from habitus.learners.engine.transfers import upload
 from habitus.networks.threads import threads
 from habitus.replay.budget import LARGEST_PAGE
@@ -133,7 +132,7 @@ class Learner:
         self.agent.start_phase(phase)
 
     def save(self) -> bytes:
-        return codec.encode(export_state(self.agent))
+        return codec.encode(self.agent.save())
 
     def fingerprint(self) -> bytes:
         return hashlib.sha256(self.save()).digest()
@@ -165,7 +164,8 @@ class Learner:
     def _end_phase(self, boundary: "_Boundary") -> Iterator[Metrics]:
         parts = self.agent.parts.values()
         for part in parts:
-            yield from part.end_phase(boundary)
+            work = part.end_phase(boundary)  # A user's may do all at once, and return.
+            yield from [work] if isinstance(work, dict) else work or ()
         if kept := [part.memory_bytes for part in parts if part.memory_bytes is not None]:
             yield {"retention/memory_bytes": sum(kept)}
 

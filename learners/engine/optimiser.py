@@ -83,6 +83,8 @@ class Optimiser(nn.Module):
         self.scheduled = settings.schedule != "constant"
         self.extra_terms: Callable[[], list[Tensor]] = list
         """What other parts add to each loss."""
+        self.transform: Callable[[dict[Tensor, Tensor]], dict[Tensor, Tensor]] | None = None
+        """What they make of the gradients, which are by parameter."""
         self._group, self._max_norm = group, max_norm
         groups = [
             ([*weights], _Rule(rate, settings.weight_decay, bool(max_norm), self.scheduled)) for weights, rate in rates
@@ -104,6 +106,9 @@ class Optimiser(nn.Module):
     def minimise(self, loss: Tensor) -> None:
         local = torch.autograd.grad(sum(self.extra_terms(), loss), self._weights, materialize_grads=True)
         gradients = self._group.mean([gradient.contiguous() for gradient in local])
+        if self.transform:
+            changed = self.transform(dict(zip(self._weights, gradients, strict=True)))
+            gradients = [changed[weight].contiguous() for weight in self._weights]
         flat = torch.cat([gradient.view(-1) for gradient in gradients])
         norms = torch.stack([part.dot(part) for part in flat.split(self._sizes)])
         self.squared_norms.copy_(norms)

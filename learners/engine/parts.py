@@ -62,7 +62,7 @@ class Step:
     """What the other parts add to the control's policy loss."""
     reward: Callable[[Batch], Tensor]
     """The rewards of a batch of transitions, with what the other parts add to them, in reward units."""
-    log: Callable[[str, Tensor], None]
+    log: Callable[[str, Tensor | float], None]
 
 
 class Boundary(Protocol):
@@ -131,6 +131,15 @@ class Part(nn.Module):
         """A term for each loss that trains one of the control's networks."""
         return None
 
+    def transform_gradients(
+        self, step: Step, network: TrainedNetwork, gradients: Mapping[Tensor, Tensor]
+    ) -> Mapping[Tensor, Tensor] | None:
+        """Sees the gradient of each of a network's parameters, over all learners and before any clipping.
+
+        Returns those that are to be replaced.
+        """
+        return None
+
     def update(self, step: Step) -> None:
         """One update, whenever it has a batch or `Needs.every` says. The control's comes first."""
 
@@ -153,8 +162,9 @@ class Part(nn.Module):
     def inherit(self, snapshot: bytes) -> None:
         """Starts from what its kind's `inheritance` gave."""
 
-    def estimators(self) -> dict[str, ValueEstimator]:
-        return {}
+    def value_estimator(self) -> ValueEstimator | None:
+        """What evaluation compares with real returns."""
+        return None
 
 
 class Control(Part):
@@ -172,7 +182,7 @@ class Control(Part):
 
     def rescale_values(self, factor: Tensor) -> None:
         """The reward units have changed, so that the values which it has learned are `factor` times as large."""
-        for critic in (module for module in self.modules() if isinstance(module, Critic)):
+        for critic in (module for module in self.modules() if isinstance(module, Critic) and module.in_reward_units):
             critic.rescale(factor)
 
     def take_scores(self) -> Tensor | None:

@@ -48,7 +48,7 @@ class PendingReport:
         self._networks: list[Mapping[str, Portable]] = []
         if snapshots:
             self._networks.append(_policies(agent, self._spans))
-            self._networks.append({name: net for part in parts for name, net in part.estimators().items()})
+            self._networks.append({role: net for role, part in agent.parts.items() if (net := part.value_estimator())})
         weights = [{name: net.state_dict() for name, net in networks.items()} for networks in self._networks]
         self._download = Download(
             (dict(metrics), agent.take_skipped(), weights, agent.control.take_scores()), agent.device

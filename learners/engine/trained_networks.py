@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from habitus.learners.engine.batches import Batch
 from habitus.learners.engine.optimiser import Optimiser
+from habitus.networks.dropout import VariationalLinear
+from habitus.networks.layers import Linear, matrix
 from habitus.networks.network import Network
 
 
@@ -30,13 +32,25 @@ class TrainedNetwork:
 
     @property
     def parameters(self) -> list[Tensor]:
-        return [parameter for parameter in self.module.parameters() if parameter.requires_grad]
+        """Those that are trained, but for the deviations of variational weights."""
+        deviations = {layer.log_std for layer in self.module.modules() if isinstance(layer, VariationalLinear)}
+        return [weight for weight in self.module.parameters() if weight.requires_grad and weight not in deviations]
+
+    @property
+    def hidden_layers(self) -> list["HiddenLayer"]:
+        """One for each of its `activations`, unless its torso is a user's."""
+        connections = self.module.torso.connections()
+        return [
+            HiddenLayer(self, feeder, [reader] if reader else self.module.readers()) for feeder, reader in connections
+        ]
 
     def fresh(self) -> dict[Tensor, Tensor]:
         """For each parameter, values that are drawn as its first ones were. Every learner draws the same."""
         with self._seeded(f"fresh {self.name}"):
-            pairs = list(zip(self.module.parameters(), self.module.untrained().parameters(), strict=True))
-        return {parameter: drawn.detach().to(parameter.device) for parameter, drawn in pairs if parameter.requires_grad}
+            drawn: dict[Tensor, Tensor] = dict(
+                zip(self.module.parameters(), self.module.untrained().parameters(), strict=True)
+            )
+        return {weight: drawn[weight].detach().to(weight.device, non_blocking=True) for weight in self.parameters}
 
     @torch.no_grad()
     def overwrite(self, parameter: Tensor, values: Tensor | float, where: Tensor | None = None) -> None:
@@ -63,6 +77,36 @@ class TrainedNetwork:
             return [layer.float() for layer in self.module.activations(self._inputs(batch), batch["action"])]
         finally:
             self.module.train()
+
+
+@dataclass(frozen=True, eq=False)
+class HiddenLayer:
+    """The weights into and out of a layer's units. A mask of `units` is [(members,) units]."""
+
+    _network: TrainedNetwork
+    _feeder: Linear
+    _readers: list[Linear]
+
+    @property
+    def incoming(self) -> Tensor:
+        """[(members,) units, inputs]."""
+        return matrix(self._feeder)
+
+    @property
+    def outgoing(self) -> Tensor:
+        """[(members,) outputs, units]."""
+        return torch.cat([*map(matrix, self._readers)], dim=-2)
+
+    def redraw(self, units: Tensor, fresh: Mapping[Tensor, Tensor]) -> None:
+        """Gives these units the incoming weights and the biases that the network's `fresh()` gave."""
+        weight, bias = self._feeder.weight, self._feeder.bias
+        self._network.overwrite(weight, fresh[weight], matrix(self._feeder, units[..., None]))
+        self._network.overwrite(bias, fresh[bias], units.view(bias.shape))
+
+    def silence(self, units: Tensor) -> None:
+        """Sets their outgoing weights to 0."""
+        for reader in self._readers:
+            self._network.overwrite(reader.weight, 0.0, matrix(reader, units[..., None, :]))
 
 
 def trained_networks(

@@ -1,5 +1,6 @@
 """One update of one part, with the terms that the other parts add to it."""
 
+import itertools
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +15,7 @@ from habitus.learners.engine.reward_units import RewardUnits
 from habitus.learners.engine.trained_networks import TrainedNetwork
 from habitus.networks.distributions import Distribution
 
-_TERMS = ("mix", "policy_loss", "reward_term", "network_loss")
+_TERMS = ("mix", "policy_loss", "reward_term", "network_loss", "transform_gradients")
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,16 @@ class Updates:
         logs: dict[str, Tensor] = {}
 
         def step(role: str, batches: Mapping[str, Batch] | None = None) -> Step:
-            def log(name: str, value: Tensor) -> None:
-                logs[f"{role}/{name}"] = value
+            def log(name: str, value: Tensor | float) -> None:
+                logs[f"{role}/{name}"] = value if isinstance(value, Tensor) else given.progress.new_full((), value)
 
             batches = given.lent.get(role, {}) if batches is None else batches
             return Step(given.progress, batches, given.noise[role], given.needs[role].mode, policy_terms, reward, log)
 
         def policy_terms(batch: Batch, policy: Distribution) -> list[Tensor]:
             self._asked.add("policy_terms")
-            terms = (self._parts[other].policy_loss(step(other), batch, policy) for other in given.needs)
-            return [term for term in terms if term is not None]
+            terms = ((other, self._parts[other].policy_loss(step(other), batch, policy)) for other in given.needs)
+            return [_loss_term(term, f"policy_loss of {other}") for other, term in terms if term is not None]
 
         @torch.no_grad()
         def reward(batch: Batch) -> Tensor:
@@ -67,25 +68,38 @@ class Updates:
             steps, total = batch.steps or batch, batch["reward"]
             for other in given.needs:
                 if (term := self._parts[other].reward_term(step(other, {}), steps)) is not None:
+                    _check_reward_term(term, steps["reward"], other)
                     total = total + (term if steps is batch else (term * steps["weight"]).view(len(total), -1).sum(1))
             return total / self._units.of(batch.task)
 
         def network_terms(networks: list[TrainedNetwork]) -> list[Tensor]:
-            terms = (self._parts[other].network_loss(step(other), one) for other in given.needs for one in networks)
-            return [term for term in terms if term is not None]
+            terms = (
+                (other, self._parts[other].network_loss(step(other), n)) for other in given.needs for n in networks
+            )
+            return [_loss_term(term, f"network_loss of {other}") for other, term in terms if term is not None]
+
+        def transform(networks: list[TrainedNetwork], gradients: dict[Tensor, Tensor]) -> dict[Tensor, Tensor]:
+            for other, network in itertools.product(given.needs, networks):
+                its = {weight: gradients[weight] for weight in network.parameters if weight in gradients}
+                gradients |= self._parts[other].transform_gradients(step(other), network, its) or {}
+            return gradients
 
         for other in given.lent:
             batches = {name: self._parts[other].mix(step(other), batch) for name, batch in batches.items()}
-        regularised = role == "control" and any(self._gives(other, "network_loss") for other in given.needs)
-        networks = self._networks() if regularised else []
+        regularised, transformed = (
+            role == "control" and any(self._gives(other, hook) for other in given.needs)
+            for hook in ("network_loss", "transform_gradients")
+        )
+        networks = self._networks() if regularised or transformed else []
         for network in networks:
             trained_together = [other for other in networks if other.optimiser is network.optimiser]
             network.optimiser.extra_terms = partial(network_terms, trained_together)
+            network.optimiser.transform = partial(transform, trained_together) if transformed else None
         try:
             self._parts[role].update(step(role, batches))
         finally:
             for network in networks:
-                network.optimiser.extra_terms = list
+                network.optimiser.extra_terms, network.optimiser.transform = list, None
         return logs
 
     def check_heard(self, learns_rewards: bool) -> None:
@@ -105,3 +119,18 @@ class Updates:
         part = self._parts[role]
         promiser = next(owner for owner in (part, *type(part).__mro__) if "repeatable" in vars(owner))
         return part.repeatable and not (role in self._foreign and promiser.__module__.startswith("habitus."))
+
+
+def _loss_term(term: Tensor, source: str) -> Tensor:
+    if not isinstance(term, Tensor) and term != 0:
+        raise RunError(f"the {source} is a {type(term).__name__}, which has no gradient. Return a tensor, or None.")
+    if isinstance(term, Tensor) and term.numel() != 1:
+        raise RunError(f"the {source} has the shape {tuple(term.shape)}, and should be one number. Take its mean.")
+    return term
+
+
+def _check_reward_term(term: Tensor, reward: Tensor, role: str) -> None:
+    if isinstance(term, Tensor) and term.numel() != 1 and term.shape != reward.shape:
+        raise RunError(
+            f"the reward_term of {role} has the shape {tuple(term.shape)}, and the rewards have {tuple(reward.shape)}."
+        )

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def lambda_target(features: Tensor, following: Tensor, discount: Tensor, decay: Tensor | float) -> Tensor:
-    """φ + γ (1 − (1 − λ) φ) Φ(s'), the TD target of λ-features (Moskovitz et al., 2023).
+    """φ + γ (1 − (1 − λ) φ) ψ(s'), the TD target of λ-features (Moskovitz et al., 2023).
 
     `features` is φ, and lies in [0, 1]. It and `following` are [batch, dim]; `discount` is [batch, 1].
     """

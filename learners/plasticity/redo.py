@@ -21,7 +21,6 @@ from habitus.extend import (
 )
 from habitus.learners.plasticity.selection import PlasticityKind
 from habitus.losses import dormant_units
-from habitus.networks.layers import weights_from, weights_into
 
 
 class RedoConfig(PlasticityKind):
@@ -50,6 +49,7 @@ class Redo(Part):
     def __init__(self, config: RedoConfig, context: Context) -> None:
         super().__init__()
         self._config, self._context = config, context
+        config.warn_if_never(context, config.every)
 
     def needs(self, moment: Moment) -> Needs:
         return Needs({"steps": Request(EXPERIENCE, Rows(), self._config.batch_size, every=self._config.every)})
@@ -62,11 +62,9 @@ class Redo(Part):
     def _recycle(self, network: TrainedNetwork, batch: Batch) -> list[torch.Tensor]:
         activities = [self._context.group.mean([layer.abs().mean(-2)])[0] for layer in network.activations(batch)]
         dormant, fresh = [dormant_units(activity, self._config.threshold) for activity in activities], network.fresh()
-        layers = list(zip(network.module.torso.connections(), dormant, strict=True))
-        for (incoming, _), units in layers:
-            for parameter, where in weights_into(incoming, units):
-                network.overwrite(parameter, fresh[parameter], where)
-        for (_, outgoing), units in layers:  # After all the draws, which would undo some of this.
-            for reader in [outgoing] if outgoing else network.module.readers():
-                network.overwrite(reader.weight, 0.0, weights_from(reader, units))
+        layers = list(zip(network.hidden_layers, dormant, strict=True))
+        for layer, units in layers:
+            layer.redraw(units, fresh)
+        for layer, units in layers:  # After all the draws, which would undo some of this.
+            layer.silence(units)
         return dormant

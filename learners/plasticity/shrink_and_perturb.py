@@ -25,6 +25,7 @@ class ShrinkAndPerturb(Part):
     def __init__(self, config: ShrinkAndPerturbConfig, context: Context) -> None:
         super().__init__()
         self._config, self._context = config, context
+        config.warn_if_never(context, config.every)
 
     def needs(self, moment: Moment) -> Needs:
         return Needs(every=self._config.every)

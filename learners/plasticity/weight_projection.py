@@ -18,9 +18,18 @@ class WeightProjectionConfig(PlasticityKind):
         return WeightProjection(self, context)
 
 
+def _weights(network: TrainedNetwork) -> list[tuple[Tensor, list[int]]]:
+    """Each with the axes of its norm. Each member of an ensemble has its own."""
+    linear, trained = {layer.weight for layer in linear_layers(network.module.torso)}, set(network.parameters)
+    return [
+        (weight, [-2, -1] if weight in linear else [*range(weight.dim())])
+        for name, weight in network.module.torso.named_parameters()
+        if weight in trained and weight.dim() > 1 and not name.endswith("bias")
+    ]
+
+
 def _norms(network: TrainedNetwork) -> list[Tensor]:
-    """Each member of an ensemble has its own."""
-    return [layer.weight.square().sum((-2, -1), keepdim=True).sqrt() for layer in linear_layers(network.module.torso)]
+    return [weight.square().sum(axes, keepdim=True).sqrt() for weight, axes in _weights(network)]
 
 
 class WeightProjection(Anchored):
@@ -29,6 +38,7 @@ class WeightProjection(Anchored):
     def __init__(self, config: WeightProjectionConfig, context: Context) -> None:
         super().__init__(config, context, _norms)
         self._config, self._context = config, context
+        config.warn_if_never(context, config.every)
 
     def needs(self, moment: Moment) -> Needs:
         return Needs(every=self._config.every)
@@ -36,7 +46,7 @@ class WeightProjection(Anchored):
     @torch.no_grad()
     def update(self, step: Step) -> None:
         for network in self._config.chosen(self._context):
-            layers, initial = linear_layers(network.module.torso), self.initial[network.name].buffers()
-            for layer, wanted, norm in zip(layers, initial, _norms(network), strict=True):
+            initial = self.initial[network.name].buffers()
+            for (weight, _), wanted, norm in zip(_weights(network), initial, _norms(network), strict=True):
                 # A layer that began at 0 has no size to go back to.
-                layer.weight.mul_((wanted / norm).where(wanted * norm > 0, 1))
+                weight.mul_((wanted / norm).where(wanted * norm > 0, 1))

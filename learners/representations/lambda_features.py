@@ -71,7 +71,7 @@ class LambdaFeaturesConfig(Kind):
     ridge: Positive = 1e-4
     """The ridge penalty of that fit, as a share of the mean square of a feature."""
     bonus: NonNegative = 0.0
-    """The weight b of an exploration bonus, in reward units: b / ‖Φ‖₁ if the decay is 1, and otherwise b ‖Φ‖₁."""
+    """The weight b of an exploration bonus, in reward units: b / ‖ψ‖₁ if the decay is 1, and otherwise b ‖ψ‖₁."""
     corrects: bool = False
     """Whether the control's targets are lowered by the reward that a state loses when it is visited again."""
     compose: ComposeConfig = ComposeConfig()
@@ -248,8 +248,8 @@ class LambdaFeatures(Part):
         warmup = self._context.control.pacing(self._context.run, phase).warmup_steps
         return [ActingSpan(GPI, start=warmup)] if self.library and self.library.acting else []
 
-    def estimators(self) -> dict[str, ValueEstimator]:
-        return {"representation": self.values}
+    def value_estimator(self) -> ValueEstimator:
+        return self.values
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"begun": self._begun, "bandit": asdict(self._bandit)}

@@ -37,8 +37,10 @@ class ProgressiveConfig(RetentionKind):
         return super().excludes(control) | lasting | {Capability.RECURRENCE, Capability.VARIATIONAL_POLICY}
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
-        if control.network.kind != "mlp":
-            raise InputError("its columns read one another layer by layer. Set control.network to mlp.")
+        if control.network.kind != "mlp" or not control.actor_kind.widths:
+            raise InputError(
+                "its columns read one another layer by layer. Set control.network to mlp, with some layers."
+            )
 
     def reshape(self, run: RunSpec, policy: PolicySpec) -> PolicySpec:
         return ColumnSpec(**dict(policy), columns=len(run.phases) - 1)

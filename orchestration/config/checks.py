@@ -7,19 +7,17 @@ from itertools import pairwise
 from typing import cast
 
 import psutil
-import torch
 
 from habitus.core.errors import InputError
-from habitus.core.spaces import ActionSpec
 from habitus.core.specs import TaskSpec
 from habitus.learners.engine.capabilities import Capability, Declaration, check_capabilities
 from habitus.learners.engine.kinds import ControlKind, Kind, shared_policy_spec
-from habitus.networks.critics import Critic
 from habitus.networks.preprocessor import InputSpec
-from habitus.networks.torsos import TorsoInputs
+from habitus.networks.torsos import Mlp
 from habitus.orchestration.config import catalogue
+from habitus.orchestration.config.dry_build import check_users_networks
 from habitus.orchestration.config.plan import Plan
-from habitus.orchestration.config.schema import Config, kind_class
+from habitus.orchestration.config.schema import NETWORK_KEYS, Config, kind_class
 
 _LARGE_NODE_BYTES = 64e9
 """What a learner is taken to have at the least, while it is not known whether it will run on a cluster."""
@@ -68,7 +66,7 @@ def check_learner_memory(plan: Plan, available: float) -> None:
         numbers = {key: value for key, value in kind if type(value) is int}
         widths = {"hidden": getattr(kind, "hidden", ())}
         if role == "control":
-            networks = {key: network for key in ("network", "critic_network") if (network := getattr(kind, key))}
+            networks = {key: network for key in NETWORK_KEYS if (network := getattr(kind, key))}
             widths |= {f"{key}.hidden": network.widths for key, network in networks.items()}
         widest = max(widths, key=lambda key: sum(widths[key]) if key != "hidden" or role == "control" else 0)
         hidden, memory = widths[widest], numbers.get("lstm_size", 0)
@@ -84,6 +82,9 @@ def check_learner_memory(plan: Plan, available: float) -> None:
         batch = rows * (4 * (inputs.width + sum(hidden)) + 8 * factors["n_step"])
         size = (weights * bool(hidden) + 128 * memory**2) * max(1, factors["critics"]) + batch
         sizes[f"{role}.{max(factors, key=lambda key: factors[key])}"] = size
+    for key, network in plan.config.control.networks().items():
+        if network.weight_count > Mlp(hidden=network.hidden).weight_count:
+            sizes[f"the size of control.{key}"] = 16 * network.weight_count
     maps = [pair for stages in inputs.feature_maps for pair in zip(pairwise(stages), inputs.convolutions, strict=True)]
     sizes["images.convolutions"] = sum(16 * a[0] * b[0] * layer[1] ** 2 for (a, b), layer in maps)
     if (total := sum(sizes.values())) > available:
@@ -111,7 +112,7 @@ def check_plan(plan: Plan) -> None:
             "share equally. Make it a multiple of learners.count."
         )
     check_learner_memory(plan, max(psutil.virtual_memory().total, _LARGE_NODE_BYTES))
-    _check_networks(plan)
+    check_users_networks(plan)
     _check_replay(plan)
 
 
@@ -121,6 +122,9 @@ def _check_kinds(plan: Plan) -> None:
         section: Declaration(kind.kind, kind.provides(), kind.requires(control), kind.excludes(control))
         for section, kind in sections.items()
     }
+    for key, network in control.networks().items():
+        with _blaming(f"control.{key}"):
+            network.check()
     other_controls = [*_other_controls(plan)]
     for at, (section, kind) in enumerate(sections.items()):
         with _blaming(section):
@@ -144,26 +148,6 @@ def _other_controls(plan: Plan) -> Iterator[ControlKind]:
 def _suits(kind: Kind, control: ControlKind) -> bool:
     """Whether the control has all that it requires, but for what a setting would give."""
     return all(capability.to_gain for capability in kind.requires(control) - control.provides())
-
-
-def _check_networks(plan: Plan) -> None:
-    """A user's network is built once, so that a mistake in it ends the command before anything starts."""
-    control, inputs = plan.config.control, InputSpec.of(plan.run)
-    for key, network in control.networks().items():
-        with _blaming(f"control.{key}"), torch.random.fork_rng(devices=[]):
-            network.check()
-            try:
-                if not network.layered and key == "network" and Capability.ACTOR in control.provides():
-                    network.torso(TorsoInputs(inputs.torso_shapes()))
-                elif not network.layered:
-                    on_policy = Capability.ON_POLICY in control.provides()
-                    Critic(inputs, ActionSpec() if on_policy else plan.run.action, network)
-            except InputError:
-                raise
-            except Exception as error:
-                raise InputError(
-                    f"{network.kind} cannot be built and run ({type(error).__name__}: {error})."
-                ) from error
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from habitus.configs.upgrades import upgraded
 from habitus.core.errors import InputError, reading, suggest
 from habitus.core.paths import local_path
 from habitus.orchestration.config.overrides import Override, overridden
-from habitus.orchestration.config.schema import ROLES, Config
+from habitus.orchestration.config.schema import NETWORK_KEYS, ROLES, Config
 
 MOST_BYTES = 2**20
 MOST_DEPTH = 32
@@ -54,6 +54,11 @@ class Written:
         for role in ROLES if stored else ():
             if isinstance(section := tree.get(role, {}), Mapping):
                 tree[role] = {"kind": getattr(stored, role).kind, **section}
+        for key in NETWORK_KEYS if stored and isinstance(tree["control"], Mapping) else ():
+            if isinstance(section := tree["control"].get(key), Mapping) and (
+                network := getattr(stored and stored.control, key)
+            ):
+                tree["control"][key] = {"kind": network.kind, **section}
         with labelled(self.label):
             return Config.model_validate(tree)
 

@@ -3,13 +3,15 @@
 import contextlib
 import difflib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from habitus.core.errors import InputError
 from habitus.core.settings import Settings
+from habitus.networks.torsos import TORSOS, NetworkKind
 from habitus.orchestration.config import catalogue
-from habitus.orchestration.config.schema import ROLES, Config, kind_class
+from habitus.orchestration.config.schema import NETWORK_KEYS, ROLES, Config, kind_class
 
 
 class Override(NamedTuple):
@@ -29,20 +31,59 @@ def overridden(written: Mapping[str, Any], overrides: Sequence[Override]) -> tup
             tree = _with(tree, override.path, override.value)
         except InputError as error:
             raise InputError(f"{override.key}: {error}") from None
-    for override in reversed(overrides):
-        tree = _without_other_name(tree, override.path, Config)
-    given = {override.path[:2] for override in overrides}
-    for role in ROLES:
-        if (role, "kind") in given and isinstance(tree[role], Mapping):
-            lacked = _of_other_kinds(role, tree[role], written.get(role))
-            tree[role] = {
-                key: setting for key, setting in tree[role].items() if key not in lacked or (role, key) in given
-            }
-        if isinstance(before := written.get(role), Mapping):
-            kept = _with_other_names(role, tree[role]) if isinstance(tree[role], Mapping) else set()
-            if dropped := [f"{role}.{key}" for key in before if key not in kept and key != "kind"]:
-                notes.append(f"An override replaces the config's {role}, so {', '.join(dropped)} has no effect.")
+    given = [override.path for override in overrides]
+    for path, kinds in _sections_with_kinds(tree):
+        before, section = _at(written, path), _at(tree, path)
+        overridden_keys = [key[len(path) :] for key in given if _begins(key, path) and len(key) > len(path)]
+        if isinstance(section, Mapping) and overridden_keys:
+            with contextlib.suppress(InputError):  # A kind that there is not is refused later, with its section.
+                section = _without_old_settings(section, before, overridden_keys, kinds)
+                tree = _with(tree, path, section)
+        if isinstance(before, Mapping) and any(_begins(key, path) for key in given):
+            kept = _with_other_names(section, kinds) if isinstance(section, Mapping) else set()
+            name = ".".join(path)
+            if dropped := [f"{name}.{key}" for key in before if key not in kept and key != "kind"]:
+                notes.append(f"An override replaces the config's {name}, so {', '.join(dropped)} has no effect.")
+    for key in reversed(given):
+        tree = _without_other_name(tree, key, Config)
     return tree, [*notes, *_near_misses(written, tree, "")]
+
+
+class _Kinds(NamedTuple):
+    """Those that one section may name."""
+
+    names: Sequence[str]
+    find: Callable[[Mapping[str, Any]], type[Settings]]
+
+
+def _sections_with_kinds(tree: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], _Kinds]]:
+    for role in ROLES:
+        yield (role,), _Kinds(catalogue.names(role), partial(kind_class, role))
+    for key in NETWORK_KEYS:
+        yield ("control", key), _Kinds([*TORSOS.paths], lambda s: TORSOS.find(str(s.get("kind", "mlp")), NetworkKind))
+    for at in range(len(addons)) if isinstance(addons := tree.get("addons"), list) else ():
+        yield ("addons", str(at)), _Kinds([*catalogue.registry("addons").paths], partial(kind_class, "addons"))
+
+
+def _at(node: Any, path: Sequence[str]) -> Any:
+    for key in path:
+        items = dict(enumerate(node if isinstance(node, list | tuple) else [node])) if key.isdecimal() else node
+        node = items.get(int(key) if key.isdecimal() else key) if isinstance(items, Mapping) else None
+    return node
+
+
+def _begins(key: Sequence[str], path: Sequence[str]) -> bool:
+    return len(key) >= len(path) and all(ours in (theirs, "*") for ours, theirs in zip(key, path, strict=False))
+
+
+def _without_old_settings(section: Any, before: Any, keys: Sequence[Sequence[str]], kinds: _Kinds) -> dict[str, Any]:
+    """Drops what its overridden `keys` replace: the same settings under other names, and those of another kind."""
+    cls = kinds.find(section)
+    for key in reversed(keys):
+        section = _without_other_name(section, key, cls)
+    named = {key[0] for key in keys}
+    lacked = _of_other_kinds(section, before, kinds) - named if "kind" in named else set()
+    return {key: setting for key, setting in section.items() if key not in lacked}
 
 
 def _without_other_name(node: Any, path: Sequence[str], cls: type[Settings]) -> Any:
@@ -53,17 +94,14 @@ def _without_other_name(node: Any, path: Sequence[str], cls: type[Settings]) -> 
     if not rest:
         others = {name for pair in cls.old_keys.items() if key in pair for name in pair} - {key}
         return {name: value for name, value in node.items() if name not in others}
-    with contextlib.suppress(InputError):  # A kind that there is not is refused later, with its section.
-        if cls is Config and key in ROLES and isinstance(node[key], Mapping):
-            return {**node, key: _without_other_name(node[key], rest, kind_class(key, node[key]))}
     section = cls.model_fields[key].default if key in cls.model_fields else None
     return {**node, key: _without_other_name(node[key], rest, type(section))} if isinstance(section, Settings) else node
 
 
-def _with_other_names(role: str, section: Mapping[str, Any]) -> set[str]:
+def _with_other_names(section: Mapping[str, Any], kinds: _Kinds) -> set[str]:
     pairs: Iterable[tuple[str, str]] = ()
     with contextlib.suppress(InputError):
-        pairs = kind_class(role, section).old_keys.items()
+        pairs = kinds.find(section).old_keys.items()
     return {*section, *(name for pair in pairs if section.keys() & pair for name in pair)}
 
 
@@ -71,12 +109,11 @@ def _keys(cls: type[Settings]) -> dict[str, Any]:
     return {**cls.model_fields, **cls.old_keys}
 
 
-def _of_other_kinds(role: str, section: Mapping[str, Any], before: Any) -> set[str]:
+def _of_other_kinds(section: Mapping[str, Any], before: Any, kinds: _Kinds) -> set[str]:
     """The keys that the section's kind lacks. A misspelt key is not among them, so that it is refused."""
-    known = _keys(kind_class(role, section))
-    others = [kind_class(role, {"kind": name}) for name in catalogue.names(role)]
+    known, others = _keys(kinds.find(section)), [kinds.find({"kind": name}) for name in kinds.names]
     with contextlib.suppress(InputError):
-        others += [kind_class(role, before)] if isinstance(before, Mapping) else []
+        others += [kinds.find(before)] if isinstance(before, Mapping) else []
     return {
         key
         for key in section.keys() - known.keys()

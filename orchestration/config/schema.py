@@ -19,6 +19,8 @@ from habitus.tasks.task import Backend
 
 ROLES = {"control": "sac", "default_policy": "none", "representation": "none", "retention": "none"}
 """The sections that name a kind, each with the kind that it has if none is named."""
+NETWORK_KEYS = ("network", "critic_network")
+"""The settings of a control that name a kind of network."""
 
 _TAKEN = {*dir(nn.ModuleDict()), "counters", "drift", "evaluation", "networks", "replay", "system", "time", "units"}
 """Names that no add-on can have: the attributes of the agent's table of parts, and the run's own groups of metrics."""

@@ -87,6 +87,11 @@ class Checkpointer:
         self.wait(lambda: self.learners.idle, "the learners, to take a checkpoint")
         if len(fingerprints) > 1:  # Unlike processors round the same step differently.
             self.learners.call(Learner.load, state[0])
+            self.epoch.events.record(
+                "note",
+                "Note: the learners' states differed, so all go on from the first one's. That is harmless on unlike "
+                "processors. Otherwise a part changes its state without an Optimiser or group.mean.",
+            )
         return state[0], max(1, len(fingerprints))
 
     def _write(self, checkpoint: Checkpoint, cuts: dict[Shard, ShardCut], facts: dict[str, Any]) -> Iterator[None]:

@@ -11,6 +11,7 @@ from typing import Any
 from habitus.core.errors import InputError
 from habitus.core.specs import TaskSpec
 from habitus.orchestration.config.callbacks import callback_makers
+from habitus.orchestration.config.dry_build import check_room_for_tasks
 from habitus.orchestration.config.files import check_storable
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.planning import make_plan, usual_statistics
@@ -166,6 +167,8 @@ def _check_spaces(history: History, plan: Plan) -> None:
     run, path, kept = plan.run, history.directory.path, history.phases_kept(plan.config)
     if not kept:
         return
+    if len(run.tasks) != len(history.tasks):
+        check_room_for_tasks(plan)
     stored = {spec.name: spec for spec in history.specs}
     for task in (run.tasks[task] for phase in run.phases[: history.begun] for task in phase.weights):
         check_same_spaces(task, stored.get(task.name, task))

@@ -1,6 +1,5 @@
 """Passes a run's events on to its users' callbacks, and takes their requests and their failures."""
 
-import json
 import threading
 import time
 import traceback
@@ -10,6 +9,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+from habitus.core import codec
 from habitus.core.errors import RunError, StoppedError
 from habitus.core.events import (
     Callback,
@@ -38,10 +38,10 @@ class Callbacks(Listener):
         self.ends: str | None = None
         """What has been asked to end: the `phase`, or the `run`."""
         self.failure: RunError | None = None
-        self._stops = False
+        self._stops = self._heard = False
         self._tell, self._seconds, self._over = tell, 0.0, threading.Event()
         self._calling: tuple[str, float] | None = None
-        self._states: dict[str, str] = {}
+        self._states: dict[str, bytes] = {}
         self._first = self.state_dict()
 
     def __enter__(self) -> Self:
@@ -86,19 +86,26 @@ class Callbacks(Listener):
         """One that cannot give its state keeps the last that it gave."""
 
         def save(name: str, callback: Callback) -> None:
-            self._states[name] = json.dumps(callback.state_dict())
+            self._states[name] = codec.encode(callback.state_dict())
 
         self._each("state_dict", save)
         return {"states": dict(self._states), "ends": self.ends}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Without one, they go back to how they were given."""
-        self._states, self.ends = self._first["states"] | state.get("states", {}), state.get("ends")
-        self._each("load_state_dict", lambda name, callback: callback.load_state_dict(json.loads(self._states[name])))
+        """Without one, they go back to how they were given, if they have heard of anything since."""
+        states = (self._first["states"] if self._heard else {}) | state.get("states", {})
+        self._states, self.ends = self._states | states, state.get("ends")
+
+        def load(name: str, callback: Callback) -> None:
+            if name in states:
+                callback.load_state_dict(codec.decode(states[name]))
+
+        self._each("load_state_dict", load)
         if self.failure:
             raise self.failure
 
     def _pass_on(self, hook: str, event: object) -> None:
+        self._heard = True
         self._each(hook, lambda _, callback: self.failure or getattr(callback, hook)(event))
 
     def _each(self, method: str, call: Callable[[str, Callback], object]) -> None:

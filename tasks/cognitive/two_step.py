@@ -18,9 +18,10 @@ class TwoStep(gymnasium.Env):
     """Left (0) commonly leads to state A and right (1) to B, or the other way round while `setting` is 1.
 
     One of the states pays 9 times in 10, and the other once in 10. Before each trial, the states swap with
-    probability `reward_switch`, and the setting with `transition_switch`. A trial is three steps: fixate (2), choose, and any
-    action to collect. A wrong action gives -1. Without `fixation`, a trial is just the choice, and the next observation
-    shows where it led. The step that ends a trial has `choice`, `setting`, `state`, `common` and `paid` in its info.
+    probability `reward_switch`, and the setting with `transition_switch`. A trial is three steps: fixate (2), choose,
+    and any action to collect. A wrong action gives -1. Without `fixation`, a trial is just the choice, and the next
+    observation shows where it led. The step that ends a trial has `choice`, `setting`, `state`, `common` and `paid` in
+    its info.
     """
 
     @validate_call

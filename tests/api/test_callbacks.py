@@ -133,3 +133,16 @@ def test_a_mistake_is_refused_before_anything_is_written(out, named, given, mess
     with pytest.raises(habitus.InputError, match=message):
         train_with(given, out, CONFIG | {"callbacks": named})
     assert not out.exists()
+
+
+def test_a_method_for_an_event_that_there_is_not_is_refused():
+    with pytest.raises(habitus.InputError, match="Did you mean on_episode"):
+        type("Wrong", (habitus.Callback,), {"on_episode_end": print})
+
+
+def test_a_report_names_a_run_that_was_ended_early(tmp_path):
+    train(CONFIG, tmp_path / "runs" / "whole")
+    train_with(Recorder("episode", 10), tmp_path / "runs" / "short")
+    habitus.report(tmp_path / "runs", out=tmp_path / "report")
+    page = (tmp_path / "report" / "report.html").read_text()
+    assert "short, a callback ended phase 0 after" in page and "are the same seed 0" in page

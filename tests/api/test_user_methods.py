@@ -1,5 +1,8 @@
 """Users' controls, networks and add-ons, and how they are refused."""
 
+import contextlib
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +11,8 @@ from runs import EXAMPLES, SMALL_SAC, curves, events, rows, small, toy, train
 
 import habitus
 from habitus import InputError, RunError
-from habitus.orchestration.config.files import read_config, read_yaml
+from habitus.networks.upgrades import with_policy_names
+from habitus.orchestration.config.files import read_config, read_written, read_yaml
 
 AIM = small((toy("Aim"), 400))
 A2C = {"kind": "user_methods:A2c", "hidden": [16], "lstm_size": 0, "unroll": 5, "learning_rate": 0.01, "discount": 0.5}
@@ -112,9 +116,30 @@ def test_a_part_acts_for_just_its_span_and_is_told_what_it_earned(out):
             {"control": {"network": {"kind": "residual", "hidden": [4, 8]}}},
             "control.network: a residual network has one",
         ),
-        ({"control": {"critic_network": "user_methods:Shapeless"}}, r"control.critic_network: .* the shape \(6,\)"),
-        ({"control": {"network": {"kind": "user_methods:Only", "part": "x", "shape": [1]}}}, "KeyError: 'x'"),
+        ({"control": {"critic_network": "user_methods:Shapeless"}}, r"Shapeless gives the shape \(6,\)"),
+        (
+            {"control": {"network": {"kind": "user_methods:Only", "part": "x", "shape": [1]}}},
+            r"KeyError: 'x', at .*user_methods.py, line .*'observation': \(2,\)",
+        ),
         ({"control": {"network": {"kind": "user_methods:Gated", "activation": "tanh"}}}, "activation is not a setting"),
+        ({"control": {"network": {"kind": "user_methods:Odd", "how": "unsaved"}}}, "with register_buffer"),
+        (
+            {"control": {"network": {"kind": "user_methods:Odd", "how": "batch norm"}}, "learners": {"count": 2}},
+            "batch norm",
+        ),
+        ({"control": {"network": {"kind": "residual", "expansion": 1e9}}}, "Lower the size of control.network"),
+        (
+            {"control": "user_methods:Constant", "addons": "l2_init"},
+            "l2_init needs a critic network, and .* trains none",
+        ),
+        ({"control": {"kind": "user_methods:Constant", "critic_network": "residual"}}, "critic_network is set, and"),
+        (
+            {
+                "control": {"kind": "ppo", "unroll": 4, "state_dependent_std": False},
+                "default_policy": {"kind": "rpo", "starts_control": True},
+            },
+            "cannot be copied",
+        ),
         ({"control": {"network": {"hidden": [1e10]}}}, "Lower control.network.hidden"),
         ({"control": {"network": "user_methods:Gated"}, "addons": "redo"}, "addons.0: redo has to know"),
         ({"control": {"network": "residual"}, "retention": "progressive"}, "Set control.network to mlp"),
@@ -141,6 +166,9 @@ def test_what_cannot_work_is_refused_at_the_start(out, sections, message):
     ("sections", "message"),
     [
         ({"control": "user_methods:Constant", "retention": "ewc"}, "never calls step.policy_terms"),
+        ({"addons": {"kind": "user_methods:Slip", "part": "NoGradient"}}, "policy_loss of slip is a float"),
+        ({"addons": {"kind": "user_methods:Slip", "part": "NoMean"}}, "Take its mean"),
+        ({"addons": {"kind": "user_methods:Slip", "part": "Column"}}, "reward_term of slip has the shape"),
         ({"addons": {"kind": "user_methods:Asking", "table": "unfed"}}, "table unfed, which has none"),
         ({"addons": {"kind": "user_methods:Asking", "table": "unfeed"}}, "Did you mean unfed"),
         ({"addons": {"kind": "user_methods:Scripted", "start": 0, "stop": 9, "policy": "x"}}, "asks for x to act"),
@@ -162,3 +190,89 @@ def test_an_override_replaces_a_setting_under_either_of_its_names(out, written, 
     nested = config | {"default_policy": {"kind": "rpo", "kl": {"unpaid_weight": 2}}, "sampler": {"window": 2}}
     both = read_config(nested, ["default_policy.kl.zero_reward_weight=3", "sampler.memory=4"])
     assert (both.default_policy.kl.zero_reward_weight, both.sampler.window) == (3, 4)
+
+
+@pytest.mark.parametrize(
+    ("addon", "warning"),
+    [
+        ({"kind": "user_methods:Slip", "part": "Misspelt"}, "Did you mean policy_loss"),
+        ({"kind": "user_methods:Slip", "part": "Unasked"}, "has an update, which is never called"),
+        ({"kind": "user_methods:Slip", "part": "Growing"}, "could not be resumed: .*slip.late"),
+        ("redo", "its every is 1,000 and the run makes 40 updates"),
+        ({"kind": "shrink_and_perturb", "every": None}, "its networks are new in each phase"),
+    ],
+)
+def test_a_method_that_would_do_nothing_or_not_resume_is_warned_of(out, addon, warning):
+    train(small((toy("Aim"), 100), (toy("Aim"), 100), addons=addon), out)
+    (told,) = events(out, "warning")
+    assert re.search(warning, told["message"])
+
+
+def test_a_part_sees_and_replaces_gradients(out):
+    train(config := AIM | {"addons": {"kind": "user_methods:Slip", "part": "Freezing"}}, out)
+    trained, new, logged = last_agent(out).control, agent_of(config).control, curves(out)
+    torch.testing.assert_close([*trained.policy.parameters()], [*new.policy.parameters()], rtol=0, atol=0)
+    assert not torch.equal(trained.critics.torso.layers[0].weight, new.critics.torso.layers[0].weight)
+    assert min(value for _, value in logged["slip/actor/norm"]) > 0 and logged["slip/ended"] == [(400, 1)]
+
+
+def test_a_greedy_policy_over_logits_learns_and_is_not_rescaled_with_the_rewards(out):
+    control = {"kind": "user_methods:Categorical", "n_step": 1, "hidden": [16], "learning_rate": 0.01}
+    assert train(small((toy("Match"), 600), control=control, addons="l2_init"), out).summary["final_return"] == {
+        "match": 5
+    }
+    control = last_agent(out).control
+    before = control.policy.values.head.weight.clone()
+    control.rescale_values(torch.tensor(2.0))
+    assert torch.equal(control.policy.values.head.weight, before)
+
+
+@pytest.mark.parametrize("how", ["frozen", "tokens", "reordered"])
+def test_an_unusual_network_runs_with_other_methods_and_gains_a_task_only_if_that_keeps_its_meaning(out, how):
+    sections = {
+        "control": SMALL_SAC | {"network": {"kind": "user_methods:Odd", "how": how}},
+        "addons": "weight_projection",
+    }
+    sections["default_policy"] = {"kind": "mdlc", "final_states": 8, "final_updates": 2}
+    sections["retention"] = {"kind": "ewc", "fisher_batches": 1}
+    phases = [(toy("Aim", name), 60) for name in "abc"]
+    train(small(*phases[:2], **sections), out)
+    with pytest.raises(InputError, match="another number of tasks") if how == "reordered" else contextlib.nullcontext():
+        assert train(small(*phases, **sections), out).summary["steps"] == 180
+
+
+def test_a_nested_kind_is_replaced_and_remembered_as_a_sections_is(out):
+    addon = {"kind": "lambda_features", "reward_on": "departure"}
+    config = small((toy("Aim"), 60), control={"network": {"kind": "residual", "expansion": 2}}, addons=[addon])
+    written = read_written(config, ["control.network.kind=mlp", "addons.0.kind=l2_init"])
+    assert (written.config().control.network.kind, len(written.notes)) == ("mlp", 2)
+    assert read_config(config, ["addons.0.paid_on=arrival"]).addons[0].reward_on == "arrival"
+    train(config, out)
+    assert train({"phases": config["phases"] * 2}, out, "control.network.expansion=2").summary["steps"] == 120
+
+
+def test_a_report_has_the_results_of_kinds_that_are_addons(tmp_path, out):
+    addons = [
+        {"kind": "ewc", "fisher_batches": 1},
+        {"kind": "mdlc", "final_states": 8, "final_updates": 2},
+        "lambda_features",
+    ]
+    train(small((toy("Aim", "a"), 60), (toy("Aim", "b"), 60), addons=addons, representation="lambda_features"), out)
+    (kept,) = [row["value"] for row in habitus.report(out, out=tmp_path / "report") if row["metric"] == "memory_bytes"]
+    assert kept == last_agent(out).parts["ewc"].memory_bytes > 0
+    assert (tmp_path / "report" / "default_policy.svg").exists()
+    assert {f"{role}/value/a/predicted_value" for role in ("representation", "lambda_features")} <= curves(out).keys()
+
+
+def test_buffers_that_a_user_called_after_the_first_releases_parameters_get_todays_names():
+    agent, policy = agent_of(AIM), "by_role.control.policy."
+    stored = {
+        f"{policy}layers.0.bias": 0,
+        "by_role.x.fisher_layers_0_bias": 1,
+        "by_role.x._extra_state": {"of": {"layers.0.bias": 2}},
+    }
+    assert list(with_policy_names(agent, policy, stored).items())[1:] == [
+        ("by_role.x.fisher_torso_layers_0_bias", 1),
+        ("by_role.x._extra_state", {"of": {"torso.layers.0.bias": 2}}),
+    ]
+    assert "torso.layers.0.bias" in dict(agent.control.policy.named_parameters())

@@ -43,6 +43,98 @@ class Shapeless(extend.NetworkKind):
         return nn.Flatten(0)
 
 
+class Odd(extend.NetworkKind):
+    how: str
+
+    def build(self, inputs):
+        return OddModule(self.how, inputs)
+
+
+class OddModule(nn.Module):
+    def __init__(self, how, inputs):
+        super().__init__()
+        self.how, self.unsaved = how, torch.randn(8)
+        self.first = nn.Linear(inputs.width, 8).requires_grad_(how != "frozen")
+        self.second = {"batch norm": nn.BatchNorm1d(8), "tokens": nn.Linear(4, 4)}.get(how, nn.Identity())
+
+    def forward(self, rows):
+        hidden = self.first(rows.flip(-1) if self.how == "reordered" else rows).relu()
+        if self.how == "tokens":
+            return self.second(hidden.view(-1, 4)).view(-1, 8)
+        return self.second(hidden) + (self.unsaved if self.how == "unsaved" else 0)
+
+
+class Categorical(extend.OffPolicyKind):
+    """The cross-entropy from each reward, of 0 or 1, to a distribution over those."""
+
+    def provides(self):
+        return super().provides() - {extend.Capability.ACTOR, extend.Capability.POLICY_NETWORK}
+
+    def build(self, context):
+        return CategoricalControl(self, context)
+
+
+class CategoricalControl(extend.Control):
+    def __init__(self, config, context):
+        super().__init__()
+        self.request, self.policy = config.transitions(context.run), context.new_greedy_policy(support=[0, 1])
+        self.optimiser = context.new_optimiser((self.policy.parameters(), config.critic_rate))
+
+    def needs(self, moment):
+        return extend.Needs({"steps": self.request})
+
+    def update(self, step):
+        batch = step.batches["steps"]
+        logits = self.policy.values(batch.inputs, batch["action"])[0]
+        self.optimiser.minimise(nn.functional.cross_entropy(logits, batch["reward"].long()))
+
+
+class Slip(extend.Kind):
+    part: str
+
+    def build(self, context):
+        return globals()[self.part]()
+
+
+class Freezing(extend.Part):
+    def transform_gradients(self, step, network, gradients):
+        step.log(f"{network.name}/norm", torch.cat([gradient.flatten() for gradient in gradients.values()]).norm())
+        return {weight: 0 * gradient for weight, gradient in gradients.items() if network.role == "actor"}
+
+    def end_phase(self, boundary):
+        return {"slip/ended": 1.0}
+
+
+class Misspelt(extend.Part):
+    def policy_losses(self, step, batch, policy):
+        return None
+
+
+class Unasked(extend.Part):
+    def update(self, step):
+        pass
+
+
+class Growing(extend.Part):
+    def start_phase(self, phase):
+        self.register_buffer("late", torch.zeros(1))
+
+
+class NoGradient(extend.Part):
+    def policy_loss(self, step, batch, policy):
+        return policy.entropy().mean().item()
+
+
+class NoMean(extend.Part):
+    def policy_loss(self, step, batch, policy):
+        return policy.entropy()
+
+
+class Column(extend.Part):
+    def reward_term(self, step, batch):
+        return batch["reward"][:, None]
+
+
 class Constant(extend.OffPolicyKind):
     """Its one weight has a gradient of 1. It asks for no other part's terms."""
 

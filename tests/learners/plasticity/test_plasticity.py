@@ -173,3 +173,33 @@ def test_all_four_run_with_any_control_beside_any_retention_and_go_on_with_a_new
             "networks/{}/feature_rank",
         ):
             assert logged[tag.format(network.name)][-1][0] > 128
+
+
+def test_where_a_retention_stands_in_the_list_does_not_undo_a_perturbation(tmp_path):
+    ewc, shrink = {"kind": "ewc", "fisher_batches": 1}, {"kind": "shrink_and_perturb", "every": None, "shrink": 0.9}
+    phases = (toy("Aim", "a"), 60), (toy("Aim", "b"), 60)
+    runs = [
+        train(small(*phases, addons=addons), tmp_path / str(at))
+        for at, addons in enumerate([[ewc, shrink], [shrink, ewc], [ewc]])
+    ]
+    first, second, without = (run.act([0.5, 0], "a") for run in runs)
+    assert first == second != without
+
+
+def test_shrinking_leaves_the_deviations_of_variational_weights(out):
+    train(
+        small(
+            (toy("Aim"), 100), default_policy="vdo", addons={"kind": "shrink_and_perturb", "every": 2, "shrink": 0.5}
+        ),
+        out,
+    )
+    assert last_agent(out).control.policy.torso.layers[0].log_std.max() < -4.5
+
+
+def test_the_start_that_is_kept_is_that_which_other_parts_gave_the_network():
+    agent = agent_with("weight_projection")
+    weight = agent.control.policy.torso.layers[0].weight
+    with torch.no_grad():
+        wanted = weight.mul_(3).norm()
+    learn(agent, 0)
+    torch.testing.assert_close(weight.norm(), wanted)
