@@ -1,6 +1,7 @@
 """What policies and critics have in common, so that diagnostics and plasticity methods can work on either."""
 
 import copy
+from functools import cached_property
 from typing import ClassVar, Literal, Self
 
 import torch
@@ -22,6 +23,11 @@ class Network(nn.Module):
     mixes_precision = True
     targets: tuple["Network", ...] = ()
     """A tuple, so that their weights do not count among this one's."""
+
+    @cached_property
+    def parameter_list(self) -> list[Tensor]:
+        """To walk the modules at each update would take longer than a small network's Polyak update."""
+        return list(self.parameters())
 
     def new_target(self) -> Self:
         """A target network: a copy that takes no gradient, and that is reset whenever this one is."""

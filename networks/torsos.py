@@ -149,7 +149,9 @@ class MlpTorso(Torso):
         self.layers = nn.ModuleList(kind.layer(*sizes, inputs.members) for sizes in pairwise(widths))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return (inputs, *self.activations(inputs))[-1]
+        for layer in self.layers:
+            inputs = self.activate(layer(inputs))
+        return inputs
 
     def activations(self, inputs: Tensor) -> list[Tensor]:
         outputs = [inputs]

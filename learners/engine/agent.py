@@ -20,6 +20,7 @@ from habitus.learners.engine.batches import Batch, Request
 from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.group import Group
 from habitus.learners.engine.kinds import Context, ControlKind, Kind, shared_policy_spec
+from habitus.learners.engine.noise import Noise
 from habitus.learners.engine.observation_statistics import ObservationStatistics
 from habitus.learners.engine.optimiser import Optimiser
 from habitus.learners.engine.parts import Control, Metrics, Moment, Needs, Part
@@ -34,8 +35,6 @@ from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.upgrades import with_policy_names
 from habitus.replay.views import Transitions
 
-_APART = 2**31
-"""Added to the noise's seed for torch's own generator, so that the two draw other numbers."""
 _UPDATES_TO_BE_HEARD = 64
 """A control may train its policy only now and then, but not more rarely than once in this many updates."""
 
@@ -73,9 +72,7 @@ class Agent(nn.Module):
         self._precision = working_precision(execution, group.device)
         if self._precision == torch.bfloat16 and not has_bfloat16(group.device):
             self.programs.problems.append("this device emulates bfloat16, so learners.precision=auto would be faster")
-        self._generator = torch.Generator(group.device)
-        self._noise_seed = derive_seed(run.seed, "noise")
-        self._draws = self._control_updates = 0
+        self._noise, self._control_updates = Noise(derive_seed(run.seed, "noise"), group), 0
         self.by_role = nn.ModuleDict()
         self.networks: list[TrainedNetwork] = []
         self._build_control(phase=0)
@@ -134,7 +131,7 @@ class Agent(nn.Module):
         for role in needs:
             stacked = {}
             for name, request in needs[role].batches.items():
-                if count := sum((self._draws + index) % request.every == 0 for index in range(updates)):
+                if count := sum((self._noise.draws + index) % request.every == 0 for index in range(updates)):
                     columns = {key: column[:count] for key, column in block[role][name].items()}
                     stacked[name] = Batch.encode(columns, self.preprocessor)
             metrics |= _prefixed(role, self.parts[role].observe(moment, stacked))
@@ -199,10 +196,10 @@ class Agent(nn.Module):
         self.observation_statistics.refresh()
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"draws": self._draws}
+        return {"draws": self._noise.draws}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self._draws = state["draws"]
+        self._noise.draws = state["draws"]
 
     def _update(
         self,
@@ -219,11 +216,12 @@ class Agent(nn.Module):
         programs = self.programs.for_mode(modes, verify=self._has_user_code)
         metrics: Metrics = {}
         for index in range(count):
-            metrics |= self._follow_schedules(moment, index)
+            if self._scheduled and not moment.at_boundary:
+                metrics |= self._follow_schedules(moment, index)
             due, lent = self._due(needs, batches)
-            if self._has_user_code:  # Whatever it draws is then the same on every learner, and in every run.
-                torch.manual_seed(self._noise_seed + self._draws + _APART)
-            noise = self._draw_noise(needs)
+            if self._has_user_code:
+                self._noise.seed_torch()
+            noise = self._noise.draw(needs)
             for role, role_batches in due.items():
                 given = Given(progress, needs, noise, lent if role == "control" else {})
                 update = partial(self._updates.run, role, role_batches, given)
@@ -249,17 +247,15 @@ class Agent(nn.Module):
         due: dict[str, dict[str, Batch]] = {}
         lent: dict[str, dict[str, Batch]] = {}
         for role, wanted in needs.items():
-            if wanted.every and self._draws % wanted.every == 0:
+            if wanted.every and self._noise.draws % wanted.every == 0:
                 due[role] = {}
             for name, request in wanted.batches.items():
-                if self._draws % request.every == 0:
+                if self._noise.draws % request.every == 0:
                     (lent if request.for_control else due).setdefault(role, {})[name] = next(batches[role][name])
         return due, lent
 
     def _follow_schedules(self, moment: Moment, index: int) -> Metrics:
         """Sets the learning rates for the update of that index in the block."""
-        if not self._scheduled or moment.at_boundary:
-            return {}
         before, each = moment.update_progress or (moment.progress, 0.0)
         run, progress = self._context.run, min(1.0, before + index * each)
         planned = run.phases[moment.phase.index]
@@ -278,7 +274,7 @@ class Agent(nn.Module):
             self.by_role["control"] = control = context.control.build(context)
         lasts = {"actor": context.policy_lasts, "critic": not context.control.reset}
         self.networks = trained_networks(
-            control, lasts, lambda purpose: self._seeded(purpose, self._draws), control.network_inputs
+            control, lasts, lambda purpose: self._seeded(purpose, self._noise.draws), control.network_inputs
         )
 
     def _settle(self) -> None:
@@ -287,19 +283,6 @@ class Agent(nn.Module):
         set_precision(self, self._precision)
         self._scheduled = [module for module in self.modules() if isinstance(module, Optimiser) and module.scheduled]
         self.programs.forget()
-
-    def _draw_noise(self, needs: Mapping[str, Needs]) -> dict[str, dict[str, Tensor]]:
-        # Noise depends on the count of updates alone, so no generator's state ties a run to a device.
-        self._generator.manual_seed(self._noise_seed + self._draws)
-        self._draws += 1
-        return {role: {name: self._noise(*shape) for name, shape in needs[role].noise.items()} for role in needs}
-
-    def _noise(self, rows: int, width: int) -> Tensor:
-        """This learner's rows of noise that all learners draw alike."""
-        group = self._context.group
-        share = -(-rows // group.size)
-        noise = torch.randn(share * group.size, width, generator=self._generator, device=group.device)
-        return noise if group.size == 1 else noise[group.rank * share : (group.rank + 1) * share]
 
     def _measure_units(self, phase: PhaseSpec, block: Mapping[str, Mapping[str, Tensor]]) -> Metrics:
         """Before the updates, so that none meets an observation or a reward of a size that has not been seen."""

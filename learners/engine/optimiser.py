@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from habitus.core.settings import NonNegative, Positive, Settings, Share
 from habitus.learners.engine.group import Group
 from habitus.networks.layers import as_buffers
+from habitus.networks.network import Network
 
 Rate = tuple[Iterable[Tensor], float]
 """Parameters, and their learning rate."""
@@ -110,20 +111,20 @@ class Optimiser(nn.Module):
             changed = self.transform(dict(zip(self._weights, gradients, strict=True)))
             gradients = [changed[weight].contiguous() for weight in self._weights]
         flat = torch.cat([gradient.view(-1) for gradient in gradients])
-        norms = torch.stack([part.dot(part) for part in flat.split(self._sizes)])
-        self.squared_norms.copy_(norms)
-        excess = (norms[: self._networks].sum().sqrt() / self._max_norm).clamp(min=1) if self._max_norm else None
-        # The kernel skips the step where this is 1, so a GPU need not tell the host.
-        broken = norms.sum().isfinite().logical_not().float()
+        norms = [part.dot(part) for part in (flat.split_with_sizes(self._sizes) if len(self._sizes) > 1 else [flat])]
+        self.squared_norms.copy_(torch.stack(norms) if len(norms) > 1 else norms[0])
+        excess = (_sum(norms[: self._networks]).sqrt() / self._max_norm).clamp(min=1) if self._max_norm else None
+        finite = (_sum(norms) < math.inf).float()
+        broken = 1 - finite  # The kernel skips the step where this is 1, so a GPU need not tell the host.
         self.skipped.add_(broken)
-        self.steps.add_(1 - broken)
-        means, squares, settings = list(self.means.buffers()), list(self.squares.buffers()), self.settings
+        steps, settings = self.steps.add_(finite), self.settings
+        means, squares = [*self.means._buffers.values()], [*self.squares._buffers.values()]
         kernel: Any = torch._fused_adamw_ if settings.kind == "adamw" else torch._fused_adam_
         with torch.no_grad():
             for span, rule in self._spans:
                 weights = self._weights[span]
                 kernel(
-                    *(weights, gradients[span], means[span], squares[span], [], [self.steps] * len(weights)),
+                    *(weights, gradients[span], means[span], squares[span], [], [steps] * len(weights)),
                     lr=rule.rate * self.rate_share if rule.scheduled else rule.rate,
                     beta1=settings.betas[0],
                     beta2=settings.betas[1],
@@ -146,7 +147,15 @@ class Optimiser(nn.Module):
         return torch.stack(groups).sum().sqrt()
 
 
+def _sum(terms: list[Tensor]) -> Tensor:
+    return sum(terms[1:], terms[0])
+
+
 @torch.no_grad()
 def polyak_update(target: nn.Module, online: nn.Module, rate: float) -> None:
     """Polyak averaging: moves each weight of `target` a share `rate` of the way to `online`."""
-    torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), rate)
+    torch._foreach_lerp_(_parameters(target), _parameters(online), rate)
+
+
+def _parameters(module: nn.Module) -> list[Tensor]:
+    return module.parameter_list if isinstance(module, Network) else list(module.parameters())

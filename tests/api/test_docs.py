@@ -70,6 +70,7 @@ def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_tutorials_method_keeps_a_task_that_is_forgotten_without_it(tmp_path, monkeypatch):
     first, _, whole = python_blocks("extending.md")[:3]
     (config,) = [block for block in BLOCKS if "landmarks" in block]

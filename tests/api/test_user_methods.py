@@ -36,6 +36,7 @@ def test_an_on_policy_control_of_a_users_learns(out, more):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", ["user_methods:Gated", {"kind": "residual", "activation": "gelu"}], ids=str)
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_a_network_learns_is_distilled_and_is_exported(tmp_path, network, precision):

@@ -49,6 +49,7 @@ def test_it_learns(out, task, control, least):
     assert {lag for _, lag in curves(out)["system/policy_lag"]} == {0}
 
 
+@pytest.mark.slow
 def test_cleanrls_settings_learn_cartpole(out):
     train("cleanrl-ppo", out, "phases.0.steps=30_720", "evaluation.every=null", "control.learning_rate=1e-3")
     logged = curves(out)

@@ -145,6 +145,7 @@ RETENTIONS = {
 NOT_POSSIBLE = {("dqn", "progressive"), ("dqn", "hippo"), ("ppo", "clear")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("control", "retention"), sorted(set(itertools.product(CONTROLS, RETENTIONS)) - NOT_POSSIBLE))
 def test_all_four_run_with_any_control_beside_any_retention_and_go_on_with_a_new_task(out, control, retention):
     assert CONTROLS.keys() == set(catalogue.names("control")) and RETENTIONS.keys() == set(catalogue.names("retention"))
