@@ -17,8 +17,12 @@ from habitus.learners.engine.group import Group
 from habitus.networks.normaliser import NOISE, ROUNDING, Normaliser, mean_and_deviation
 from habitus.networks.preprocessor import Preprocessor
 
-_NARROWEST, _WIDEST, _FURTHEST = 1 / 5, 4.0, 2.0
-"""The shared statistics fit a task whose deviation and mean, in shared deviations, are within these."""
+_NARROWEST, _WIDEST, _FURTHEST = 1 / 5, 4.0, 4.0
+"""The shared statistics fit a task whose deviation and mean, in shared deviations, are within these.
+
+Two halves of a range lie 3.5 of their deviations apart, and a policy for both has to see which half it is in.
+"""
+_FURTHEST_CONSTANT = 2.0
 _SCALE_RAMP, _SHIFT_RAMP = 3.0, 2.0
 """This many times past a limit, a task has wholly its own. In between, an input changes smoothly as it is measured."""
 
@@ -32,10 +36,11 @@ def fitted(moments: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
     rescaled = (excess / math.log(_SCALE_RAMP)).clamp(0, 1)
     own_scale, offset = scale * (-log_width * rescaled).exp(), (own_mean - mean) * scale
     # The narrower a task is, the more an offset hides how it varies.
-    distance = offset.abs() * (-log_width.clamp(max=0) / 2).exp()
+    distance = offset.abs() * (-log_width.clamp(max=0)).exp()
     kept = ((_SHIFT_RAMP - distance / _FURTHEST) / (_SHIFT_RAMP - 1)).clamp(0, 1) * (1 - rescaled)
     # A constant may be all that tells this task from another, so far ones are drawn in but keep their order.
-    drawn_in = offset.clamp(-_FURTHEST, _FURTHEST) + offset.sign() * (offset.abs() / _FURTHEST).clamp(min=1).log() / 2
+    beyond = (offset.abs() / _FURTHEST_CONSTANT).clamp(min=1).log() / 2
+    drawn_in = offset.clamp(-_FURTHEST_CONSTANT, _FURTHEST_CONSTANT) + offset.sign() * beyond
     offset = torch.where(varies, kept * offset, drawn_in)
     return torch.stack([(own_mean - offset / own_scale).where(moments[0] > 0, mean), own_scale])
 

@@ -139,6 +139,8 @@ def test_without_normalisation_networks_read_numbers_as_they_are(out):
     ("own", "expected"),
     [
         ((11, 3), (10, 1 / 2)),  # It fits.
+        ((10 + 2 * 12**0.5, 2), (10, 1 / 2)),  # It is the other half of a uniform range.
+        ((14, 0.5), (14, 1 / 2)),
         ((1e4, 2), (1e4, 1 / 2)),
         ((10, 2e3), (10, 1 / 2e3)),
         ((10.1, 1e-3), (10.1, 1e3)),
