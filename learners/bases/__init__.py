@@ -1,4 +1,4 @@
 """The base classes that `habitus.extend` offers for families of methods.
 
-They may import `losses`, `networks`, and those names of the other folders that `habitus.extend` offers too.
+They may import `engine`, `losses` and `networks`, and no method.
 """
