@@ -56,7 +56,7 @@ CONSTANTS = {
     "exploration": {"_STEPS": 200},
     "mdlc-fourrooms": {
         "_EXPERIMENTS": SHORT_EPISODES,
-        "_A2C": mdlc_fourrooms._A2C | {"memory": 4, "batch_size": 1, "unroll": 20},
+        "_A2C": mdlc_fourrooms._A2C | {"lstm_size": 4, "batch_size": 1, "unroll": 20},
     },
 }
 MOST = {"final_states": 16, "final_updates": 2, "fisher_batches": 2}
@@ -103,7 +103,7 @@ def test_a_study_measures_all_that_it_claims(name, out, monkeypatch):
     monkeypatch.setattr(study, "QUICK", replace(study.QUICK, **scale, **seeds))
     for constant, value in CONSTANTS.get(name, {}).items():
         monkeypatch.setattr(study, constant, value)
-    monkeypatch.setattr(comparison, "make_plan", shrunk)
+    monkeypatch.setattr(comparison, "plan_anew", shrunk)
     monkeypatch.setattr(bench, "train_all", train_here)
     result = habitus.reproduce(name, out=out)
 

@@ -56,7 +56,7 @@ def test_a_killed_run_resumes_by_the_same_command_and_ends_on_its_budget(out, tm
         first.signal(signal.SIGKILL)
     eventually(lambda: not alive(family), seconds=20)
     assert habitus.status(out)["state"] == "interrupted"
-    assert "only --in-process gives the same result twice" in first.log.read_text()
+    assert "only --in-process on a CPU gives the same result twice" in first.log.read_text()
     saved_last = events(out, "checkpoint")[-1]
 
     with Training(config, out, "actors.count=2") as second:
