@@ -15,6 +15,7 @@ CONFIG = small((toy("Aim", "a"), 200), (toy("Aim", "b", gain=-1), 200), evaluati
 MDLC = "sparse: default_policy.kind=mdlc default_policy.final_states=50 default_policy.final_updates=20"
 
 
+@pytest.mark.slow
 def test_variants_in_every_order_are_trained_once_and_reported(tmp_path, out):
     line = ["compare", saved(CONFIG, tmp_path), "seed=4", "--seeds", 1, "--orders", "--out", out]
     line += ["--variant", "plain", "--variant", MDLC]

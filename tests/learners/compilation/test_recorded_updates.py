@@ -104,6 +104,7 @@ def test_recorded_updates_make_the_run_that_eager_ones_do(tmp_path, replayed, ca
 
 
 @pytest.mark.parametrize("case", WITH_ADDONS)
+@pytest.mark.slow
 def test_so_do_they_with_addons_and_users_code(tmp_path, replayed, monkeypatch, case):
     monkeypatch.syspath_prepend(EXAMPLES)
     control, addons = WITH_ADDONS[case]

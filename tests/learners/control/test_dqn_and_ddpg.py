@@ -57,6 +57,7 @@ def test_ddpg_solves_a_task_and_a_default_policy_carries_it_on(out):
 
 
 @pytest.mark.parametrize("method", ["aps", "apf", "ddlus", "ddlus_g"])
+@pytest.mark.slow
 def test_pretraining_ignores_the_reward_and_the_next_phase_learns_from_it(tmp_path, method):
     control = {**SMALL, "kind": "ddpg", "reset": False, "pretraining": {"method": method, "skill_width": 3}}
     control |= {"learning_rate": 0.01, "discount": 0.1}

@@ -9,6 +9,7 @@ IMPALA = {"kind": "impala", "hidden": [16], "lstm_size": 16, "unroll": 5, "learn
 
 
 @pytest.mark.parametrize(("memory", "solved"), [(16, True), (0, False)])
+@pytest.mark.slow
 def test_only_with_memory_does_it_recall_a_cue(out, memory, solved):
     train(small((toy("Recall"), 5000), control={**IMPALA, "lstm_size": memory}, evaluation={"episodes": 32}), out)
     assert (summary(out)["final_return"]["recall"] == 1) == solved

@@ -55,6 +55,7 @@ def test_two_tasks_of_one_phase_are_both_learned_although_one_pays_a_million_tim
         ("sac", {"default_policy": "vdo", "retention": "clear", "control": {"reset": False}}),
     ],
 )
+@pytest.mark.slow
 def test_no_weight_of_any_kind_depends_on_the_scale_of_each_tasks_rewards(tmp_path, kind, sections):
     def learned(first, second):
         phases = (side("a", pay=first, cost=first / 4), 240), (side("b", pay=second), 160)

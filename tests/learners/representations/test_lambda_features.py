@@ -9,6 +9,7 @@ from habitus.tabular import lambda_representation
 
 
 @pytest.mark.parametrize("decay", [0, 0.5, 1])
+@pytest.mark.slow
 def test_learned_features_of_a_chain_are_its_exact_lambda_representation(out, decay):
     # The reward is tiny beside the entropy bonus, so the policy stays near uniform and off-policy bias is small.
     control = {**SMALL_SAC, "discount": 0.8, "hidden": [8], "learning_rate": 1e-5, "temperature": 1}

@@ -158,6 +158,7 @@ def test_old_policies_are_composed_for_a_new_task_and_for_a_reward_of_the_users(
 
 
 @pytest.mark.parametrize("decay", [1, "learned"])
+@pytest.mark.slow
 def test_forward_and_backward_multiply_to_the_lambda_representation_of_the_best_policy(out, decay):
     options = {"rewards": {"G": 1}, "moves": "<>"}
     task = {**grid("..G", **options), "wrappers": [{"id": "habitus.tabular:Diminishing", "kwargs": {"decay": 0.5}}]}

@@ -55,6 +55,7 @@ def test_without_retention_the_first_task_is_forgotten(out):
     ],
     ids=["rehearsal", "samples", "transitions", "clear-ddpg", "clear-impala", "progressive-ppo", "rehearsal-dqn"],
 )
+@pytest.mark.slow
 def test_both_of_two_conflicting_tasks_are_kept(out, phases, control, retention):
     assert min(finals(out, phases, control, retention).values()) > 4.1
     assert curves(out)["retention/memory_bytes"][-1][1] > 0

@@ -61,6 +61,7 @@ def test_whatever_is_lost_each_step_and_update_counts_once(out, flaky, seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_while_no_shard_is_lost_every_checkpoint_holds_exactly_the_steps_that_it_counts(out, flaky, seed):
     flaky(seed, {"collect": 0.1, "update": 0.01})
     train(CONFIG, out)

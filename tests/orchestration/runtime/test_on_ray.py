@@ -175,6 +175,7 @@ def test_environments_are_closed_when_an_actor_is_retired_and_when_a_run_is_stop
     assert len(marks("closed")) > before + 4 and not marks("open")
 
 
+@pytest.mark.slow
 def test_walker_trains_from_python_with_no_display_and_evaluates_without_ray(out, tmp_path, monkeypatch):
     for name in ("DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)

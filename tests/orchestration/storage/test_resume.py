@@ -116,6 +116,7 @@ def test_with_no_readable_checkpoint_nothing_is_thrown_away(run):
 
 
 @pytest.mark.parametrize("writes", [1, 7, 12, 25])
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint_usable(run, monkeypatch, writes):
     left, fsync = iter(range(writes)), os.fsync
 
