@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCE := api actors analysis configs core learners networks orchestration replay studies tabular tasks
+SOURCE := api actors analysis compilation configs core learners networks orchestration replay studies tabular tasks
 
 # Ray lowers its workers' priority, so tests that run beside them must lower theirs too.
 PYTEST := nice -n 19 $(BIN)/pytest --numprocesses 2 --dist worksteal

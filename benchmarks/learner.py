@@ -12,9 +12,9 @@ from statistics import median
 import numpy as np
 import torch
 
+from habitus.compilation.execution import Execution, has_bfloat16
 from habitus.core.spaces import ActionSpec, Leaf, ObservationSpec
 from habitus.core.specs import PhaseSpec, RunSpec, TaskSpec
-from habitus.learners.compilation.execution import Execution, has_bfloat16
 from habitus.learners.control.sac import SacConfig
 from habitus.learners.engine.agent import Agent
 from habitus.learners.engine.group import Group

@@ -30,10 +30,10 @@ class PopArt(nn.Module):
     @torch.no_grad()
     def update(self, moments: Tensor, head: Linear) -> None:
         """Moves towards these moments of new targets, and changes the head so that its values stay as they were."""
-        old_mean, old_deviation = _mean_and_deviation(self.moments)
+        old_mean, old_deviation = _mean_and_deviation(self.moments.clone())
         self.rounds += 1
         moved = self.moments.lerp(moments, (1 / self.rounds).clamp(min=_SLOWEST_RATE))
-        self.moments = moved.where(moved.isfinite().all(), self.moments)
+        self.moments.copy_(moved.where(moved.isfinite().all(), self.moments))
         mean, deviation = _mean_and_deviation(self.moments)
         head.weight.mul_(old_deviation / deviation)
         head.bias.mul_(old_deviation).add_(old_mean - mean).div_(deviation)

@@ -1,4 +1,4 @@
-"""SAC on walker-walk with RLlib, at one update of 256 a step. It prints as `baselines_sac.py` does.
+"""SAC on walker-walk with RLlib, at one update of 256 a step. It prints as `baselines.py` does.
 
 Start it within `private_head`, with HOME set to the folder that that gives.
 
@@ -14,8 +14,8 @@ import gymnasium
 import numpy as np
 import ray
 import shimmy
-from ray.decide_execution.registry import register_env
 from ray.rllib.algorithms.sac import SACConfig
+from ray.tune.registry import register_env
 
 
 def walker(_):

@@ -146,8 +146,8 @@ class ActorCritic(Control):
 
     def next_values(self, batch: Batch, value: Tensor, states: Tensor | None) -> Tensor:
         """Where a trajectory ends, its last observation is in no row, so the network takes one more step."""
-        # To pick out those steps would be to wait for a GPU.
-        ends = slice(None) if value.is_cuda else batch["last"].flatten()
+        # To pick out those steps would be to wait for a GPU, and could not be recorded.
+        ends = slice(None) if value.is_cuda or self.repeatable else batch["last"].flatten()
         inputs, following = batch.next_inputs.flatten(0, 1)[ends, None], torch.zeros_like(value).flatten()
         if self.critic:
             following[ends] = self._critic_values(inputs).flatten()
@@ -169,8 +169,11 @@ class ActorCritic(Control):
             self.scores.view(2, -1).index_add_(1, where, torch.stack([advantage.abs() * new, new]).flatten(1))
 
     def take_scores(self) -> Tensor | None:
-        scores, self.scores = self.scores, torch.zeros_like(self.scores)
-        return scores if self._run.scores_levels else None
+        if not self._run.scores_levels:
+            return None
+        scores = self.scores.clone()
+        self.scores.zero_()
+        return scores
 
     def _critic_values(self, inputs: Tensor) -> Tensor:
         assert self.critic

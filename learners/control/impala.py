@@ -51,6 +51,8 @@ class ImpalaConfig(OnPolicyKind):
 
 
 class Impala(ActorCritic):
+    repeatable = True
+
     def __init__(self, config: ImpalaConfig, context: Context) -> None:
         super().__init__(config, context)
         self._config, self._units = config, context.reward_units.of

@@ -77,6 +77,8 @@ class PpoConfig(OnPolicyKind):
 
 
 class Ppo(ActorCritic):
+    repeatable = True
+
     def __init__(self, config: PpoConfig, context: Context) -> None:
         super().__init__(config, context)
         self._config, self._group, self._units = config, context.group, context.reward_units.of

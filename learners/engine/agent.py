@@ -10,12 +10,12 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
+from habitus.compilation.execution import Execution, has_bfloat16, working_precision
+from habitus.compilation.programs import Programs, run_eagerly
 from habitus.core.errors import InputError, RunError
 from habitus.core.seeds import derive_seed
 from habitus.core.settings import modules_of
 from habitus.core.specs import PhaseSpec, RunSpec
-from habitus.learners.compilation.execution import Execution, has_bfloat16, working_precision
-from habitus.learners.compilation.programs import Programs, run_eagerly
 from habitus.learners.engine.batches import Batch, Request
 from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.group import Group

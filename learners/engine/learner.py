@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 from torch import Tensor
 
+from habitus.compilation.execution import Execution
 from habitus.core import codec
 from habitus.core.errors import PeerLostError, RunError
 from habitus.core.messages import Sizes
@@ -16,7 +17,6 @@ from habitus.core.seeds import derive_seed
 from habitus.core.specs import EXPERIENCE, PhaseSpec, RunSpec
 from habitus.core.stopwatch import Seconds, Stopwatch
 from habitus.core.trajectories import HEADER, Trajectories
-from habitus.learners.compilation.execution import Execution
 from habitus.learners.engine.agent import Agent, Columns
 from habitus.learners.engine.batches import Batch, Request
 from habitus.learners.engine.diagnostics import diagnose

@@ -7,9 +7,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from habitus.compilation.execution import Execution
 from habitus.core.errors import InputError
 from habitus.core.settings import modules_of
-from habitus.learners.compilation.execution import Execution
 from habitus.learners.engine.agent import Agent
 from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.group import Group

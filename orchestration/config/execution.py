@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from habitus.learners.compilation.execution import Execution
+from habitus.compilation.execution import Execution
 from habitus.learners.engine.capabilities import Capability
 from habitus.networks.preprocessor import InputSpec
 from habitus.orchestration.config.plan import Plan

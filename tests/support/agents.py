@@ -5,9 +5,9 @@ import pytest
 import torch
 from made_up import run_spec, table_spec, trajectories
 
+from habitus.compilation.execution import Execution
 from habitus.core import codec
 from habitus.core.specs import Normalisation
-from habitus.learners.compilation.execution import Execution
 from habitus.learners.control.sac import SacConfig
 from habitus.learners.defaults.mdlc import MdlcConfig
 from habitus.learners.engine.agent import Agent

@@ -6,8 +6,8 @@ from agents import agent_of, last_agent, tensors
 from runs import SMALL_SAC, curves, small, toy, train
 from torch.optim import Adam, AdamW, lr_scheduler
 
-from habitus.learners.compilation.compile_worker import traced
-from habitus.learners.compilation.recorder import record
+from habitus.compilation.inductor_worker import traced
+from habitus.compilation.recorder import record
 from habitus.learners.engine.group import Group
 from habitus.learners.engine.optimiser import Optimiser, OptimiserSettings
 

@@ -2,15 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from habitus.compilation.views import View
+
 
 class NotRepeatableError(Exception):
     """The operations would not be the same for other inputs."""
+
+
+class Call(NamedTuple):
+    """Of one of torch's operations, with a view in the place of each tensor."""
+
+    operation: Any
+    arguments: list[Any]
+    options: dict[str, Any]
+    result: Any
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,9 @@ class Recording:
     """Indices of the arguments that it reads."""
     state: list[Tensor]
     """Every other tensor that it reads or changes: weights, buffers and the optimisers' moments."""
+    calls: Sequence[Call] = ()
+    """What `source` does."""
+    results: Sequence[View] = ()
 
     def equals(self, other: "Recording") -> bool:
         """Whether it is the same operations on the very same state."""
@@ -30,16 +44,21 @@ class Recording:
         return [arguments[index] for index in self.used] + self.state
 
 
-def record(update: Callable[[], Tensor], arguments: Sequence[Tensor]) -> Recording:
-    """Runs `update`, which reads `arguments`, and then undoes it.
+def record(
+    update: Callable[[], Tensor | list[Tensor]], arguments: Sequence[Tensor], generator: torch.Generator | None = None
+) -> Recording:
+    """Runs `update`, which reads `arguments` and may draw from `generator`, and then undoes it.
 
     This takes milliseconds, where torch's own tracers take seconds even when the compiled code is cached.
     """
-    recorder = _Recorder()
+    recorder, drawn = _Recorder(generator), generator and generator.get_state()
     try:
         with recorder:
-            result = recorder.render(update())
+            returned = update()
+            result = recorder.render(returned)
     finally:
+        if generator and drawn is not None:
+            generator.set_state(drawn)
         with torch.no_grad():
             for tensor, before in recorder.outside.values():
                 if not torch.equal(tensor, before):
@@ -52,6 +71,8 @@ def record(update: Callable[[], Tensor], arguments: Sequence[Tensor]) -> Recordi
         "\n    ".join([header, *recorder.lines, f"return {result}"]),
         [given[memory] for memory in used],
         [recorder.outside[memory][0].detach() for memory in state],
+        recorder.calls,
+        _views(returned if isinstance(returned, list) else [returned]),
     )
 
 
@@ -64,7 +85,12 @@ def define(source: str) -> Callable[..., Tensor]:
 
 
 _Memory = tuple[Any, ...]
-_UNREPEATABLE = {torch.Tag.data_dependent_output, torch.Tag.nondeterministic_seeded}
+
+
+def _views(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [*map(_views, value)]
+    return View.of(value) if isinstance(value, Tensor) else value
 
 
 def _memory(tensor: Tensor) -> _Memory:
@@ -73,8 +99,10 @@ def _memory(tensor: Tensor) -> _Memory:
 
 
 class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
+    def __init__(self, generator: torch.Generator | None) -> None:
         super().__init__()
+        self._generator = generator
+        self.calls: list[Call] = []
         self.lines: list[str] = []
         self.names: dict[_Memory, str] = {}
         self.outside: dict[_Memory, tuple[Tensor, Tensor]] = {}
@@ -86,14 +114,13 @@ class _Recorder(TorchDispatchMode):
         return False  # Skipping it would import it.
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        masks = operation is torch.ops.aten.index.Tensor and any(
-            i is not None and i.dtype == torch.bool for i in args[1]
-        )
-        sized = torch.Tag.dynamic_output_shape in operation.tags and operation is not torch.ops.aten.index.Tensor
-        if masks or sized or _UNREPEATABLE.intersection(operation.tags):
+        kwargs = kwargs or {}
+        if not self._repeatable(operation, args, kwargs):
             raise NotRepeatableError(f"{operation} draws random numbers, or hands a tensor's value to Python")
-        written = [*map(self.render, args), *(f"{key}={self.render(value)}" for key, value in (kwargs or {}).items())]
-        result = operation(*args, **kwargs or {})
+        written = [*map(self.render, args), *(f"{key}={self.render(value)}" for key, value in kwargs.items())]
+        arguments, options = _views(args), {key: _views(value) for key, value in kwargs.items()}
+        result = operation(*args, **kwargs)
+        self.calls.append(Call(operation, arguments, options, _views(result)))
         call = f"torch.ops.{operation}({', '.join(written)})"
         if isinstance(result, list | tuple):
             self.lines.append(f"{', '.join(map(self._name, result))}, = {call}")
@@ -111,9 +138,19 @@ class _Recorder(TorchDispatchMode):
                 self.outside[_memory(value)] = value, value.detach().clone()
         return self.names[_memory(value)]
 
+    def _repeatable(self, operation: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+        if operation is torch.ops.aten.index.Tensor:
+            return not any(index is not None and index.dtype == torch.bool for index in args[1])
+        if torch.Tag.nondeterministic_seeded in operation.tags:
+            given = kwargs.get("generator")
+            return bool(given and self._generator and given._cdata == self._generator._cdata)  # type: ignore[attr-defined]
+        return not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.intersection(operation.tags)
+
     def _name(self, value: Any) -> str:
         """A new name, or `_` for what is no tensor or has a name already."""
-        if not isinstance(value, Tensor) or _memory(value) in self.names:
+        if not isinstance(value, Tensor):
             return "_"
         self._alive.append(value)
+        if _memory(value) in self.names:
+            return "_"
         return self.names.setdefault(_memory(value), f"t{len(self.names)}")

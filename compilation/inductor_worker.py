@@ -1,4 +1,4 @@
-"""The process that `compiler.Compilation` starts: gives one recorded update to AOTInductor."""
+"""The process that `inductor.Compilation` starts: gives one recorded update to AOTInductor."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from torch._inductor import inductor_prims
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import cpp_extension
 
-from habitus.learners.compilation.recorder import define
+from habitus.compilation.recorder import define
 
 aten = torch.ops.aten
 
@@ -101,7 +101,6 @@ def traced(source: str, inputs: Sequence[Tensor]) -> torch.fx.GraphModule:
 
 
 def _compile(job: dict[str, Any], scratch: Path) -> Path:
-    torch.set_num_threads(job["threads"])
     inputs = tuple(
         torch.empty_strided(shape, stride, dtype=getattr(torch, dtype), device=device)
         for shape, stride, dtype, device in job["inputs"]

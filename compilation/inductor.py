@@ -1,49 +1,32 @@
-"""Compiles a recorded update to a shared library, in a process of its own, and keeps it for later runs."""
+"""Compiles a recorded update for a GPU with AOTInductor, in a process of its own, and keeps it for later runs."""
 
-import hashlib
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from importlib import resources
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
-_WORKER = "compile_worker"
+from habitus.compilation.cache import CompileError, cached_path
 
-
-class CompileError(Exception):
-    pass
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "habitus")
+_WORKER = "inductor_worker"
 
 
 class Compilation:
     """It begins at once, unless the cache has the result."""
 
     def __init__(self, source: str, inputs: Sequence[Tensor]) -> None:
-        self._device = inputs[0].device
-        cuda = self._device.type == "cuda"
         job = {
             "source": source,
             "inputs": [[t.shape, t.stride(), str(t.dtype).removeprefix("torch."), t.device.type] for t in inputs],
-            "threads": torch.get_num_threads(),
         }
-        # The code is made for one processor, and a home directory may be shared by unlike nodes.
-        made_by = [
-            torch.__version__,
-            resources.files(__package__).joinpath(f"{_WORKER}.py").read_text(encoding="utf-8"),
-            sorted(name for name, value in torch.cpu.get_capabilities().items() if value is True),
-            torch.cuda.get_device_name(self._device) if cuda else None,
-        ]
-        self._folder = cache_folder() / hashlib.sha256(json.dumps([job, made_by]).encode()).hexdigest()[:32]
+        worker = resources.files(__package__).joinpath(f"{_WORKER}.py").read_text(encoding="utf-8")
+        gpu = torch.cuda.get_device_name(inputs[0].device) if inputs[0].is_cuda else None
+        self._folder = cached_path(job, torch.__version__, worker, gpu)
         self._process: subprocess.Popen[str] | None = None
         if not self._folder.exists():
             self._errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115

@@ -6,8 +6,8 @@ from agents import last_agent, tensors
 from gauges import side
 from runs import EXAMPLES, curves, events, grid, reach, small, train
 
-from habitus.learners.compilation import programs
-from habitus.learners.compilation.recorder import define
+from habitus.compilation import programs
+from habitus.compilation.recorder import define
 from habitus.orchestration.config import catalogue
 from habitus.orchestration.config.schema import ROLES
 

@@ -7,10 +7,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from habitus.learners.compilation.compiler import Compilation, CompileError
-from habitus.learners.compilation.cuda_graphs import CudaGraph, Function
-from habitus.learners.compilation.execution import Execution
-from habitus.learners.compilation.recorder import NotRepeatableError, Recording, define, record
+from habitus.compilation.c.program import CProgram
+from habitus.compilation.cache import CompileError
+from habitus.compilation.cuda_graphs import CudaGraph, Function
+from habitus.compilation.execution import Execution
+from habitus.compilation.inductor import Compilation
+from habitus.compilation.recorder import NotRepeatableError, Recording, define, record
 
 Update = Callable[[], dict[str, Tensor]]
 """Makes one update, and returns what it logs."""
@@ -86,7 +88,7 @@ class Programs:
                 self._replaced.append(program.function)
                 programs[key] = program = _Program(Recording("", [], []), ())
         if program.compilation and (self._execution.wait_for_compiler or program.compilation.done):
-            self._install(program, program.compilation)
+            self._install(program, program.compilation.result)
         if program.function is None:
             return run_eagerly(update)
         try:
@@ -123,7 +125,9 @@ class Programs:
         if self._execution.cuda_graphs:
             replay = define(recording.source)
             program.function = CudaGraph(lambda inputs: replay(*inputs), len(recording.used), self.problems)
-        if self._may_compile:
+        if self._may_compile and not inputs[0].is_cuda:
+            self._install(program, lambda: CProgram(recording, arguments, self._execution.threads))
+        elif self._may_compile:
             # A control that is reset has new tensors, but its code may still be on its way.
             work = recording.source, str([tensor.shape for tensor in inputs])
             if work not in self._compilations:
@@ -131,10 +135,10 @@ class Programs:
             program.compilation = self._compilations[work]
         return program
 
-    def _install(self, program: "_Program", compilation: Compilation) -> None:
+    def _install(self, program: "_Program", compiled: Callable[[], Function]) -> None:
         program.compilation = None
         try:
-            function = compilation.result()
+            function = compiled()
         except CompileError as error:
             if self._may_compile:
                 self.problems.append(f"updates run uncompiled, because compiling failed ({error})")

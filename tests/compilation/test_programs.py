@@ -8,9 +8,9 @@ from agents import DEVICES, KINDS, NEEDS_GPU, block_for, learn, new_agent, tenso
 from made_up import run_spec
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from habitus.learners.compilation.compiler import cache_folder
-from habitus.learners.compilation.execution import Execution
-from habitus.learners.compilation.programs import Programs
+from habitus.compilation.execution import Execution
+from habitus.compilation.inductor import cache_folder
+from habitus.compilation.programs import Programs
 from habitus.learners.engine.group import Group
 from habitus.learners.engine.reports import PendingReport
 from habitus.networks.policies import ActingPolicy

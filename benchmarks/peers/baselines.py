@@ -1,8 +1,8 @@
-"""SAC on walker-walk with Stable-Baselines3 or SBX, which share an interface. It runs until it is killed.
+"""SAC or PPO with Stable-Baselines3 or SBX, which share an interface. It runs until it is killed.
 
 It prints a line of JSON every half second, and after each evaluation.
 
-Usage: python baselines_sac.py stable_baselines3|sbx SETTING SEED
+Usage: python baselines.py stable_baselines3|sbx SETTING SEED
 """
 
 import importlib
@@ -13,14 +13,14 @@ import time
 import gymnasium
 import shimmy
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import VecNormalize, sync_envs_normalization
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, sync_envs_normalization
 
 gymnasium.register_envs(shimmy)
 
 # Both libraries' defaults are the common work: 2x256, batch 256, one update a step.
-SETTINGS = {
+SAC = {
     "defaults": {},
     "batched": {"envs": 8, "train_freq": 8, "gradient_steps": 64},
     "recipe": {
@@ -29,6 +29,7 @@ SETTINGS = {
         **{"ent_coef": "auto_0.1", "target_entropy": -3, "policy_kwargs": {"net_arch": [128, 128], "layer_norm": True}},
     },
 }
+PPO = {"n_steps": 128, "n_epochs": 4, "batch_size": 256, "ent_coef": 0.01}
 EVALUATE_EVERY, EPISODES = 10_000, 4
 
 
@@ -51,7 +52,7 @@ def walkers(count, repeat, normalise, seed, training):
 
 
 class Reporter(BaseCallback):
-    def __init__(self, repeat, trials):
+    def __init__(self, repeat=1, trials=None):
         super().__init__()
         self.repeat, self.trials = repeat, trials
         self.reported = self.evaluating = self.evaluated = 0
@@ -62,7 +63,7 @@ class Reporter(BaseCallback):
     def _on_rollout_start(self):
         """Here, every update that is owed for the steps so far has been made."""
         steps, began = self.num_timesteps * self.repeat, time.monotonic()
-        if steps // EVALUATE_EVERY > self.evaluated:
+        if self.trials and steps // EVALUATE_EVERY > self.evaluated:
             self.evaluated += 1
             sync_envs_normalization(self.training_env, self.trials)
             earned, _ = evaluate_policy(self.model, self.trials, EPISODES)
@@ -77,12 +78,25 @@ class Reporter(BaseCallback):
         print(json.dumps(line | {"return": earned}), flush=True)
 
 
-def main(library, setting, seed):
-    options, seed = dict(SETTINGS[setting]), int(seed)
+def sac(library, setting, seed):
+    options = dict(SAC[setting])
     envs, repeat, normalise = options.pop("envs", 1), options.pop("repeat", 1), options.pop("normalise", False)
-    sac = importlib.import_module(library).SAC
-    model = sac("MlpPolicy", walkers(envs, repeat, normalise, seed, training=True), seed=seed, **options)
+    model = library.SAC("MlpPolicy", walkers(envs, repeat, normalise, seed, training=True), seed=seed, **options)
     model.learn(10**9, Reporter(repeat, walkers(EPISODES, repeat, normalise, seed + 1000, training=False)))
+
+
+def ppo(library, setting, seed):
+    """Both libraries' default networks are the common work: two of 2x64 with tanh, or that of Mnih et al. (2015)."""
+    if setting == "atari":
+        gymnasium.register_envs(importlib.import_module("ale_py"))
+        policy, envs = "CnnPolicy", VecFrameStack(make_atari_env("BreakoutNoFrameskip-v4", 8, seed), 4)
+    else:
+        policy, envs = "MlpPolicy", make_vec_env("CartPole-v1", 8, seed)
+    library.PPO(policy, envs, seed=seed, **PPO).learn(10**9, Reporter())
+
+
+def main(library, setting, seed):
+    (sac if setting in SAC else ppo)(importlib.import_module(library), setting, int(seed))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ class Execution:
     """Of hidden layers. auto: bfloat16 if the device has instructions for it."""
     compile: bool = False
     wait_for_compiler: bool = False
-    """If not, updates run eagerly until their compiled code is ready, so the clock affects rounding."""
+    """If not, a GPU's updates go on while their code is compiled, so the clock affects rounding."""
     cuda_graphs: bool = False
     late_reports: bool = False
     """Whether a block's figures and weights are reported with the next, so that a GPU always has work queued."""
