@@ -9,6 +9,17 @@ from habitus.compilation.views import View
 
 _FURTHEST_BACK = 12
 _MOST_VIEWS = 24
+_SHORT = 8
+"""An innermost loop that is shorter than this fills too few lanes."""
+
+
+def jumps(views: Sequence[View], axis: int) -> int:
+    """How many of them could not be read a vector at a time, if that axis were innermost."""
+    return len({view for view in views if view.strides[axis] > 1 or view.shape[axis] < _SHORT})
+
+
+def _fewest_jumps(views: Sequence[View]) -> int:
+    return min((jumps(views, axis) for axis in range(len(views[0].shape))), default=0)
 
 
 class Loop:
@@ -23,19 +34,16 @@ class Loop:
     def admits(self, new: Assignment) -> bool:
         if new.target.shape != self.views[0].shape or len({*self.views, *new.views}) > _MOST_VIEWS:
             return False
-        everything = [*self.assignments, new]
-        written = {each.target.buffer for each in everything}
-        scattered = {each.sources[0].buffer for each in everything if each.gather}
-        unfinished = {each.target.buffer for each in everything if each.reduction}
         shared = {view.buffer for view in self.views} & {view.buffer for view in new.views}
-        return (
-            bool(shared)
-            and not any(each.scatter for each in everything)
-            and not shared & written & (scattered | unfinished)
-            and all(
-                len({v for v in (*self.views, *new.views) if v.buffer == buffer}) == 1 for buffer in shared & written
-            )
-        )
+        assignments, views = [*self.assignments, new], [*self.views, *new.views]
+        if not shared or any(each.scatter for each in assignments):
+            return False
+        gathered = {each.sources[0].buffer for each in assignments if each.gather}
+        unfinished = {each.target.buffer for each in assignments if each.reduction}
+        for buffer in shared & {each.target.buffer for each in assignments}:
+            if buffer in gathered | unfinished or len({view for view in views if view.buffer == buffer}) > 1:
+                return False
+        return _fewest_jumps(views) <= _fewest_jumps(self.views) + _fewest_jumps(new.views)
 
     def add(self, new: Assignment) -> None:
         self.assignments.append(new)

@@ -14,11 +14,9 @@ INLINE float from_bits(uint32_t bits) { union { uint32_t bits; float x; } both =
 
 /* From and to bfloat16, which is the upper half of a float. Ties go to even. */
 INLINE float widen(uint16_t half) { return from_bits((uint32_t)half << 16); }
-INLINE uint16_t narrow(float x) {
-    uint32_t bits = bits_of(x);
-    return (x != x ? 0x7fc00000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-INLINE int32_t pair(float first, float second) { return narrow(first) | (uint32_t)narrow(second) << 16; }
+INLINE uint32_t rounded(float x) { return x != x ? 0x7fc00000 : bits_of(x) + 0x7fff + (bits_of(x) >> 16 & 1); }
+INLINE uint16_t narrow(float x) { return rounded(x) >> 16; }
+INLINE int32_t pair(float first, float second) { return rounded(first) >> 16 | (rounded(second) & 0xffff0000); }
 
 /* exp(r) - 1 by Taylor's series, for |r| up to ln 2 / 2. */
 INLINE float small_expm1(float r) {

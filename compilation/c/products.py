@@ -31,12 +31,16 @@ def multiply(steps: Steps, left: View, right: View) -> View:
 
 
 def _paired(steps: Steps, factor: View, axis: int) -> View:
-    """As 32-bit words, each of two neighbours along `axis`."""
+    """As 32-bit words, each of two neighbours along `axis`. Zeros fill that up to whole vectors, which AMX needs."""
     depth, others = factor.shape[axis], factor.with_axis(axis)
-    if depth % 2 == 0 and factor.strides[axis] == 1 and not any(n % 2 for n in (factor.offset, *others.strides)):
+    length = -(-depth // (2 * _LANES)) * _LANES
+    if depth == 2 * length and factor.strides[axis] == 1 and not any(n % 2 for n in (factor.offset, *others.strides)):
         halved = factor._replace(offset=factor.offset // 2, strides=tuple(stride // 2 for stride in factor.strides))
-        return halved.with_axis(axis, (depth // 2, 1))._replace(dtype=torch.int32)
-    words = steps.new(factor.with_axis(axis, (-(-depth // 2), 0)).shape, torch.int32)
+        return halved.with_axis(axis, (length, 1))._replace(dtype=torch.int32)
+    order = [0, 2, 1] if factor.strides[1] < factor.strides[2] else [0, 1, 2]  # The copy lies as the factor does.
+    words = steps.new(factor.with_axis(axis, (length, 0)).axes(order).shape, torch.int32).axes(order)
+    if depth < 2 * length:
+        steps.copy(words, 0)
     even, odd = (factor.narrow(axis, start, depth // 2, step=2) for start in (0, 1))
     steps.assign(words.narrow(axis, 0, depth // 2), "pair({0}, {1})", even, odd)
     if depth % 2:

@@ -133,12 +133,19 @@ static int matrix_strip(Strip s) {
     static _Thread_local int allowed = -1;
     static const struct { uint8_t palette[16]; uint16_t bytes[16]; uint8_t rows[16]; } shapes = {
         {1}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
-    if (s.left_step != 1 || s.rows % 32 || s.columns % 32 || s.depth % 16) return 0;
+    Word turned[DEPTH / WIDTH][32 * WIDTH] __attribute__((aligned(64)));
+    int turns = s.left_step != 1;
+    if (s.rows % 32 || s.columns % 32 || s.depth % 16) return 0;
     if (allowed < 0) allowed = !syscall(SYS_arch_prctl, 0x1023 /* ARCH_REQ_XCOMP_PERM */, 18 /* XTILEDATA */);
     if (!allowed) return 0;
     /* Not _tile_loadconfig, of which some compilers think that it reads 8 bytes. Nor do they know that tiles read any. */
     __asm__ volatile("ldtilecfg %0" : : "m"(shapes) : "memory");
-    for (long row = 0; row < s.rows; row += 32)
+    for (long row = 0; row < s.rows; row += 32) {
+        const Word *left = s.left + row * s.left_row;
+        long left_row = turns ? WIDTH : s.left_row;
+        for (long k = 0; turns && k < s.depth; k += WIDTH)
+            pack(turned[k / WIDTH], left + k * s.left_step, 32, LESSER(WIDTH, s.depth - k), s.left_row, s.left_step);
+        __asm__ volatile("" : : "r"(turned) : "memory");
         for (long column = 0; column < s.columns; column += 32) {
             float *upper = s.target + row * s.target_row + column, *lower = upper + 16 * s.target_row;
             long stride = 4 * s.target_row;
@@ -149,18 +156,20 @@ static int matrix_strip(Strip s) {
                 _tile_zero(0); _tile_zero(1); _tile_zero(2); _tile_zero(3);
             }
             for (long k = 0; k < s.depth; k += 16) {
-                _tile_loadd(4, s.left + row * s.left_row + k, 4 * s.left_row);
+                const Word *rows = turns ? turned[k / WIDTH] + k % WIDTH : left + k;
+                _tile_loadd(4, rows, 4 * left_row);
                 _tile_loadd(6, s.panel + k * s.panel_row + column, 4 * s.panel_row);
                 _tile_dpbf16ps(0, 4, 6);
                 _tile_loadd(7, s.panel + k * s.panel_row + column + 16, 4 * s.panel_row);
                 _tile_dpbf16ps(1, 4, 7);
-                _tile_loadd(5, s.left + (row + 16) * s.left_row + k, 4 * s.left_row);
+                _tile_loadd(5, rows + 16 * left_row, 4 * left_row);
                 _tile_dpbf16ps(2, 5, 6);
                 _tile_dpbf16ps(3, 5, 7);
             }
             _tile_stored(0, upper, stride); _tile_stored(1, upper + 16, stride);
             _tile_stored(2, lower, stride); _tile_stored(3, lower + 16, stride);
         }
+    }
     _tile_release();
     return 1;
 }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from habitus.compilation.c.fusion import Loop
+from habitus.compilation.c.fusion import Loop, jumps
 from habitus.compilation.c.steps import Assignment
 from habitus.compilation.views import View
 
@@ -24,8 +24,6 @@ _NEUTRAL = {
     torch.float32: {"sum": "0", "max": "-INFINITY", "min": "INFINITY"},
     torch.int64: {"sum": "0", "max": "INT64_MIN", "min": "INT64_MAX"},
 }
-_SHORT = 8
-"""An innermost loop that is shorter than this fills too few lanes."""
 _LARGE, _MOST_TASKS = 2**15, 8
 """From so many elements on, a loop is split into tasks that threads can share."""
 
@@ -53,13 +51,8 @@ def kernels(loop: Loop) -> Iterator[Kernel]:
 def _ordered(views: Sequence[View]) -> list[View]:
     """With that axis innermost along which the fewest views jump, and that one outermost along which they jump most."""
     shape = views[0].shape
-
-    def cost(axis: int) -> float:
-        jumps = sum(view.strides[axis] > 1 for view in views) / len(views)
-        return jumps + 2 * (shape[axis] < _SHORT) + 1 / shape[axis]
-
     axes = sorted(range(len(shape)), key=lambda axis: -sum(view.strides[axis] * shape[axis] for view in views))
-    inner = min(reversed(axes), key=cost, default=None)
+    inner = min(reversed(axes), key=lambda axis: jumps(views, axis) + 1 / shape[axis], default=None)
     return [view.axes(sorted(axes, key=lambda axis: axis == inner)) for view in views]
 
 
