@@ -12,7 +12,7 @@ from pathlib import Path
 from habitus.compilation.cache import CompileError, cached_path
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning, since a step with one is skipped.
-_FLAGS = ["-O2", "-shared", "-fPIC", "-pthread", "-fopenmp-simd", "-fno-strict-aliasing", "-w"]
+_FLAGS = ["-O2", "-ftree-vectorize", "-shared", "-fPIC", "-pthread", "-fopenmp-simd", "-fno-strict-aliasing", "-w"]
 _FLAGS += ["-fno-math-errno", "-fno-trapping-math", "-fno-signed-zeros", "-fassociative-math", "-ffp-contract=fast"]
 _FLAGS += ["-march=native", "-mprefer-vector-width=512"] if platform.machine() == "x86_64" else ["-mcpu=native"]
 

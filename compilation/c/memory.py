@@ -1,7 +1,7 @@
 """Gives each buffer of a program a fixed place, and lets those that are never needed together share one."""
 
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 
 import torch
 from torch import Tensor
@@ -12,9 +12,9 @@ _LINE = 64
 
 
 class Memory:
-    def __init__(self, outside: Sequence[Tensor], lasting: Set[int], uses: Sequence[Sequence[View]]) -> None:
+    def __init__(self, outside: Mapping[int, Tensor], lasting: Set[int], uses: Sequence[Sequence[View]]) -> None:
         """`uses` has each step's views. `outside` tensors stay where they are. `lasting` buffers share no place."""
-        self._storages = {tensor.untyped_storage().data_ptr(): tensor.untyped_storage() for tensor in outside}
+        self._storages = {buffer: tensor.untyped_storage() for buffer, tensor in outside.items()}
         spans: dict[int, range] = {}
         last_use: dict[int, int] = {}
         for step, views in enumerate(uses):

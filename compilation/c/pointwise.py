@@ -43,7 +43,7 @@ _OPERATORS |= {"bitwise_and": "&", "bitwise_or": "|"}
 
 POINTWISE: dict[str, Callable[..., str]] = {
     **{name: _operator(sign) for name, sign in _OPERATORS.items()},
-    **{name: _function(f"{name}f") for name in ("sqrt", "expm1", "erf", "erfc", "atanh", "cosh", "sin", "cos")},
+    **{name: _function(f"{name}f") for name in ("sqrt", "expm1", "erf", "erfc", "atanh", "cosh", "sinh", "sin", "cos")},
     **{name: _function(f"simd_{name}") for name in ("exp", "log", "log1p", "tanh", "sigmoid")},
     **dict.fromkeys(["zero", "zeros", "zeros_like", "new_zeros"], _filled(0)),
     **dict.fromkeys(["ones", "ones_like", "new_ones"], _filled(1)),

@@ -35,11 +35,11 @@ class CProgram:
     def __init__(self, recording: Recording, arguments: Sequence[Tensor], threads: int = 1) -> None:
         """`arguments` are those that it was recorded with."""
         steps, given = lower(recording.calls), [View.of(arguments[index]) for index in recording.used]
-        outside = [*recording.state, *steps.constants]
-        fixed, lasting = {View.of(t).buffer for t in outside}, {view.buffer for view in (*given, *recording.results)}
-        if any(view.size and (view.buffer in fixed or _repeats(view)) for view in given):
+        outside = {View.of(tensor).buffer: tensor for tensor in recording.state} | steps.constants
+        lasting = {view.buffer for view in (*given, *recording.results)}
+        if any(view.size and (view.buffer in outside or _repeats(view)) for view in given):
             raise CompileError("an argument shares its memory with a tensor that is kept, or with itself")
-        pieces = [piece for step in fuse(steps.all, fixed | lasting) for piece in _pieces(step)]
+        pieces = [piece for step in fuse(steps.all, lasting.union(outside)) for piece in _pieces(step)]
         self._memory = Memory(outside, lasting, [[*given, *recording.results], *(piece.views for piece in pieces)])
         self.arguments = [self._memory.tensor(view) for view in given]
         """Where it reads the arguments that the recording used."""

@@ -83,8 +83,7 @@ class _Writer:
         self._inside: list[str] = []
         self._after: list[str] = []
         """The lines around the innermost loop, and in it."""
-        self._clauses = ""
-        self._vectorised = True
+        self._independent = not any(each.scatter for each in loop.assignments)
 
     def body(self) -> str:
         for number, assignment in enumerate(self._loop.assignments):
@@ -97,7 +96,7 @@ class _Writer:
         extents = next(iter(self._walked.values())).shape[1:]
         *outer, inner = (f"for (long i{at} = 0; i{at} < {extent}; i{at}++)" for at, extent in enumerate(extents))
         pointers = (f"{_STORED[v.dtype]} *{name} = (void *)p[{name[1:]}];" for v, name in self._pointers.items())
-        pragma = [f"#pragma omp simd{self._clauses}"] * (self._vectorised and extents[-1] > 1)
+        pragma = ["#pragma GCC ivdep"] * self._independent
         return "\n".join(
             [*pointers, *outer, "{", *self._before, *pragma, inner, "{", *self._inside, "}", *self._after, "}"]
         )
@@ -113,7 +112,6 @@ class _Writer:
         formula = assignment.formula.format(*terms)
         self._inside.append(f"{_COMPUTED[target.dtype]} {name} = ({formula}){' != 0' * (target.dtype == torch.bool)};")
         if assignment.scatter:
-            self._vectorised = False
             self._inside.append(
                 f"{self._element(target, f' + {assignment.scatter} * {self._value(sources[1])}')} += {name};"
             )
@@ -123,8 +121,6 @@ class _Writer:
                 total = f"{name}_total"
                 self._before.append(f"{_COMPUTED[target.dtype]} {total} = {_NEUTRAL[target.dtype][how]};")
                 self._after.append(f"{element} = {_COMBINED[how].format(element, total)};")
-                self._clauses += f" reduction(+:{total})"
-                self._vectorised &= how == "sum"  # OpenMP's own max would lose a NaN.
             self._inside.append(f"{total} = {_COMBINED[how].format(total, name)};")
         else:
             self._values[target] = name

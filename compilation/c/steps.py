@@ -101,7 +101,8 @@ class Steps:
 
     def __init__(self) -> None:
         self.all: list[Step] = []
-        self.constants: list[Tensor] = []
+        self.constants: dict[int, Tensor] = {}
+        """By buffer."""
         self._buffers = 0
         self.strays = self.constant(torch.zeros((), dtype=torch.int64))
         """How many indices have been out of range."""
@@ -111,8 +112,9 @@ class Steps:
         return View.dense(-self._buffers, shape, dtype)
 
     def constant(self, tensor: Tensor) -> View:
-        self.constants.append(tensor)
-        return View.of(tensor)
+        view = self.new(tensor.shape, tensor.dtype)
+        self.constants[view.buffer] = tensor
+        return view
 
     def assign(self, target: View, formula: str, *operands: Operand, **how: Any) -> View:
         """The operands are broadcast to the target, which is returned."""
