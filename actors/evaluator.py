@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from habitus.actors.acting import policy_inputs
 from habitus.core.messages import EpisodeResult
 from habitus.core.seeds import derive_seed
+from habitus.core.spaces import stack
 from habitus.networks.critics import ValueEstimator
 from habitus.networks.policies import ActingPolicy
-from habitus.networks.snapshots import deserialise
+from habitus.networks.snapshots import deserialise, tensors
 from habitus.networks.threads import threads
 from habitus.tasks.drift import Values
 from habitus.tasks.episodes import Episode, Simulator
@@ -132,7 +132,7 @@ class Evaluator:
         # Episodes that are over stay in the batch: its size affects rounding, and so a chaotic return.
         while not all(episode.over for episode in episodes):
             with torch.inference_mode():  # Not around the steps, since an environment may use gradients.
-                inputs = policy_inputs(episodes)
+                inputs = tensors(stack([e.observation for e in episodes])), torch.tensor([job.task] * len(episodes))
                 actions, _, state = policy(*inputs, state, generator)
                 predicted = predicted or {name: value(*inputs, actions).tolist() for name, value in estimators.items()}
             for episode, action, earned in zip(episodes, actions.numpy(), rewards, strict=True):

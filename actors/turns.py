@@ -36,4 +36,4 @@ class Turns:
             rng.permutation(np.flatnonzero(shares)).tolist(),
             key=lambda candidate: self._owed[candidate] - turn * busy[candidate],
         )
-        return Draws(draws.tasks, draws.levels, draws.probabilities * (draws.tasks == task) / shares[task]).draw(rng)
+        return draws.among(draws.tasks == task).draw(rng)

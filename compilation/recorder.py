@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from habitus.compilation.views import View
@@ -51,11 +52,11 @@ def record(
 
     This takes milliseconds, where torch's own tracers take seconds even when the compiled code is cached.
     """
-    recorder, drawn = _Recorder(generator), generator and generator.get_state()
+    recorder, drawn = _Recorder(generator), generator.get_state() if generator else None
     try:
-        with recorder:
+        with recorder, _NoReading():
             returned = update()
-            result = recorder.render(returned)
+        result = recorder.render(returned)
     finally:
         if generator and drawn is not None:
             generator.set_state(drawn)
@@ -96,6 +97,15 @@ def _views(value: Any) -> Any:
 def _memory(tensor: Tensor) -> _Memory:
     """The same for two tensors that are one value, such as a weight and what autograd saved of it."""
     return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.device
+
+
+class _NoReading(TorchFunctionMode):
+    """These hand values to Python without an operation, so the recorder would take those for constants."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in (Tensor.tolist, Tensor.numpy, Tensor.__array__):
+            raise NotRepeatableError(f"{function.__name__} hands a tensor's value to Python")
+        return function(*args, **kwargs or {})
 
 
 class _Recorder(TorchDispatchMode):

@@ -24,6 +24,11 @@ def stack(rows: Sequence[Arrays]) -> Arrays:
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
+def concatenate(parts: Sequence[Arrays]) -> Arrays:
+    """Records of columns with the same keys, end to end."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def as_array(value: Any) -> np.ndarray:
     """Of a number, an array, a tensor on any device and with any gradient, or lists of these. It may share memory."""
     if type(value) is np.ndarray:
@@ -67,14 +72,20 @@ class Leaf(Settings):
         """How many network inputs it becomes: symbols are one-hot."""
         return sum(self.sizes) if self.kind == "symbols" else math.prod(self.shape)
 
-    def pick(self, observation: Any) -> np.ndarray:
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def pick(self, observation: Any, rows: int = 1) -> np.ndarray:
         for key in self.path:
             observation = observation[key]
         if observation is None:
             raise ValueError(f"{self.name} is None")
         array = as_array(observation)
-        if array.size != math.prod(self.shape):
+        if array.size != rows * self.size:
             raise ValueError(f"{self.name} has shape {array.shape}, but its space has {self.shape}")
+        if self.kind == "vector":
+            return array
         if self.kind == "image" and array.dtype != np.uint8 and not ((array >= 0) & (array < 256)).all():
             raise ValueError(f"{self.name} has values outside 0 to 255")
         if self.kind == "symbols" and array.dtype.kind == "f" and not np.isfinite(array).all():
@@ -133,29 +144,44 @@ class ObservationSpec(Settings):
             columns[SYMBOLS] = ArraySpec(shape=(symbols,), dtype="int32")
         return columns
 
-    def pack(self, observation: Any, previous: Arrays | None = None) -> Arrays:
-        """A copy of one raw observation, as a row of `columns`. ValueError if it does not fit the space.
+    def pack(
+        self, observation: Any, previous: Arrays | None = None, rows: int | None = None, first: Sequence[int] = ()
+    ) -> Arrays:
+        """A copy of one raw observation, as a row of `columns`, or of a batch of `rows`. ValueError if it does not fit.
 
-        `previous` is the row of the action before. Without one, the frame fills every frame.
+        `previous` is from the action before. Without that, and in the rows that are `first`, a frame fills every frame.
         """
-        row = {name: leaf.pick(observation).astype(np.uint8).reshape(leaf.shape) for name, leaf in self.images.items()}
-        if self.frames > 1:
-            for name, frame in row.items():
-                row[name] = np.stack([*previous[name][1:], frame] if previous else [frame] * self.frames)
+        row, count, lead = {}, rows or 1, () if rows is None else (rows,)
+        for name, leaf in self.images.items():
+            row[name] = frame = leaf.pick(observation, count).astype(np.uint8).reshape(count, 1, *leaf.shape)
+            if self.frames > 1 and previous:
+                row[name] = np.concatenate([previous[name].reshape(count, -1, *leaf.shape)[:, 1:], frame], axis=1)
+                row[name][list(first)] = frame[list(first)]
+            elif self.frames > 1:
+                row[name] = frame.repeat(self.frames, axis=1)
+            row[name] = row[name].reshape(*lead, *self.columns[name].shape)
         if self.vectors:
-            parts = [leaf.pick(observation) for leaf in self.vectors]
-            row[VECTOR] = np.concatenate(parts, axis=None).astype(np.float32)
-            if not np.isfinite(row[VECTOR]).all():
+            row[VECTOR] = _joined([leaf.pick(observation, count) for leaf in self.vectors], rows).astype(np.float32)
+            if b"\0" in np.isfinite(row[VECTOR]).tobytes():  # On short rows, `all` takes longer than the rest together.
                 raise ValueError("the observation is not finite")
         if self.symbols:
-            parts = [leaf.pick(observation).ravel() - leaf.starts for leaf in self.symbols]
-            row[SYMBOLS] = np.concatenate(parts).astype(np.int32)
+            parts = [leaf.pick(observation, count).reshape(count, -1) - leaf.starts for leaf in self.symbols]
+            row[SYMBOLS] = _joined(parts, rows).astype(np.int32)
             if ((row[SYMBOLS] < 0) | (row[SYMBOLS] >= self.symbol_sizes)).any():
                 raise ValueError("a discrete observation is outside its space")
-        for name, zeros in zip((VECTOR, SYMBOLS), self.padding, strict=True):
+        for name, zeros in zip((VECTOR, SYMBOLS), self.padding, strict=True) if any(self.padding) else ():
             if zeros:
-                row[name] = np.concatenate([row.get(name, ()), np.zeros(zeros)]).astype(self.columns[name].dtype)
+                parts = [row.get(name, np.zeros((*lead, 0))), np.zeros((*lead, zeros))]
+                row[name] = np.concatenate(parts, axis=-1).astype(self.columns[name].dtype)
         return row
+
+
+def _joined(parts: list[np.ndarray], rows: int | None) -> np.ndarray:
+    if len(parts) == 1:
+        return parts[0].reshape(-1 if rows is None else (rows, parts[0].size // rows))
+    if rows is None:
+        return np.concatenate(parts, axis=None)
+    return np.concatenate([part.reshape(rows, part.size // rows) for part in parts], axis=1)
 
 
 def widest(observations: Sequence[ObservationSpec]) -> ObservationSpec:
@@ -192,8 +218,14 @@ class ActionSpec(Settings):
         """The action that the environment takes for a policy's `action`, which may be wider."""
         if self.choices:
             return int(action) + self.start
+        return self.unpack_rows(action[None])[0, ...]
+
+    def unpack_rows(self, actions: np.ndarray) -> np.ndarray:
+        """Likewise, for a batch."""
+        if self.choices:
+            return actions + self.start
         radius, low, high = _scaling(self.low, self.high)
-        return np.minimum(low + (action[: len(low)] + 1) * radius, high).reshape(self.shape)
+        return np.minimum(low + (actions[:, : len(low)] + 1) * radius, high).reshape(len(actions), *self.shape)
 
 
 @cache

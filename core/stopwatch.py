@@ -1,9 +1,7 @@
 """Where a role's time goes."""
 
-import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Iterator
 
 Seconds = dict[str, float]
 """By the name of a stage of work."""
@@ -25,23 +23,31 @@ class Stopwatch:
         self._stage = otherwise
         self._since: float | None = None
 
-    @contextlib.contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        outer = self._switch(stage)
-        try:
-            yield
-        finally:
-            self._switch(outer)
+    def timing(self, stage: str) -> "Timing":
+        return Timing(self, stage)
 
     def take(self) -> Seconds:
         """What has been timed since the last call."""
-        self._switch(self._stage)
+        self.switch(self._stage)
         seconds, self._seconds = dict(self._seconds), defaultdict(float)
         return seconds
 
-    def _switch(self, stage: str) -> str:
+    def switch(self, stage: str) -> str:
         now = time.perf_counter()
         if self._since is not None:
             self._seconds[self._stage] += now - self._since
         previous, self._stage, self._since = self._stage, stage, now
         return previous
+
+
+class Timing:
+    """Its blocks are that stage's. It may be used again, and costs little enough to go around each step."""
+
+    def __init__(self, stopwatch: Stopwatch, stage: str) -> None:
+        self._stopwatch, self._stage = stopwatch, stage
+
+    def __enter__(self) -> None:
+        self._outer = self._stopwatch.switch(self._stage)
+
+    def __exit__(self, *_: object) -> None:
+        self._stopwatch.switch(self._outer)

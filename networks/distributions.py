@@ -112,7 +112,8 @@ class Categorical:
         """A sample, or without a generator the mode."""
         if generator is None:
             return self.mode()
-        return torch.multinomial(self.parameters.exp(), 1, generator=generator).squeeze(-1)
+        # A race of exponential clocks, as in torch.multinomial, but with a draw that compiled code can go around.
+        return (self.parameters.exp() / torch.empty_like(self.parameters).exponential_(generator=generator)).argmax(-1)
 
     def kl(self, other: "Distribution") -> Tensor:
         """KL(self ‖ other)."""

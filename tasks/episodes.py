@@ -1,26 +1,22 @@
 """Plays episodes on a stock of environments, and contains their failures."""
 
-import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from habitus.core.errors import RunError
 from habitus.core.messages import EpisodeResult
 from habitus.core.spaces import Arrays
 from habitus.tasks.copies import Copy
 from habitus.tasks.drift import Drifting, Values
-from habitus.tasks.faults import Attempt, explain
-from habitus.tasks.outcomes import read_success, snapshot
+from habitus.tasks.faults import Attempt, Failures, explain
+from habitus.tasks.outcomes import LARGEST_REWARD, Outcome, read_success, snapshot
 from habitus.tasks.pools import Slot, step_slots
 from habitus.tasks.stock import Env, Stock
 from habitus.tasks.suites import LIFE_LOST
 from habitus.tasks.task import Task
-
-_LARGEST_REWARD = float(np.finfo(np.float32).max)
 
 
 @dataclass
@@ -64,7 +60,6 @@ class Simulator:
     """Starts and steps episodes of a run's tasks.
 
     Any exception or non-finite value ends that episode as `failed`, and its environment is discarded.
-    When `patience` episodes of a task fail in a row, the task is broken and the run ends.
     """
 
     def __init__(
@@ -78,10 +73,8 @@ class Simulator:
         """With a `pool_size`, tasks that have a pool are stepped in pools of that size."""
         self._tasks = tasks
         self._next_seed = next_seed
-        self._patience, self._pool_size, self._records = patience, pool_size, records
+        self._failures, self._pool_size, self._records = Failures(patience), pool_size, records
         self._stock = Stock()
-        self._streaks: Counter[int] = Counter()
-        self._failures: list[str] = []
 
     def begin(self, task: int, seed: int | None = None, drift: Values | None = None) -> Episode:
         """Without a `seed`, a new environment gets one of its own, and a used one goes on with its stream.
@@ -109,21 +102,14 @@ class Simulator:
     def step(self, episodes: Sequence[Episode], actions: Iterable[np.ndarray], repeats: Iterable[int]) -> list[float]:
         """In each episode, takes its action up to `repeats` times. Returns the sums of the rewards to learn from."""
         moves = [_Move(*given) for given in zip(episodes, actions, repeats, strict=False)]
-        together: defaultdict[int, list[_Move]] = defaultdict(list)
+        pooled: defaultdict[int, list[_Move]] = defaultdict(list)
         for move in moves:
-            together[id(env.pool if isinstance(env := move.episode.env, Slot) else env)].append(move)
-        for group in together.values():
-            with Attempt() as attempt:
-                for move in group:
-                    self._prepare(move)
-                while going := [move for move in group if move.left and not move.episode.over]:
-                    _advance(going)
-            # Copies may share a buffer, so each one's observation is read before the next one steps.
-            for move in group:
-                if attempt.error is None:
-                    self._conclude(move)
-                else:
-                    self._drop(move.episode, attempt.error, "step")
+            if isinstance(env := move.episode.env, Slot):
+                pooled[id(env.pool)].append(move)
+            else:
+                self._step_copy(move, cast(Copy, env))
+        for group in pooled.values():
+            self._step_pool(group)
         return [0.0 if move.episode.failed else move.reward for move in moves]
 
     def release(self, episode: Episode) -> None:
@@ -138,37 +124,59 @@ class Simulator:
             self._stock.discard(env)
 
     def take_failures(self) -> tuple[str, ...]:
-        failures, self._failures = tuple(self._failures), []
-        return failures
+        return self._failures.take()
 
     def close(self) -> None:
         """Closes every environment, and passes over their errors."""
         self._stock.close()
 
-    def _prepare(self, move: "_Move") -> None:
-        if drifting := move.episode.drifting:
-            drifting.hold(move.episode.drift)
-            move.action = drifting.restrict(move.action)
-        move.action = self._tasks[move.episode.task].spec.action.unpack(move.action)
+    def _step_copy(self, move: "_Move", env: Copy) -> None:
+        """Copies may share a buffer, so each one's observation is read before the next one steps."""
+        episode, action = move.episode, move.action
+        with Attempt() as attempt:
+            if env.drifting:
+                env.drifting.hold(episode.drift)
+                action = env.drifting.restrict(action)
+            action = self._tasks[episode.task].spec.action.unpack(action)
+            while move.left and not episode.over:
+                episode.length += 1
+                move.enter(env.step(action), env.reported)
+            self._conclude(move)
+        self._settle(episode, attempt.error)
+
+    def _step_pool(self, moves: Sequence["_Move"]) -> None:
+        with Attempt() as stepping:
+            actions = self._tasks[moves[0].episode.task].spec.action.unpack_rows(np.array([m.action for m in moves]))
+            while going := [at for at, move in enumerate(moves) if move.left and not move.episode.over]:
+                for at in going:
+                    moves[at].episode.length += 1
+                outcomes = step_slots([cast(Slot, moves[at].episode.env) for at in going], actions[going])
+                for at, outcome in zip(going, outcomes, strict=True):
+                    moves[at].enter(outcome, outcome[1])
+        for move in moves:
+            with Attempt() as reading:
+                if stepping.error is None:
+                    self._conclude(move)
+            self._settle(move.episode, stepping.error or reading.error)
 
     def _conclude(self, move: "_Move") -> None:
         episode = move.episode
-        with Attempt() as attempt:
-            for reward in (move.reward, move.reported):
-                if not math.fabs(reward) <= _LARGEST_REWARD:
-                    raise ValueError(f"the reward is {reward}")
-            # No value is learned for what follows the end, so an environment need not show it.
-            if not (move.observation is None and episode.over and episode.terminated):
-                self._observe(episode, move.observation)
-            if self._records:
-                episode.info = snapshot(move.info)
-        if attempt.error is not None:
-            self._drop(episode, attempt.error, "step")
-            return
+        for reward in (move.reward, move.reported):
+            if not abs(reward) <= LARGEST_REWARD:
+                raise ValueError(f"the reward is {reward}")
+        # No value is learned for what follows the end, so an environment need not show it.
+        if not (move.observation is None and episode.over and episode.terminated):
+            self._observe(episode, move.observation)
+        if self._records:
+            episode.info = snapshot(move.info)
         episode.reported = move.reported
         episode.total += move.reported
-        if episode.over:
-            self._streaks[episode.task] = 0
+
+    def _settle(self, episode: Episode, error: BaseException | None) -> None:
+        if error is not None:
+            self._drop(episode, error, "step")
+        elif episode.over:
+            self._failures.forgive(self._tasks[episode.task].spec.name)
             self.release(episode)
 
     def _observe(self, episode: Episode, observation: Any) -> None:
@@ -186,12 +194,7 @@ class Simulator:
         episode.over = episode.failed = True
         if episode.env is not None:
             self._stock.discard(episode.env)
-        name = self._tasks[task].spec.name
-        self._failures.append(f"{name}: {fault}")
-        self._streaks[task] += 1
-        if (count := self._streaks[task]) >= self._patience:
-            what = f"{count} episodes in a row failed" if count > 1 else "an episode failed"
-            raise RunError(f"{what}{f' at {fault.place},' * bool(fault.place)} on {name}: {fault.what}") from error
+        self._failures.add(self._tasks[task].spec.name, fault, error)
 
 
 @dataclass(slots=True)
@@ -206,21 +209,14 @@ class _Move:
     observation: Any = None
     info: Any = None
 
-
-def _advance(moves: Sequence[_Move]) -> None:
-    """Takes one step, in one environment or in several of one pool."""
-    for move in moves:
-        move.episode.length += 1
-        move.left -= 1
-    envs: list[Any] = [move.episode.env for move in moves]
-    actions, pooled = [move.action for move in moves], isinstance(envs[0], Slot)
-    outcomes = step_slots(envs, actions) if pooled else [envs[0].step(*actions)]
-    for move, (observation, reward, terminated, truncated, info) in zip(moves, outcomes, strict=True):
-        episode = move.episode
-        move.observation, move.info = observation, info
-        move.reward += reward
-        move.reported += reward if pooled else envs[0].reported
-        if info and (success := read_success(info)) is not None:
-            episode.success = episode.success or success
-        episode.over, episode.terminated = terminated or truncated, terminated or info.get(LIFE_LOST) is True
-        move.left *= not episode.terminated
+    def enter(self, outcome: Outcome, reported: float) -> None:
+        """Takes in what came of one step."""
+        episode, (self.observation, reward, terminated, truncated, self.info) = self.episode, outcome
+        self.reward += reward
+        self.reported += reported
+        episode.over, episode.terminated = terminated or truncated, terminated
+        if self.info:
+            if (success := read_success(self.info)) is not None:
+                episode.success = episode.success or success
+            episode.terminated = terminated or self.info.get(LIFE_LOST) is True
+        self.left = 0 if episode.terminated else self.left - 1

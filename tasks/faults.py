@@ -2,11 +2,14 @@
 
 import sys
 import traceback
+from collections import Counter
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Self
 
 import gymnasium
+
+from habitus.core.errors import RunError
 
 _PLUMBING = {"habitus", "numpy", "torch", "pydantic", *sys.stdlib_module_names}
 
@@ -34,6 +37,29 @@ class Fault:
         return f"{self.what}, at {self.place}" if self.place else self.what
 
 
+class Failures:
+    """When `patience` episodes of a task fail in a row, the task is broken and the run ends."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._streaks: Counter[str] = Counter()
+        self._messages: list[str] = []
+
+    def add(self, task: str, fault: Fault, error: BaseException) -> None:
+        self._messages.append(f"{task}: {fault}")
+        self._streaks[task] += 1
+        if (count := self._streaks[task]) >= self._patience:
+            what = f"{count} episodes in a row failed" if count > 1 else "an episode failed"
+            raise RunError(f"{what}{f' at {fault.place},' * bool(fault.place)} on {task}: {fault.what}") from error
+
+    def forgive(self, task: str) -> None:
+        self._streaks[task] = 0
+
+    def take(self) -> tuple[str, ...]:
+        messages, self._messages = tuple(self._messages), []
+        return messages
+
+
 def explain(error: BaseException, env: object = None, method: str = "step") -> Fault:
     """An error about what `env` returned has no line in the user's code, and is placed at `method`."""
     text = "its message cannot be printed"
@@ -56,7 +82,9 @@ def _raised_at(error: BaseException) -> str:
 
 
 def _defined_at(env: object, method: str) -> str:
-    function = getattr(type(env.unwrapped), method) if isinstance(env, gymnasium.Env) else None
+    function = (
+        getattr(type(env.unwrapped), method) if isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv) else None
+    )
     if function is None or not hasattr(function, "__code__") or _is_plumbing(function.__module__):
         return ""
     return f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"

@@ -41,6 +41,9 @@ def _cells(chosen: np.ndarray) -> list[Cell]:
 
 
 _FREE = _cells(~WALLS)
+_INDICES = {cell: np.array([np.ravel_multi_index(cell, WALLS.shape)], np.float32) for cell in _FREE}
+_VIEWS = {(r, c): WALLS[r - 1 : r + 2, c - 1 : c + 2].ravel().astype(np.float32) for r, c in _FREE}
+_ACTIONS = {action: np.array([move == action for move in range(4)], np.float32) for action in (None, *range(4))}
 
 
 class FourRooms(gymnasium.Env):
@@ -76,11 +79,12 @@ class FourRooms(gymnasium.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         down, right = _MOVES[action]
         ahead = self._position[0] + down, self._position[1] + right
-        if not WALLS[ahead]:
+        free = ahead in _VIEWS
+        if free:
             self._position = ahead
         arrived = self._position == self._goal
-        reward = self.best_return if arrived else -1.0 if WALLS[ahead] else 0.0
-        return self._observe(action, reward), reward, arrived, False, {"success": arrived}
+        reward = self.best_return if arrived else 0.0 if free else -1.0
+        return self._observe(int(action), reward), reward, arrived, False, {"success": arrived}
 
     def _draw_goal(self) -> Cell:
         return self._draw(self._goals, but=None)
@@ -91,15 +95,13 @@ class FourRooms(gymnasium.Env):
         return cell
 
     def _observe(self, action: int | None, reward: float) -> dict[str, Any]:
-        (row, column), width = self._position, WALLS.shape[1]
-        parts = {
-            "goal": [self._shown[0] * width + self._shown[1]],
-            "last_action": [move == action for move in range(len(_MOVES))],
-            "last_reward": [reward],
-            "position": [row * width + column],
-            "view": WALLS[row - 1 : row + 2, column - 1 : column + 2].ravel(),
+        return {
+            "goal": _INDICES[self._shown].copy(),
+            "last_action": _ACTIONS[action].copy(),
+            "last_reward": np.array([reward], np.float32),
+            "position": _INDICES[self._position].copy(),
+            "view": _VIEWS[self._position].copy(),
         }
-        return {name: np.array(part, np.float32) for name, part in parts.items()}
 
 
 def _place(place: str | Sequence[int]) -> list[Cell]:

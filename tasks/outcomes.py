@@ -12,6 +12,8 @@ from habitus.tasks.faults import Attempt
 
 Outcome = tuple[Any, float, bool, bool, Any]
 """The observation, reward, terminated, truncated and info of one step."""
+LARGEST_REWARD = float(np.finfo(np.float32).max)
+SUCCESS_KEYS = ("success", "is_success")
 
 
 def read_reset(returned: Any) -> tuple[Any, Any]:
@@ -21,11 +23,13 @@ def read_reset(returned: Any) -> tuple[Any, Any]:
 
 
 def read_step(returned: Any) -> Outcome:
-    if not (isinstance(returned, tuple | list) and len(returned) == 5):
+    if not (isinstance(returned, (tuple, list)) and len(returned) == 5):
         raise ValueError("step should return an observation, a reward, terminated, truncated and an info dict")
     observation, reward, terminated, truncated, info = returned
     if type(info) is not dict and not isinstance(info, Mapping):
         raise ValueError(f"step's info is {info!r:.40}, but should be a dict")
+    if type(reward) is float and terminated is False and truncated is False:  # As on nearly every step.
+        return observation, reward, False, False, info
     return observation, read_reward(reward), _flag(terminated, "terminated"), _flag(truncated, "truncated"), info
 
 
@@ -37,7 +41,7 @@ def read_reward(reward: Any) -> float:
 
 def read_success(info: Mapping[str, Any]) -> bool | None:
     """None unless one of the two usual keys holds one number. An environment may use them for something else."""
-    for key in ("success", "is_success"):
+    for key in SUCCESS_KEYS:
         if key in info and (number := _number(info[key])) is not None:
             return number >= 1
     return None

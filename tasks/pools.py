@@ -76,9 +76,9 @@ class Slot:
         pass
 
 
-def step_slots(slots: Sequence[Slot], actions: Sequence[Any]) -> list[Outcome]:
+def step_slots(slots: Sequence[Slot], actions: np.ndarray) -> list[Outcome]:
     """Steps slots of one pool."""
-    observations, *rest, _ = slots[0].pool.step(np.array(actions), np.array([slot.index for slot in slots]))
+    observations, *rest, _ = slots[0].pool.step(actions, np.array([slot.index for slot in slots]))
     rows = enumerate(zip(*(column.tolist() for column in rest), strict=True))
     return [
         (_row(observations, row), reward, terminated, truncated, {}) for row, (reward, terminated, truncated) in rows

@@ -52,8 +52,13 @@ class Draws:
     probabilities: np.ndarray
 
     def draw(self, rng: np.random.Generator) -> tuple[int, int]:
-        arm = rng.choice(len(self.probabilities), p=self.probabilities)
+        totals = self.probabilities.cumsum()
+        arm = (totals / totals[-1]).searchsorted(rng.random(), side="right")
         return int(self.tasks[arm]), int(self.levels[arm])
+
+    def among(self, arms: np.ndarray) -> "Draws":
+        """Given that the arm is one of those that are true."""
+        return Draws(self.tasks, self.levels, self.probabilities * arms / self.probabilities[arms].sum())
 
 
 class Sampler:

@@ -9,6 +9,8 @@ from functools import partial
 from typing import Any, Literal
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
 
 from habitus.core.errors import InputError, suggest
 from habitus.core.specs import TaskSpec
@@ -22,9 +24,10 @@ from habitus.tasks.generators import Streams
 from habitus.tasks.habits import Checkup, Habits, refusal
 from habitus.tasks.pools import TRUSTED, PoolSpec, find_pool
 from habitus.tasks.suites import SUITES
+from habitus.tasks.vectors import OneLane
 from habitus.tasks.wrappers import layers, replaces_normaliser, review, wrap
 
-Backend = Literal["auto", "native", "envpool"]
+Backend = Literal["auto", "native", "envpool", "vector"]
 
 _MOST_COMPARED = 8
 """Of the tasks that share an id, only this many have their copies compared. The rest are taken to be like them."""
@@ -39,6 +42,8 @@ class Task:
     drift: tuple[DriftConfig, ...] = ()
     pool_id: str | None = None
     """EnvPool's name for what actors step, if they step one of its environments."""
+    vector: Callable[[int], VectorEnv] | None = None
+    """Makes the vector environment of so many lanes that actors step in its place."""
     habits: Habits = field(default_factory=Habits)
     needs_normaliser: bool = False
     """Whether habitus's normaliser stands in for a wrapper's."""
@@ -66,6 +71,8 @@ def find_task(
     """
     with Streams(0), Attempt() as attempt:
         task = _checked(config, siblings, stored)
+        if vector := _vector(config, task, backend):
+            return replace(task, vector=vector)
         pool = _pool(config, task.spec, backend)
         return replace(task, pool=pool, pool_id=pool.id) if pool else task
     raise InputError(f"{config.name}: {refusal('it does not start', attempt.error)}") from attempt.error
@@ -109,7 +116,8 @@ def _checked(config: TaskConfig, siblings: Sequence[Task], stored: bool) -> Task
 
 def _is_foreign(env: gymnasium.Env, config: TaskConfig) -> bool:
     """Whether its habits are unknown. The suites' own environments repeat themselves, and share nothing."""
-    modules = [type(layer).__module__ for layer in (env.unwrapped, *layers(env))]
+    base = env.unwrapped.vector.unwrapped if isinstance(env.unwrapped, OneLane) else env.unwrapped
+    modules = [type(layer).__module__ for layer in (base, *layers(env))]
     levelled = config.levels and config.id.lower().startswith("gym/")
     return bool(config.wrappers or levelled) or not all(
         module.startswith(("gymnasium.", "habitus.")) for module in modules
@@ -158,15 +166,47 @@ def _factory(config: TaskConfig) -> Factory:
     if suite.lower() == "gym":
         if "max_episode_steps" in config.kwargs:
             raise InputError("Gymnasium keeps kwargs.max_episode_steps for itself. Give it as the task's time_limit.")
-        module, _, name = name.rpartition(":")
-        if module:
-            importlib.import_module(module)
-        # The spec travels to the workers, so they need not have seen the call that registered it.
-        return partial(_gymnasium, gymnasium.spec(name), config)
+        return partial(_gymnasium, _registered(name), config)
     if suite.lower() in SUITES:
         return partial(_pooled, SUITES[suite.lower()], name, config)
     known = [f"dmc/{name}" for name in task_names()] + [f"gym/{name}" for name in gymnasium.registry]
     raise InputError(f"a task's id begins with dmc/, gym/, atari/, procgen/ or metaworld/. {suggest(config.id, known)}")
+
+
+def _registered(name: str) -> EnvSpec:
+    """The spec travels to the workers, so they need not have seen the call that registered it."""
+    module, _, name = name.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    return gymnasium.spec(name)
+
+
+def _vector(config: TaskConfig, task: Task, backend: Backend) -> Callable[[int], VectorEnv] | None:
+    """Where an id has both, its vector environment may not be quite its plain one, so the user has to ask for it."""
+    suite, _, name = config.id.partition("/")
+    spec = _registered(name) if suite.lower() == "gym" else None
+    possible = not (config.wrappers or config.drift or config.levels or task.habits.alone)
+    if (
+        spec
+        and spec.vector_entry_point
+        and possible
+        and (backend == "vector" or (backend == "auto" and not spec.entry_point))
+    ):
+        return partial(_vector_env, spec, config)
+    if backend == "vector":
+        raise InputError(
+            "actors.backend is vector, which takes only Gymnasium ids that have a vector_entry_point, with no "
+            "wrappers, drift or levels. Set it to auto."
+        )
+    return None
+
+
+def _vector_env(spec: EnvSpec, config: TaskConfig, lanes: int) -> VectorEnv:
+    limit: dict[str, Any] = {"max_episode_steps": config.time_limit} if config.time_limit else {}
+    env = gymnasium.make_vec(spec, lanes, "vector_entry_point", **_kwargs(config), **limit)
+    if getattr(env, "num_envs", lanes) != lanes:
+        raise InputError(f"it was asked for {lanes} environments, and num_envs is {env.num_envs}.")
+    return env
 
 
 def _pool(config: TaskConfig, spec: TaskSpec, backend: Backend) -> PoolSpec | None:
@@ -201,7 +241,10 @@ def _pooled(suite: Callable[..., gymnasium.Env], name: str, config: TaskConfig) 
     return gymnasium.wrappers.TimeLimit(env, config.time_limit)
 
 
-def _gymnasium(spec: gymnasium.envs.registration.EnvSpec, config: TaskConfig) -> gymnasium.Env:
+def _gymnasium(spec: EnvSpec, config: TaskConfig) -> gymnasium.Env:
+    if spec.entry_point is None:
+        env, limit = OneLane(_vector_env(spec, config, 1)), config.time_limit or spec.max_episode_steps
+        return gymnasium.wrappers.TimeLimit(env, limit) if limit else env
     return gymnasium.make(spec, config.time_limit, disable_env_checker=True, **_kwargs(config))
 
 

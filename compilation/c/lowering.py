@@ -9,11 +9,11 @@ import torch
 
 from habitus.compilation.c.pointwise import POINTWISE
 from habitus.compilation.c.products import multiply
-from habitus.compilation.c.steps import Operand, Reduction, Steps, TorchCall, UnsupportedError, literal, views_in
+from habitus.compilation.c.steps import Operand, Reduction, Steps, TorchCall, UnsupportedError, literal, real, views_in
 from habitus.compilation.recorder import Call
 from habitus.compilation.views import View
 
-DTYPES = {torch.float32, torch.bfloat16, torch.int64, torch.int32, torch.uint8, torch.bool}
+DTYPES = {torch.float32, torch.float64, torch.bfloat16, torch.int64, torch.int32, torch.uint8, torch.bool}
 _UNINITIALISED = {"empty", "empty_like", "new_empty", "empty_strided", "new_empty_strided"}
 _MEAN, _SUM = 1, 2
 """As torch numbers the reductions of a loss."""
@@ -60,7 +60,7 @@ def _pointwise(
         return literal(value) if isinstance(value, int | float) else value
 
     formula = write(*map(text, arguments), **{key: text(value) for key, value in options.items()})
-    if "powf" in formula and not out.dtype.is_floating_point:
+    if "pow(" in formula and not out.dtype.is_floating_point:
         raise UnsupportedError
     steps.assign(out, formula, *(view if f"{{{at}}}" in formula else 0 for at, view in enumerate(views)))
 
@@ -80,7 +80,7 @@ def _axes(x: View, axes: int | Sequence[int] | None) -> Sequence[int]:
 
 
 def _wide(view: View) -> torch.dtype:
-    return torch.float32 if view.dtype.is_floating_point else torch.int64
+    return real([view]) if view.dtype.is_floating_point else torch.int64
 
 
 @_rule("bitwise_not")
@@ -90,7 +90,7 @@ def _not(steps: Steps, out: View, x: View) -> None:
 
 @_rule("arange")
 def _arange(steps: Steps, out: View, *limits: float, **_: Any) -> None:
-    steps.copy(out, steps.constant(torch.arange(*limits, dtype=out.dtype)))  # type: ignore[call-overload]
+    steps.copy(out, steps.constant(torch.arange(*limits, dtype=out.dtype)))
 
 
 @_rule("cat")
@@ -163,25 +163,47 @@ def _gather(steps: Steps, out: View, x: View, axis: int, index: View, sparse_gra
     steps.assign(out, "{0}", spread, steps.checked(index, x.shape[axis]), gather=x.strides[axis])
 
 
-def _add_at(steps: Steps, out: View, x: View, axis: int, index: View, values: View) -> None:
-    if out.dtype != torch.float32 or not (out.shape and values.shape):
+def _scatter(
+    steps: Steps, out: View, x: View, axis: int, index: View, values: View, formula: str = "{2} + {0}"
+) -> None:
+    if out.dtype == torch.bfloat16 or not (out.shape and values.shape):
         raise UnsupportedError
     if out != x:
         steps.copy(out, x)
     spread = out.with_axis(axis, (1, 0))._replace(shape=values.shape)
-    steps.assign(spread, "{0}", values, steps.checked(index, out.shape[axis]), scatter=out.strides[axis])
+    safe = steps.checked(index, out.shape[axis])
+    steps.assign(spread, formula.replace("{2}", "{{2}}"), values, safe, scatter=out.strides[axis] or 1)
 
 
 @_rule("scatter_add")
 def _scatter_add(steps: Steps, out: View, x: View, axis: int, index: View, values: View) -> None:
-    _add_at(steps, out, x, axis, index, values._replace(shape=index.shape))
+    _scatter(steps, out, x, axis, index, values._replace(shape=index.shape))
+
+
+@_rule("scatter_reduce")
+def _scatter_max(
+    steps: Steps, out: View, x: View, axis: int, index: View, values: View, how: str, **other: Any
+) -> None:
+    if how != "amax" or other:
+        raise UnsupportedError
+    _scatter(steps, out, x, axis, index, values._replace(shape=index.shape), "MAX({2}, {0})")
+
+
+@_rule("constant_pad_nd")
+def _pad(steps: Steps, out: View, x: View, widths: list[int], value: float = 0) -> None:
+    if min(widths, default=0) < 0:
+        raise UnsupportedError
+    inner = steps.copy(out, value)
+    for axis, before in enumerate(widths[::2], start=1):
+        inner = inner.narrow(-axis, before, x.shape[-axis])
+    steps.copy(inner, x)
 
 
 @_rule("index_add")
 def _index_add(steps: Steps, out: View, x: View, axis: int, index: View, values: View, alpha: float = 1) -> None:
     if alpha != 1 or not x.shape:
         raise UnsupportedError
-    _add_at(steps, out, x, axis, _along(index, axis % len(x.shape), len(x.shape)), values)
+    _scatter(steps, out, x, axis, _along(index, axis % len(x.shape), len(x.shape)), values)
 
 
 def _reduction(
@@ -201,7 +223,9 @@ _rule("all")(partial(_reduction, "min", "{0} != 0"))
 
 @_rule("mean")
 def _mean(steps: Steps, out: View, x: View, axes: Any = None, *_: Any, **__: Any) -> None:
-    _store(steps, out, steps.reduce("sum", _axes(x, axes), "{0}", x), "{0} / {1}", x.size / out.size)
+    _store(
+        steps, out, steps.reduce("sum", _axes(x, axes), "{0}", x, dtype=real([x, out])), "{0} / {1}", x.size / out.size
+    )
 
 
 @_rule("var")
@@ -241,13 +265,13 @@ def _squared_error_backward(steps: Steps, out: View, grad: View, x: View, y: Vie
 @_rule("_log_softmax")
 def _log_softmax(steps: Steps, out: View, x: View, axis: int, _: bool) -> None:
     shifted = steps.compute("{0} - {1}", x, steps.reduce("max", [axis], "{0}", x))
-    total = steps.reduce("sum", [axis], "simd_exp({0})", shifted)
-    steps.assign(out, "{0} - {1}", shifted, steps.compute("simd_log({0})", total))
+    total = steps.reduce("sum", [axis], "EXP({0})", shifted)
+    steps.assign(out, "{0} - {1}", shifted, steps.compute("LOG({0})", total))
 
 
 @_rule("_log_softmax_backward_data")
 def _log_softmax_backward(steps: Steps, out: View, grad: View, y: View, axis: int, _: torch.dtype) -> None:
-    steps.assign(out, "{0} - simd_exp({1}) * {2}", grad, y, steps.reduce("sum", [axis], "{0}", grad))
+    steps.assign(out, "{0} - EXP({1}) * {2}", grad, y, steps.reduce("sum", [axis], "{0}", grad))
 
 
 @_rule("native_layer_norm")
@@ -255,7 +279,7 @@ def _layer_norm(steps: Steps, outs: list[View], x: View, shape: list[int], gain:
     (out, kept_mean, kept_scale), axes, share = outs, range(-len(shape), 0), 1 / math.prod(shape)
     mean = steps.compute("{0} * {1}", steps.reduce("sum", axes, "{0}", x), share)
     squares = steps.reduce("sum", axes, "SQUARE({0} - {1})", x, mean)
-    scale = steps.compute("1 / sqrtf({0} * {1} + {2})", squares, share, eps)
+    scale = steps.compute("1 / sqrt({0} * {1} + {2})", squares, share, eps)
     steps.copy(kept_mean, mean)
     steps.copy(kept_scale, scale)
     steps.assign(out, "({0} - {1}) * {2} * {3} + {4}", x, mean, scale, gain or 1, bias or 0)
@@ -315,13 +339,13 @@ def _adam(
         raise UnsupportedError
     size = steps.compute(f"{{0}} / (1 - pow({beta1}, {{1}}))", lr, counts[0])
     scale = steps.compute(f"1 / sqrt(1 - pow({beta2}, {{0}}))", counts[0])
-    shrink, skip = steps.compute("1.f / {0}", grad_scale or 1), found_inf or 0
+    shrink, skip = steps.compute("1 / (real){0}", grad_scale or 1), found_inf or 0
     for weight, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
         coupled, decay = (0, weight_decay) if decoupled else (weight_decay, 0)
         whole = steps.compute("{0} * {1}" + " + {2} * {3}" * bool(coupled), gradient, shrink, coupled, weight)
         steps.assign(mean, "{0} ? {1} : {2} * {1} + {3} * {4}", skip, mean, beta1, 1 - beta1, whole)
         steps.assign(square, "{0} ? {1} : {2} * {1} + {3} * {4} * {4}", skip, square, beta2, 1 - beta2, whole)
-        change = steps.compute("{0} * {1} / (sqrtf({2}) * {3} + {4})", size, mean, square, scale, eps)
+        change = steps.compute("{0} * {1} / (sqrt({2}) * {3} + {4})", size, mean, square, scale, eps)
         steps.assign(weight, "{0} ? {1} : {1} * (1 - {2} * {3}) - {4}", skip, weight, lr if decay else 0, decay, change)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from habitus.compilation.c.steps import UnsupportedError
+from habitus.compilation.c.steps import UnsupportedError, literal
 
 
 def _clamp(x: str, low: str | None = None, high: str | None = None) -> str:
@@ -12,8 +12,8 @@ def _clamp(x: str, low: str | None = None, high: str | None = None) -> str:
 
 
 def _power(x: str, exponent: str) -> str:
-    whole = {f"({n}{suffix})": " * ".join([x] * n) for n in (1, 2, 3) for suffix in ("", ".0f")}
-    return whole.get(exponent, f"powf({x}, {exponent})")
+    whole = {literal(kind(n)): " * ".join([x] * n) for n in (1, 2, 3) for kind in (int, float)}
+    return whole.get(exponent, f"pow((real){x}, (real){exponent})")
 
 
 def _only(usual: bool, formula: str) -> str:
@@ -23,7 +23,7 @@ def _only(usual: bool, formula: str) -> str:
 
 
 def _function(name: str) -> Callable[[str], str]:
-    return lambda x: f"{name}({x})"
+    return lambda x: f"{name}((real){x})"
 
 
 def _operator(sign: str) -> Callable[[str, str], str]:
@@ -43,8 +43,8 @@ _OPERATORS |= {"bitwise_and": "&", "bitwise_or": "|"}
 
 POINTWISE: dict[str, Callable[..., str]] = {
     **{name: _operator(sign) for name, sign in _OPERATORS.items()},
-    **{name: _function(f"{name}f") for name in ("sqrt", "expm1", "erf", "erfc", "atanh", "cosh", "sinh", "sin", "cos")},
-    **{name: _function(f"simd_{name}") for name in ("exp", "log", "log1p", "tanh", "sigmoid")},
+    **{name: _function(name) for name in ("sqrt", "expm1", "erf", "erfc", "atanh", "cosh", "sinh", "sin", "cos")},
+    **{name: _function(name.upper()) for name in ("exp", "log", "log1p", "tanh", "sigmoid")},
     **dict.fromkeys(["zero", "zeros", "zeros_like", "new_zeros"], _filled(0)),
     **dict.fromkeys(["ones", "ones_like", "new_ones"], _filled(1)),
     **dict.fromkeys(["clone", "_to_copy", "scalar_tensor"], _same),
@@ -55,13 +55,13 @@ POINTWISE: dict[str, Callable[..., str]] = {
     "add": lambda x, y, alpha=1: f"{x} + {alpha} * {y}",
     "sub": lambda x, y, alpha=1: f"{x} - {alpha} * {y}",
     "rsub": lambda x, y, alpha=1: f"{y} - {alpha} * {x}",
-    "div": lambda x, y, rounding_mode=None: _only(rounding_mode is None, f"(float){x} / {y}"),
+    "div": lambda x, y, rounding_mode=None: _only(rounding_mode is None, f"(real){x} / {y}"),
     "addcmul": lambda x, y, z, value=1: f"{x} + {value} * {y} * {z}",
     "lerp": lambda x, y, share: f"LERP({x}, {y}, {share})",
     "neg": lambda x: f"-{x}",
     "abs": lambda x: f"{x} < 0 ? -{x} : {x}",
-    "reciprocal": lambda x: f"1.f / {x}",
-    "rsqrt": lambda x: f"1 / sqrtf({x})",
+    "reciprocal": lambda x: f"1 / (real){x}",
+    "rsqrt": lambda x: f"1 / sqrt((real){x})",
     "pow": _power,
     "clamp": _clamp,
     "clamp_min": _clamp,
@@ -78,12 +78,10 @@ POINTWISE: dict[str, Callable[..., str]] = {
     "threshold_backward": lambda grad, x, threshold: f"{x} <= {threshold} ? 0 : {grad}",
     "tanh_backward": lambda grad, y: f"{grad} * (1 - {y} * {y})",
     "sigmoid_backward": lambda grad, y: f"{grad} * (1 - {y}) * {y}",
-    "softplus": lambda x, beta=1, most=20: f"{x} * {beta} > {most} ? {x} : simd_log1p(simd_exp({x} * {beta})) / {beta}",
-    "softplus_backward": lambda grad, x, beta, most: (
-        f"{x} * {beta} > {most} ? {grad} : {grad} * simd_sigmoid({x} * {beta})"
-    ),
-    "leaky_relu": lambda x, slope="0.01f": f"{x} > 0 ? {x} : {x} * {slope}",
+    "softplus": lambda x, beta=1, most=20: f"{x} * {beta} > {most} ? {x} : LOG1P(EXP({x} * {beta})) / {beta}",
+    "softplus_backward": lambda grad, x, beta, most: f"{x} * {beta} > {most} ? {grad} : {grad} * SIGMOID({x} * {beta})",
+    "leaky_relu": lambda x, slope="(real)0.01": f"{x} > 0 ? {x} : {x} * {slope}",
     "leaky_relu_backward": lambda grad, x, slope, _: f"{x} > 0 ? {grad} : {grad} * {slope}",
-    "silu": lambda x: f"{x} * simd_sigmoid({x})",
-    "silu_backward": lambda grad, x: f"{grad} * simd_sigmoid({x}) * (1 + {x} * (1 - simd_sigmoid({x})))",
+    "silu": lambda x: f"{x} * SIGMOID({x})",
+    "silu_backward": lambda grad, x: f"{grad} * SIGMOID({x}) * (1 + {x} * (1 - SIGMOID({x})))",
 }

@@ -1,6 +1,6 @@
 /* What generated loops may call. The C library's exp, log and tanh would keep a loop from being vectorised. */
-#include <math.h>
 #include <stdint.h>
+#include <tgmath.h>
 
 #define INLINE static inline __attribute__((always_inline))
 /* As torch's do, these give NaN if either number is NaN. */
@@ -52,3 +52,11 @@ INLINE float simd_tanh(float x) {
     float e = n == 0 ? rest : power * rest + (power - 1);
     return copysignf(e / (2 + e), x);
 }
+
+static inline double exact_sigmoid(double x) { return 1 / (1 + exp(-x)); }
+#define BY_TYPE(x, exact, quick) _Generic((x), double: exact, default: quick)(x)
+#define EXP(x) BY_TYPE(x, exp, simd_exp)
+#define LOG(x) BY_TYPE(x, log, simd_log)
+#define LOG1P(x) BY_TYPE(x, log1p, simd_log1p)
+#define TANH(x) BY_TYPE(x, tanh, simd_tanh)
+#define SIGMOID(x) BY_TYPE(x, exact_sigmoid, simd_sigmoid)

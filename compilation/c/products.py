@@ -14,7 +14,7 @@ def multiply(steps: Steps, left: View, right: View) -> View:
     if len(left.shape) == 2:
         return multiply(steps, left.unsqueeze(0), right.unsqueeze(0)).select(0, 0)
     (batch, rows, depth), columns = left.shape, right.shape[2]
-    if not (left.size and right.size and left.dtype.is_floating_point):
+    if not (left.size and right.size and left.dtype in (torch.float32, torch.bfloat16)):
         raise UnsupportedError
     if depth <= 2:
         factors = [view for at in range(depth) for view in (left.narrow(2, at, 1), right.narrow(1, at, 1))]

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import torch
 
 from habitus.compilation.c.fusion import Loop, jumps
-from habitus.compilation.c.steps import Assignment
+from habitus.compilation.c.steps import Assignment, real
 from habitus.compilation.views import View
 
 _STORED = {
     torch.float32: "float",
+    torch.float64: "double",
     torch.bfloat16: "uint16_t",
     torch.int64: "int64_t",
     torch.int32: "int32_t",
@@ -22,6 +23,7 @@ _COMPUTED = _STORED | {torch.bfloat16: "float", torch.bool: "int"}
 _COMBINED = {"sum": "{0} + {1}", "max": "MAX({0}, {1})", "min": "MIN({0}, {1})"}
 _NEUTRAL = {
     torch.float32: {"sum": "0", "max": "-INFINITY", "min": "INFINITY"},
+    torch.float64: {"sum": "0", "max": "-INFINITY", "min": "INFINITY"},
     torch.int64: {"sum": "0", "max": "INT64_MIN", "min": "INT64_MAX"},
 }
 _LARGE, _MOST_TASKS = 2**15, 8
@@ -103,18 +105,16 @@ class _Writer:
 
     def _assign(self, assignment: Assignment, name: str) -> None:
         target, sources = assignment.target, assignment.sources
+        further = assignment.gather or assignment.scatter
+        shift = f" + {further} * {self._value(sources[1])}" if further else ""
         if assignment.gather:
-            terms = [self._load(sources[0], f" + {assignment.gather} * {self._value(sources[1])}")]
+            terms = [self._load(sources[0], shift)]
         else:
-            terms = [
-                self._value(source) if f"{{{at}}}" in assignment.formula else "" for at, source in enumerate(sources)
-            ]
-        formula = assignment.formula.format(*terms)
+            terms = [*map(self._value, sources), *([self._element(target, shift)] if assignment.scatter else [])]
+        formula = assignment.formula.format(*terms).replace("real", _COMPUTED[real(assignment.views)])
         self._inside.append(f"{_COMPUTED[target.dtype]} {name} = ({formula}){' != 0' * (target.dtype == torch.bool)};")
         if assignment.scatter:
-            self._inside.append(
-                f"{self._element(target, f' + {assignment.scatter} * {self._value(sources[1])}')} += {name};"
-            )
+            self._inside.append(f"{terms[-1]} = {name};")
         elif how := assignment.reduction:
             element = total = self._element(target)
             if not self._walked[target].strides[-1]:

@@ -1,6 +1,5 @@
 """What calls are lowered to: assignments to every element of a view, matrix products, and calls left to torch."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -25,14 +24,14 @@ class Assignment:
 
     target: View
     formula: str
-    """In C, with {0}, {1}, ... for the sources."""
+    """In C, with {0}, {1}, ... for the sources. `real` is double if a view is, and otherwise float."""
     sources: tuple[View, ...] = ()
     reduction: Reduction | None = None
     """How the values are combined that meet in one element of the target, which is then a buffer of its own."""
     gather: int = 0
     """If not 0, the first source is read further on, by this stride times the second."""
     scatter: int = 0
-    """If not 0, the value is added to the target further on, by this stride times the second source."""
+    """If not 0, the target is further on, by this stride times the second source. It is {2} in the formula."""
 
     @property
     def views(self) -> tuple[View, ...]:
@@ -93,7 +92,7 @@ def views_in(value: Any) -> Iterator[View]:
 def literal(number: float) -> str:
     if not isinstance(number, float):
         return f"({int(number)})"
-    return f"({number!r}f)" if math.isfinite(number) else f"({str(number).upper().replace('INF', 'INFINITY')})"
+    return f"((real){repr(number).replace('inf', 'INFINITY').replace('nan', 'NAN')})"
 
 
 class Steps:
@@ -130,18 +129,20 @@ class Steps:
     def copy(self, target: View, source: Operand) -> View:
         return self.assign(target, "{0}", source)
 
-    def compute(self, formula: str, *operands: Operand, dtype: torch.dtype = torch.float32) -> View:
-        return self.assign(self.new(_common_shape(operands), dtype), formula, *operands)
+    def compute(self, formula: str, *operands: Operand, dtype: torch.dtype | None = None) -> View:
+        return self.assign(self.new(_common_shape(operands), dtype or real(operands)), formula, *operands)
 
     def reduce(
-        self, how: Reduction, axes: Sequence[int], formula: str, *operands: Operand, dtype: torch.dtype = torch.float32
+        self, how: Reduction, axes: Sequence[int], formula: str, *operands: Operand, dtype: torch.dtype | None = None
     ) -> View:
         """The result keeps those axes, with an extent of 1."""
         shape = _common_shape(operands)
         if 0 in shape:
             raise UnsupportedError
         reduced = {axis % max(1, len(shape)) for axis in axes}
-        result = self.new([1 if axis in reduced else extent for axis, extent in enumerate(shape)], dtype)
+        result = self.new(
+            [1 if axis in reduced else extent for axis, extent in enumerate(shape)], dtype or real(operands)
+        )
         self.assign(result.broadcast(shape), formula, *operands, reduction=how if result.shape != shape else None)
         return result
 
@@ -152,6 +153,12 @@ class Steps:
         count = self.reduce("sum", range(len(index.shape)), f"!{valid}", index, dtype=torch.int64)
         self.assign(self.strays, "{0} + {1}", self.strays, count.axes([]))
         return safe
+
+
+def real(operands: Sequence[Operand]) -> torch.dtype:
+    """The precision in which to compute with them."""
+    double = any(isinstance(operand, View) and operand.dtype == torch.float64 for operand in operands)
+    return torch.float64 if double else torch.float32
 
 
 def _common_shape(operands: Sequence[Operand]) -> tuple[int, ...]:

@@ -66,7 +66,7 @@ class Agent(nn.Module):
             or any(Capability.RETAINED_POLICY in kind.provides() for kind in kinds.values()),
             warn=self.warnings.add,
         )
-        self._kinds = kinds
+        self._kinds, self._in_rounds = kinds, Capability.ON_POLICY in control.provides()
         self._has_user_code = not all(name.startswith("habitus.") for k in kinds.values() for name in modules_of(k))
         self.device, self.programs = group.device, Programs(execution)
         self._precision = working_precision(execution, group.device)
@@ -126,7 +126,7 @@ class Agent(nn.Module):
 
     def learn(self, moment: Moment, needs: Mapping[str, Needs], block: Columns, updates: int) -> Metrics:
         """Runs `updates` updates of the parts whose roles are in `needs`. It never waits for a GPU."""
-        metrics = self._measure_units(moment.phase, block["control"]) if "control" in needs else {}
+        metrics = self._measure_units(moment.phase, block["control"], updates) if "control" in needs else {}
         batches: dict[str, dict[str, Iterator[Batch]]] = {}
         for role in needs:
             stacked = {}
@@ -213,7 +213,8 @@ class Agent(nn.Module):
         progress = torch.full((), moment.progress, device=self.device)
         modes = tuple((wanted.mode, *wanted.batches.items(), *wanted.noise.items()) for wanted in needs.values())
         recorded = {role for role in needs if self.repeatable(role)}
-        programs = self.programs.for_mode(modes, verify=self._has_user_code)
+        # Users' updates are recorded again in each block, which would cost one of a single update more than it gains.
+        programs = None if self._has_user_code and count == 1 else self.programs.for_mode(modes, self._has_user_code)
         metrics: Metrics = {}
         for index in range(count):
             if self._scheduled and not moment.at_boundary:
@@ -237,7 +238,7 @@ class Agent(nn.Module):
                     names, values = run_eagerly(update)
                 logs[names].append(values)
         for names, rows in logs.items():
-            metrics.update(zip(names, torch.stack(rows).mean(0), strict=False))
+            metrics.update(zip(names, torch.stack(rows).mean(0) if rows[1:] else rows[0], strict=False))
         return metrics
 
     def _due(
@@ -284,8 +285,17 @@ class Agent(nn.Module):
         self._scheduled = [module for module in self.modules() if isinstance(module, Optimiser) and module.scheduled]
         self.programs.forget()
 
-    def _measure_units(self, phase: PhaseSpec, block: Mapping[str, Mapping[str, Tensor]]) -> Metrics:
+    def _measure_units(self, phase: PhaseSpec, block: Mapping[str, Mapping[str, Tensor]], updates: int) -> Metrics:
         """Before the updates, so that none meets an observation or a reward of a size that has not been seen."""
+        measure = partial(self._absorb_units, phase, block)
+        # Where a block is one update, this would take longer than a small update does.
+        repeated = updates == 1 and self._in_rounds and self.device.type == "cpu" and not self._has_user_code
+        if repeated and self.repeatable("control") and (programs := self.programs.for_mode("units")):
+            arguments = [column for columns in block.values() for column in columns.values()]
+            return dict(zip(*programs(phase.index, measure, arguments), strict=False))
+        return dict(measure())
+
+    def _absorb_units(self, phase: PhaseSpec, block: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Tensor]:
         run, control, measured = self._context.run, self._context.control, self.reward_units.measured(phase)
         for columns in block.values():
             if run.observation.columns.keys() <= columns.keys():

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from habitus.core.errors import RunError
 from habitus.core.specs import ActingSpan, PhaseSpec
@@ -50,12 +52,15 @@ class PendingReport:
             self._networks.append(_policies(agent, self._spans))
             self._networks.append({role: net for role, part in agent.parts.items() if (net := part.value_estimator())})
         weights = [{name: net.state_dict() for name, net in networks.items()} for networks in self._networks]
-        self._download = Download(
-            (dict(metrics), agent.take_skipped(), weights, agent.control.take_scores()), agent.device
-        )
+        tensors = dict(metrics), agent.take_skipped(), weights, agent.control.take_scores()
+        self._pending = self._report(*tensors) if agent.device.type == "cpu" else Download(tensors, agent.device)
 
     def result(self) -> Report:
-        metrics, skipped, weights, scores = self._download.result()
+        return self._pending if isinstance(self._pending, Report) else self._report(*self._pending.result())
+
+    def _report(
+        self, metrics: Metrics, skipped: dict[str, Tensor], weights: list[dict[str, Any]], scores: Tensor | None
+    ) -> Report:
         snapshots = [
             {name: serialise(net, copies[name]) for name, net in networks.items()}
             for networks, copies in zip(self._networks, weights, strict=True)

@@ -18,13 +18,12 @@ def upload(arrays: Mapping[str, np.ndarray], device: torch.device) -> dict[str, 
 
 
 class Download:
-    """The values that nested tensors have once the work that is queued so far is done."""
+    """The values that nested tensors on a GPU have once the work that is queued so far is done."""
 
     def __init__(self, tensors: Any, device: torch.device) -> None:
         self._copies = tree_map_only(Tensor, lambda t: t.detach().to("cpu", non_blocking=True, copy=True), tensors)
-        self._arrived = torch.cuda.current_stream(device).record_event() if device.type == "cuda" else None
+        self._arrived = torch.cuda.current_stream(device).record_event()
 
     def result(self) -> Any:
-        if self._arrived:
-            self._arrived.synchronize()
+        self._arrived.synchronize()
         return self._copies

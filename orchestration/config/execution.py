@@ -10,31 +10,49 @@ from habitus.orchestration.runtime.capacity import usable_cpus
 from habitus.orchestration.runtime.hosts import Runtime
 
 _BLOCK_BYTES = 64 * 2**20
-_UPDATES_TO_REPAY_COMPILING = 5000
+_STEPS_TO_REPAY_COMPILING = 20_000
+_UPDATES_TO_REPAY_COMPILING = {"cpu": 1500, "cuda": 5000}
 _LARGE_PRODUCTS = 2**23
 """Multiplications in a batch's pass through the policy, from which they, and not the calls, take the time."""
 _MOST_THREADS = 4
 _CPUS_FOR_OTHERS = 2
-"""Threads wait for one another by spinning, so one that shares its CPU with another role holds up all."""
+"""Torch's threads all meet after each operation, so one that shares its CPU with another role holds up the rest."""
 
 
 def decide_execution(plan: Plan, runtime: Runtime) -> Execution:
     config = plan.config.learners
     cuda, large = config.device == "cuda", _products(plan) >= _LARGE_PRODUCTS or bool(plan.run.convolutions)
-    spare = (usable_cpus() - _CPUS_FOR_OTHERS) // config.count if large and runtime.private and not cuda else 1
     control = plan.config.control
     batch_bytes = 16 * control.batch_size * control.sample_length * plan.run.observation.width
     in_rounds = any(control.pacing(plan.run, phase).round_steps for phase in plan.run.phases)
+    # Compiled code waits for no thread that has lost its CPU. In rounds, no other role runs during an update.
+    may_share = in_rounds or (compiles(plan) and not plan.run.convolutions)
+    spare = (
+        (usable_cpus() - _CPUS_FOR_OTHERS * (not may_share)) // config.count
+        if large and runtime.private and not cuda
+        else 1
+    )
     return Execution(
         threads=max(1, min(_MOST_THREADS, spare)) if config.threads == "auto" else config.threads,
         block=max(1, min(config.updates_per_call, _BLOCK_BYTES // batch_bytes)),
         prefetch=config.prefetch,
         precision="float32" if config.precision == "auto" and not large else config.precision,
-        compile=_updates(plan) >= _UPDATES_TO_REPAY_COMPILING if config.compile == "auto" else config.compile,
+        compile=compiles(plan),
         wait_for_compiler=runtime.serial,
         cuda_graphs=cuda and config.cuda_graphs,
         late_reports=cuda and config.prefetch and not in_rounds,
     )
+
+
+def compiles(plan: Plan) -> bool:
+    config = plan.config.learners
+    if config.compile != "auto":
+        return config.compile
+    many_updates = _updates(plan) >= _UPDATES_TO_REPAY_COMPILING[config.device]
+    if config.device == "cuda":
+        return many_updates
+    # Torch would make the convolutions all the same, and a recording holds every tensor of an update at once.
+    return not plan.run.convolutions and (many_updates or plan.run.steps >= _STEPS_TO_REPAY_COMPILING)
 
 
 def _products(plan: Plan) -> int:

@@ -59,6 +59,12 @@ def make_plan(config: Config, begun: int = 0) -> Plan:
         replace(task, spec=spec, habits=replace(task.habits, alone=task.habits.alone or alone.get(task_id)))
         for task_id, task, spec in zip(ids, tasks, run.tasks, strict=True)
     ]
+    if run.action_repeat > 1 and any(task.vector for task in fitted):
+        if config.actors.backend == "vector":
+            raise InputError(
+                "a vector environment cannot repeat actions. Set action_repeat to 1, or actors.backend to auto."
+            )
+        fitted = [replace(task, vector=None) for task in fitted]
     plan = Plan(decided, run, tuple(fitted), tuple(named.values()))
     stored, notes = {task for phase in phases[:begun] for task in phase.weights}, []
     for about, reason in objections(plan, config):

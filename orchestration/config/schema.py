@@ -61,7 +61,8 @@ class ActorsConfig(_RoleConfig):
     unroll: _Few = 32
     """The number of actions in each environment between two deliveries to replay."""
     backend: Backend = "auto"
-    """The simulator that actors use. auto: EnvPool, if it is installed, for six domains of DeepMind Control."""
+    """The simulator that actors use. vector: each Gymnasium id's own `VectorEnv`. auto: that, for an id that has
+    nothing else, and EnvPool, if it is installed, for six domains of DeepMind Control."""
     cpus: Auto | Positive = "auto"
     """The CPUs that each actor reserves. auto: 1 on a cluster, and 0.25 on a machine of the run's own."""
 

@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from habitus.actors.actor import Actor, Delivery, Order
+from habitus.actors.actor import Actor, Delivery
+from habitus.actors.orders import Order
 from habitus.core.errors import listed
 from habitus.core.events import EpisodeEvent, Listener
 from habitus.core.messages import Future, Grant, Receipt
 from habitus.core.seeds import derive_seed
 from habitus.core.specs import ActingSpan, Feed
 from habitus.core.stopwatch import busy
+from habitus.orchestration.config.execution import compiles
 from habitus.orchestration.coordinator.demand import Rate
 from habitus.orchestration.coordinator.epoch import Epoch
 from habitus.orchestration.coordinator.shard_pool import Shard, ShardPool
@@ -178,7 +180,7 @@ class ActorPool:
             f"actor {number}",
             self.resources,
             self._config.timeout_seconds,
-            partial(Actor, plan.tasks, plan.run.action_repeat, self._config.envs, seed),
+            partial(Actor, plan.tasks, plan.run.action_repeat, self._config.envs, seed, compiles(plan)),
             on_lost=lambda _, reason: self._actor_lost(member, reason),
             on_ready=lambda worker: epoch.events.record("actor_started", **worker.describe()),
         )

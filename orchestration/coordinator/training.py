@@ -161,7 +161,7 @@ def _facts(plan: Plan, runtime: str) -> dict[str, Any]:
             {
                 "name": evaluation.name,
                 "id": config.id,
-                "backend": "envpool" if task.pool_id else "native",
+                "backend": "envpool" if task.pool_id else "vector" if task.vector else "native",
                 "simulator": task.pool_id or config.id.partition("/")[2],
                 "best_return": task.spec.best_return,
                 **task.spec.model_dump(mode="json", include={"observation", "action"}, exclude_defaults=True),

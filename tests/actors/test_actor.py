@@ -7,7 +7,8 @@ from runs import small, toy
 from toys import Faulty
 
 from habitus import RunError
-from habitus.actors.actor import Actor, Order
+from habitus.actors.actor import Actor
+from habitus.actors.orders import Order
 from habitus.core.messages import Grant
 from habitus.core.spaces import VECTOR
 from habitus.core.trajectories import Trajectories

@@ -62,6 +62,7 @@ def every_operation(x, y, row):
         *(a, a.max(), a.min(), a.argmax(1), whole.argmax(0), whole.sum(), whole / 2, mask.any(), mask.all(0), ~mask),
         *(a[index - 2], a[:, index.view(7, 1)], a.clone().index_add_(0, index, b), a.bfloat16(), a.sign(), ~whole),
         *(a <= b, a >= 0, whole == 1, whole != 0, mask & (a < 0), mask | a.isnan(), a.logical_and(whole)),
+        *(f.pad(a, (1, 2, 0, 3), value=4), a.scatter_reduce(0, index[:, None].expand(7, 19), b, "amax")),
         *(mask.logical_not(), mask.logical_or(whole), a.masked_fill(mask, -math.inf), a.clone().zero_()),
         *(torch.zeros(2), torch.ones(3), torch.full([2], 1.5), torch.arange(2, 9, 3), torch.scalar_tensor(4)),
         *(torch.zeros_like(a), torch.ones_like(a), torch.full_like(a, 2), a.clone().fill_(b[0, 0])),
@@ -69,13 +70,15 @@ def every_operation(x, y, row):
     ]
 
 
-def test_every_operation_that_is_lowered_gives_what_torch_does_and_so_does_its_gradient():
-    shapes = (7, 19), (7, 19), (19,)
-    run = compiled(every_operation, normal(0, *shapes))
-    assert_same(run(*normal(1, *shapes)), every_operation(*normal(1, *shapes)), rtol=1e-4, atol=1e-4)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float64, 1e-11)])
+def test_every_operation_that_is_lowered_gives_what_torch_does_and_so_does_its_gradient(dtype, tolerance):
+    recorded, others = ([x.to(dtype) for x in normal(seed, (7, 19), (7, 19), (19,))] for seed in range(2))
+    run = compiled(every_operation, recorded)
+    assert_same(run(*others), every_operation(*others), rtol=tolerance, atol=tolerance)
     called = {call.operation.overloadpacket.__name__.removesuffix("_") for call in run.recording.calls}
     assert {*POINTWISE, *_RULES} - called == {"_fused_adam", "_fused_adamw"}
-    assert not run.left_to_torch
+    left = {operation.overloadpacket.__name__ for operation in run.left_to_torch}
+    assert left == ({"mm", "bmm", "addmm", "baddbmm"} if dtype == torch.float64 else set())
 
 
 @pytest.mark.parametrize("kernel", [torch._fused_adam_, torch._fused_adamw_])
@@ -178,7 +181,7 @@ def test_tangled_programs_give_torchs_results_and_leave_its_state(seed):
 
 def test_what_has_no_lowering_is_left_to_torch():
     def mixed(x, kernel):
-        return [f.conv2d(x * 2, kernel).relu().flatten().sort()[1] + 1, (x.double() / 3).sum()]
+        return [f.conv2d(x * 2, kernel).relu().flatten().sort()[1] + 1, x.half().sum()]
 
     shapes = (2, 3, 6, 6), (4, 3, 3, 3)
     run = compiled(mixed, normal(0, *shapes))

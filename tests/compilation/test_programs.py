@@ -74,7 +74,9 @@ def test_without_a_compiler_updates_run_eagerly_and_say_so(monkeypatch):
     assert "compiler" in problem
 
 
-@pytest.mark.parametrize("read", [lambda x: x * x.sum().item(), lambda x: x[x > 0], torch.rand_like])
+@pytest.mark.parametrize(
+    "read", [lambda x: x * x.sum().item(), lambda x: x[x > 0], lambda x: x * x.tolist()[0], torch.rand_like]
+)
 def test_an_update_that_would_not_repeat_is_run_eagerly_once_a_call(read):
     programs, count, given = Programs(Execution(compile=True)), torch.zeros(()), torch.ones(3)
     for _ in range(2):

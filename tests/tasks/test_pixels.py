@@ -9,7 +9,7 @@ from runs import command, environment, saved, small, summary, toy, train
 
 from habitus import InputError
 from habitus.actors.recording import Piece, join
-from habitus.core.spaces import Leaf, ObservationSpec
+from habitus.core.spaces import Leaf, ObservationSpec, stack
 from habitus.networks.convolutions import ConvolutionalEncoder
 from habitus.networks.preprocessor import InputSpec
 from habitus.orchestration.config.files import read_config
@@ -27,12 +27,13 @@ def test_frames_are_stored_once_and_come_back_as_the_stacks_that_the_policy_saw(
     for episode, cuts in enumerate([(2,), (1, 7, 2), (9, 3)]):
         row, time = observation.pack([[50 * episode]]), 0
         for length in cuts:
-            pieces.append(Piece(0, 0, 0))
+            rows = []
             for _ in range(length):
-                pieces[-1].rows.append(row | {"reward": 50 * episode + time})
+                rows.append(row | {"reward": 50 * episode + time})
                 stacks[50 * episode + time], time = row[IMAGE], time + 1
                 row = observation.pack([[50 * episode + time]], row)
-            pieces[-1].final, stacks[50 * episode + time] = row, row[IMAGE]
+            pieces.append(Piece(0, 0, 0, stack(rows), row))
+            stacks[50 * episode + time] = row[IMAGE]
     assert stacks[52].ravel().tolist() == [50, 50, 51, 52]
 
     spec = table_spec(20, columns={**observation.columns, "reward": {}}, piece=3)
