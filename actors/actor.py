@@ -37,13 +37,15 @@ class Delivery:
 class Actor:
     """Steps a batch of environments with whatever policy it is sent."""
 
-    def __init__(self, tasks: Sequence[Task], action_repeat: int, envs: int, seed: int, compiles: bool = False) -> None:
+    def __init__(
+        self, tasks: Sequence[Task], action_repeat: int, envs: int, seed: int, compiles: bool = False, threads: int = 1
+    ) -> None:
         copies, patience = itertools.count(), max(10, 3 * envs)
 
         def next_seed() -> int:
             return derive_seed(seed, "env", next(copies))
 
-        self._stopwatch, self._simulator = Stopwatch(), Simulator(tasks, next_seed, patience, envs)
+        self._stopwatch, self._simulator = Stopwatch(), Simulator(tasks, next_seed, patience, envs, threads=threads)
         self._acting = acting = Acting(torch.Generator().manual_seed(seed), compiles)
         rng = np.random.default_rng(seed)
         self._rollouts = Rollouts(tasks, action_repeat, self._simulator, acting, rng, self._stopwatch)

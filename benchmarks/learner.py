@@ -1,18 +1,23 @@
 """Updates a second of the learner alone, on made-up batches of walker's shapes. It needs neither Ray nor a simulator.
 
-Each way of running is timed in turn, several times. On a machine with a GPU, it uses the GPU.
+Each way of running is timed in turn, several times. On a machine with a GPU, it uses the GPU. The arithmetic limit is
+the best rate of a lone float32 product, by torch or by compiled C, in the same rounds.
 
 Usage: python benchmarks/learner.py [WIDTH [THREADS]]
 """
 
 import sys
 import time
+import timeit
 from statistics import median
 
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
+from habitus.compilation.c.program import CProgram
 from habitus.compilation.execution import Execution, has_bfloat16
+from habitus.compilation.recorder import record
 from habitus.core.spaces import ActionSpec, Leaf, ObservationSpec
 from habitus.core.specs import PhaseSpec, RunSpec, TaskSpec
 from habitus.learners.control.sac import SacConfig
@@ -32,14 +37,16 @@ RUN = RunSpec(seed=0, tasks=[TASK], phases=[PhaseSpec(index=0, start=0, stop=1, 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def ways():
+def ways(threads):
     for captured in (False, True) if DEVICE == "cuda" else (False,):
         for compiled in (False, True):
             for precision in ("float32", "bfloat16")[: 1 + has_bfloat16(torch.device(DEVICE))]:
                 name = ", ".join([precision, "compiled" if compiled else "eager", *["captured"] * captured])
                 yield (
                     name,
-                    Execution(precision=precision, compile=compiled, cuda_graphs=captured, wait_for_compiler=True),
+                    Execution(
+                        threads, precision=precision, compile=compiled, cuda_graphs=captured, wait_for_compiler=True
+                    ),
                 )
 
 
@@ -65,21 +72,44 @@ def rate(agent, arrays, seconds):
     return blocks * BLOCK / (time.perf_counter() - began)
 
 
+def operations(agent, arrays):
+    """The floating-point operations in the products of one eager update."""
+    with FlopCounterMode(display=False) as counter:
+        rate(agent, arrays, 0)
+    return counter.get_total_flops() / BLOCK
+
+
+def limit(threads):
+    """Floating-point operations a second."""
+    side = 4096 if DEVICE == "cuda" else 384
+    factors, seconds = [torch.rand(side, side, device=DEVICE) for _ in range(2)], []
+    products = [lambda: torch.mm(*factors)[0, 0].item()]
+    if DEVICE == "cpu":
+        products.append(CProgram(record(lambda: torch.mm(*factors), factors), factors, threads).run)
+    for product in products:
+        seconds += timeit.repeat(product, number=10, repeat=10)
+    return 10 * 2 * side**3 / min(seconds)
+
+
 def main(width="256", threads="1"):
     torch.set_num_threads(int(threads))
     width = int(width)
     kinds, arrays = {"control": SacConfig(kind="sac", hidden=[width] * 2, batch_size=width)}, made_up(width)
-    agents = {name: Agent(RUN, kinds, Group(device=DEVICE), execution) for name, execution in ways()}
+    agents = {name: Agent(RUN, kinds, Group(device=DEVICE), execution) for name, execution in ways(int(threads))}
     for agent in agents.values():
         rate(agent, arrays, 0)
         assert not (problems := agent.programs.take_problems()), problems
-    rounds = [{name: rate(agent, arrays, 1) for name, agent in agents.items()} for _ in range(ROUNDS)]
+    rounds, limits, work = [], [], operations(next(iter(agents.values())), arrays)
+    for _ in range(ROUNDS):
+        rounds.append({name: rate(agent, arrays, 1) for name, agent in agents.items()})
+        limits.append(limit(int(threads)))
     print(f"{torch.cuda.get_device_name() if DEVICE == 'cuda' else f'{threads} CPU threads'}, 2x{width}, batch {width}")
-    print("way | updates a second | against the first, and its range")
+    print(f"way | updates a second | against the first, and its range | share of {max(limits) / 1e9:.0f} GFLOP/s")
     for name in agents:
         ratios = [rates[name] / next(iter(rates.values())) for rates in rounds]
         typical = median(rates[name] for rates in rounds)
-        print(f"{name} | {typical:.0f} | {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+        share = typical * work / max(limits)
+        print(f"{name} | {typical:.0f} | {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) | {share:.2f}")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import json
 import sys
 from pathlib import Path
 
-from results import progress, spread, steady_rate, train, warm_cache
+from results import progress, spread, steady_rate, train
 
 ROUNDS = 3
 WALK = {"phases": [{"tasks": "dmc/walker-walk", "steps": 1_000_000}], "actors": {"backend": "native"}}
@@ -34,7 +34,7 @@ def first_update(seed):
 
 
 def ray(out):
-    warm_cache(WALK)
+    first_update(seed=0)  # It fills the cache.
     print("seconds to the first update |", spread([first_update(seed) for seed in range(5)], 1))
     ways = {"Ray": [], "one thread": ["--in-process"]}
     rates = {name: [] for name in ways}

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import itertools
 import json
 import subprocess
 import sys
@@ -32,19 +33,12 @@ def train(config, run, *arguments):
     return run
 
 
-def warm_cache(config, *arguments):
-    """Compiles the updates of a config with one phase, as an earlier run of it would have."""
-    brief = ["phases.0.steps=300", "control.warmup_steps=256", "learners.compile=true", "evaluation.episodes=1"]
-    with tempfile.TemporaryDirectory() as folder:
-        train(config, Path(folder, "run"), *arguments, *brief, "--in-process")
-
-
-def progress(config, *arguments, seed):
+def progress(config, *arguments, seed, env=None):
     """Trains until it is closed. Yields the seconds since the command, the counts, and the latest return."""
     with tempfile.TemporaryDirectory() as folder:
         run, began = Path(folder, "run"), time.time()
         line = command(config, run, f"seed={seed}", *arguments)
-        with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=env) as process:
             try:
                 while process.poll() is None:
                     time.sleep(0.2)
@@ -64,8 +58,9 @@ def steady_rate(points, seconds):
     """
     with contextlib.closing(points):
         began = next(point for point in points if point["updates"])["seconds"]
-        first = next(point for point in points if point["seconds"] > began + _SETTLING_SECONDS)
-        last = next(point for point in points if point["seconds"] > first["seconds"] + seconds)
+        moves = (now for before, now in itertools.pairwise(points) if now["updates"] > before["updates"])
+        first = next(point for point in moves if point["seconds"] > began + _SETTLING_SECONDS)
+        last = next(point for point in moves if point["seconds"] > first["seconds"] + seconds)
     return [(last[key] - first[key]) / (last["seconds"] - first["seconds"]) for key in ("steps", "updates")]
 
 

@@ -1,11 +1,12 @@
-"""Times habitus and its peers on walker-walk, in alternation. Run nothing else meanwhile.
+"""Times habitus beside its peers, and beside its own first release, in alternation. Run nothing else meanwhile.
 
-`work`: steps a second, at the same work. `solve`: seconds from the command to an evaluation return of 800.
-Each peer is installed in an environment of its own, in OUT/environments. All step dm_control itself.
+sac, ppo, atari, a2c: steps a second, at the same work.
+demo: the quickstart's seconds, with an empty cache and a full one, and evaluation's share of its CPU time.
+solve: seconds from the command to an evaluation return of 800 on walker-walk.
 
-Usage: python benchmarks/side_by_side.py OUT [work|solve [SECONDS]]
+Each peer is installed in an environment of its own, in OUT/environments. The release comes from this clone's history.
 
-SECONDS is how long `work` times each system in a round, or after how long `solve` gives a run up.
+Usage: python benchmarks/side_by_side.py OUT [COMPARISON ...]
 """
 
 import contextlib
@@ -22,23 +23,45 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from results import progress, spread, steady_rate, warm_cache
+import psutil
+import torch
+from results import command, progress, spread, steady_rate
 
+import habitus
+from habitus.orchestration.runtime.capacity import usable_cpus
 from habitus.orchestration.runtime.ray_connection import private_head
 
-PEERS = Path(__file__).parent / "peers"
+PEERS, RELEASE = Path(__file__).parent / "peers", "6af560e"
 ROUNDS, SEEDS, SOLVED = 3, (41, 42, 43, 44, 45), 800
+UNEVALUATED = {"evaluation": {"every": None, "episodes": 1, "max_length": 100}}
 DEFAULTS = {"phases": [{"tasks": "dmc/walker-walk", "steps": 1_000_000}], "actors": {"backend": "native"}}
-SAME_WORK = {
+SAC = {
     **DEFAULTS,
+    **UNEVALUATED,
     "action_repeat": 1,
     "control": {
         **{"hidden": [256, 256], "batch_size": 256, "updates_per_step": 1, "warmup_steps": 256},
         **{"learning_rate": 3e-4, "polyak": 0.005, "n_step": 1, "layer_norm": False, "combine_critics": "min"},
     },
-    "learners": {"compile": True},
-    "evaluation": {"every": None, "episodes": 1},
 }
+TANH = {"activation": "tanh"}
+PPO = {
+    **UNEVALUATED,
+    "phases": [{"tasks": "gym/CartPole-v1", "steps": 10**8}],
+    "control": {"kind": "ppo", "hidden": [64, 64], "network": TANH, "critic_network": TANH, "learning_rate": 3e-4},
+}
+BREAKOUT = {"id": "atari/Breakout", "kwargs": {"full_action_space": False, "episodic_life": True}}
+ATARI = {
+    **UNEVALUATED,
+    "phases": [{"tasks": [BREAKOUT], "steps": 10**7}],
+    "control": {"kind": "ppo", "hidden": [512], "learning_rate": 3e-4, "reward_clip": 1},
+}
+A2C = {
+    **UNEVALUATED,
+    "phases": [{"tasks": "gym/habitus/FourRooms-v0", "steps": 10**7}],
+    "control": {"kind": "impala", "synchronous": True, "hidden": [], "value_weight": 0.05, "batch_size": 2},
+}
+FLOAT32, VECTOR, IN_PROCESS = "learners.precision=float32", "actors.backend=vector", "--in-process"
 
 
 def install(out, name):
@@ -48,6 +71,18 @@ def install(out, name):
     python = environment / "bin" / "python"
     subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", PEERS / f"{name}.txt"], check=True)
     return python
+
+
+def release(out):
+    """The environment variables with which `habitus` is the first release."""
+    source, installed = out / "release", out / "environments" / "release"
+    if not installed.exists():
+        subprocess.run(["git", "clone", "--quiet", "--no-checkout", PEERS.parents[1], source], check=True)
+        subprocess.run(["git", "-C", source, "checkout", "--quiet", RELEASE], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", installed, source], check=True
+        )
+    return {**os.environ, "PYTHONPATH": str(installed)}
 
 
 def peer(python, script, *arguments, seed):
@@ -73,25 +108,81 @@ def peer(python, script, *arguments, seed):
             process.wait()
 
 
-def work(out, seconds=15):
-    sbx, sb3, rllib = (install(out, name) for name in ("sbx", "sb3", "rllib"))
-    warm_cache(SAME_WORK)
-    warm_cache(SAME_WORK, "learners.precision=float32")
-    systems = {
-        "habitus": partial(progress, SAME_WORK),
-        "habitus, float32": partial(progress, SAME_WORK, "learners.precision=float32"),
-        "SBX, 8 environments and 64 updates a call": partial(peer, sbx, "baselines_sac.py", "sbx", "batched"),
-        "Stable-Baselines3, likewise": partial(peer, sb3, "baselines_sac.py", "stable_baselines3", "batched"),
-        "RLlib": partial(peer, rllib, "rllib_sac.py"),
-    }
+def compare_rates(ours, theirs, seconds, measure="steps"):
+    """Prints each system's rate, and each of ours over each of theirs, round by round."""
+    systems = ours | theirs
     rates = {name: [] for name in systems}
     for seed, name in itertools.product(range(ROUNDS), systems):
         steps, updates = steady_rate(systems[name](seed=seed), seconds)
-        print(f"{name}: {steps:.0f} steps and {updates:.0f} updates a second", file=sys.stderr)
-        rates[name].append(updates)
-    print("system | steps a second | habitus against it")
+        print(f"{name}: {steps:.0f} steps and {updates:.1f} updates a second", file=sys.stderr)
+        rates[name].append(steps if measure == "steps" else updates)
+    print(" | ".join(["system", "steps a second", *(f"over {name}" for name in theirs)]))
     for name, own in rates.items():
-        print(f"{name} | {spread(own)} | {spread([a / b for a, b in zip(rates['habitus'], own, strict=True)], 2)}")
+        ratios = [spread([a / b for a, b in zip(own, rates[other], strict=True)], 2) for other in theirs]
+        print(" | ".join([name, spread(own), *ratios * (name in ours)]))
+
+
+def baselines(out, setting, names=("SBX", "SB3")):
+    modules = {"SBX": "sbx", "SB3": "stable_baselines3"}
+    return {name: partial(peer, install(out, name.lower()), "baselines.py", modules[name], setting) for name in names}
+
+
+def ways(config, *settings):
+    return {" ".join(["habitus", *setting]): partial(progress, config, *setting) for setting in settings}
+
+
+def sac(out):
+    compare_rates(ways(SAC, [FLOAT32], []), baselines(out, "batched"), 10, measure="updates")
+
+
+def rllib(out):
+    theirs = {"RLlib": partial(peer, install(out, "rllib"), "rllib_sac.py")}
+    compare_rates(ways(SAC, [FLOAT32]), theirs, 15, measure="updates")
+
+
+def ppo(out):
+    compare_rates(ways(PPO, [], [IN_PROCESS], [VECTOR], [VECTOR, IN_PROCESS]), baselines(out, "cartpole"), 6)
+
+
+def atari(out):
+    compare_rates(ways(ATARI, [FLOAT32], []), baselines(out, "atari", ["SB3"]), 15)
+
+
+def a2c(out):
+    released = partial(progress, A2C, env=release(out))
+    theirs = {"the release": released, f"the release {IN_PROCESS}": partial(released, IN_PROCESS)}
+    compare_rates(ways(A2C, [], [IN_PROCESS]), theirs, 6)
+
+
+def timed_demo(run, env):
+    """Its seconds, and the evaluator's share of the CPU time of all its processes."""
+    used, evaluators, began = {}, set(), time.monotonic()
+    with psutil.Popen(command("quickstart", run), stdout=subprocess.DEVNULL, env=env) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError):
+                used |= {each.pid: sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True))}
+                evaluators |= {each["pid"] for each in json.loads((run / "status.json").read_bytes())["evaluators"]}
+            time.sleep(1)
+    if process.returncode:
+        sys.exit(f"the demo in {run} failed")
+    return time.monotonic() - began, sum(used[pid] for pid in evaluators) / sum(used.values())
+
+
+def demo(out):
+    """Each phase's policy is evaluated afterwards, in the same way for all."""
+    systems = {"empty cache": os.environ, "full cache": os.environ, "the release, empty cache": release(out)}
+    print("system | seconds | evaluation's share of CPU time | return after each phase, on its task")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, env in systems.items():
+            run = Path(folder, name)
+            seconds, share = timed_demo(run, {**env, "XDG_CACHE_HOME": str(Path(folder, "cache"))})
+            returns = [
+                habitus.load(run, phase=phase).evaluate(task, episodes=10)[task]
+                for phase, task in enumerate(f"dmc/walker-{name}" for name in ("stand", "walk", "run"))
+            ]
+            print(
+                f"{name} | {seconds:.0f} | {share:.2f} | {', '.join(f'{value:.0f}' for value in returns)}", flush=True
+            )
 
 
 def seconds_to_solve(points, limit):
@@ -107,11 +198,10 @@ def seconds_to_solve(points, limit):
 
 def solve(out, limit=900):
     sbx = install(out, "sbx")
-    warm_cache(DEFAULTS)
     systems = {
         "habitus": partial(progress, DEFAULTS),
-        "SBX with its defaults": partial(peer, sbx, "baselines_sac.py", "sbx", "defaults"),
-        "SBX with the recipe of habitus": partial(peer, sbx, "baselines_sac.py", "sbx", "recipe"),
+        "SBX with its defaults": partial(peer, sbx, "baselines.py", "sbx", "defaults"),
+        "SBX with the recipe of habitus": partial(peer, sbx, "baselines.py", "sbx", "recipe"),
     }
     times = {name: [] for name in systems}
     for seed, name in itertools.product(SEEDS, systems):
@@ -127,10 +217,19 @@ def solve(out, limit=900):
         print(f"{name} | {', '.join(f'{s:.0f}' for s in own)} | {median(own):.0f} | {over}{ratio:.1f}")
 
 
-def main(out, only=None, *seconds):
-    for name, comparison in {"work": work, "solve": solve}.items():
-        if only in (None, name):
-            comparison(Path(out).absolute(), *map(float, seconds))
+def processor():
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), "an unnamed processor")
+    known = [name for name in ("avx2", "avx512_f", "avx512_bf16", "amx_bf16") if torch.cpu.get_capabilities().get(name)]
+    return f"{usable_cpus()} CPUs of {model}, with {', '.join(known)}"
+
+
+def main(out, *only):
+    comparisons = {comparison.__name__: comparison for comparison in (sac, ppo, atari, a2c, demo, rllib, solve)}
+    print(processor())
+    for comparison in [comparisons[name] for name in only or comparisons]:
+        print(f"\n{comparison.__name__}", flush=True)
+        comparison(Path(out).absolute())
 
 
 if __name__ == "__main__":

@@ -252,6 +252,9 @@ class Preprocessor(nn.Module):
         if self.pixel_normaliser:
             return [self.pixel_normaliser(torch.cat(images, dim=-1), task)]
         if self.spec.image_scale:
-            return [image / self.spec.image_scale for image in images]
+            return [image.to(torch.float32, copy=True).div_(self.spec.image_scale) for image in images]
         scales = of_task(self.image_scales, task)
-        return [(image / scales[..., at, None]).clamp_(max=CLIP) for at, image in enumerate(images)]
+        return [
+            image.to(torch.float32, copy=True).div_(scales[..., at, None]).clamp_(max=CLIP)
+            for at, image in enumerate(images)
+        ]

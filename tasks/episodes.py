@@ -13,9 +13,8 @@ from habitus.tasks.copies import Copy
 from habitus.tasks.drift import Drifting, Values
 from habitus.tasks.faults import Attempt, Failures, explain
 from habitus.tasks.outcomes import LARGEST_REWARD, Outcome, read_success, snapshot
-from habitus.tasks.pools import Slot, step_slots
+from habitus.tasks.pools import LIFE_LOST, Slot, step_slots
 from habitus.tasks.stock import Env, Stock
-from habitus.tasks.suites import LIFE_LOST
 from habitus.tasks.task import Task
 
 
@@ -69,12 +68,13 @@ class Simulator:
         patience: float,
         pool_size: int = 0,
         records: bool = False,
+        threads: int = 1,
     ) -> None:
-        """With a `pool_size`, tasks that have a pool are stepped in pools of that size."""
+        """With a `pool_size`, tasks that have a pool are stepped in pools of that size, each on so many `threads`."""
         self._tasks = tasks
         self._next_seed = next_seed
         self._failures, self._pool_size, self._records = Failures(patience), pool_size, records
-        self._stock = Stock()
+        self._stock, self._threads = Stock(), threads
 
     def begin(self, task: int, seed: int | None = None, drift: Values | None = None) -> Episode:
         """Without a `seed`, a new environment gets one of its own, and a used one goes on with its stream.
@@ -84,7 +84,7 @@ class Simulator:
         episode, pool = Episode(task, self._stock.take(task), {}, drift or {}), self._tasks[task].pool
         with Attempt() as attempt:
             if episode.env is None and pool and self._pool_size:
-                episode.env, *others = pool.make([self._next_seed() for _ in range(self._pool_size)])
+                episode.env, *others = pool.make([self._next_seed() for _ in range(self._pool_size)], self._threads)
                 for other in others:
                     self._stock.put(task, other)
             elif episode.env is None:

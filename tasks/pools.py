@@ -1,8 +1,8 @@
 """EnvPool (Weng et al., 2022), which steps many copies of a task in one call of C++."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +14,11 @@ from habitus.tasks.config import TaskConfig
 from habitus.tasks.describe import describe_observations
 from habitus.tasks.outcomes import Outcome
 
+LIFE_LOST = "habitus/life_lost"
+"""The key of a step's info that ends the episode for the learner, while the game and its return go on.
+
+It bears habitus's name, so that no other environment uses it by chance.
+"""
 TRUSTED = tuple(f"dmc/{name}-" for name in ("ball_in_cup", "cartpole", "cheetah", "quadruped", "reacher", "walker"))
 """The domains in which what is learned on EnvPool's copy has been seen to work on the original.
 
@@ -33,16 +38,28 @@ def load_envpool() -> ModuleType:
 class PoolSpec:
     id: str
     time_limit: int
+    options: Mapping[str, Any] = field(default_factory=dict)
+    episodic_life: bool = False
 
-    def make(self, seeds: Sequence[int]) -> list["Slot"]:
+    def make(self, seeds: Sequence[int], threads: int = 1) -> list["Slot"]:
         pool = load_envpool().make_gymnasium(
             self.id,
             num_envs=len(seeds),
-            num_threads=1,
+            num_threads=min(threads, len(seeds)),
             seed=[seed % 2**31 for seed in seeds],
-            max_episode_steps=self.time_limit,
+            **{**self.options, "max_episode_steps": self.time_limit},
         )
-        return [Slot(pool, index) for index in range(len(seeds))]
+        return [Slot(pool, index, Lives() if self.episodic_life else None) for index in range(len(seeds))]
+
+
+class Lives:
+    """Those that are left in one game."""
+
+    left = 0
+
+    def told(self, left: int) -> dict[str, bool]:
+        before, self.left = self.left, left
+        return {LIFE_LOST: left < before}
 
 
 def find_pool(config: TaskConfig, spec: TaskSpec) -> PoolSpec:
@@ -67,8 +84,11 @@ class Slot:
 
     pool: Any
     index: int
+    lives: Lives | None = None
 
     def reset(self, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
+        if self.lives:
+            self.lives.left = 0
         # Left to itself, a pool resets in the next step, and discards that step's action.
         return _row(self.pool.reset(np.array([self.index]))[0], 0), {}
 
@@ -78,10 +98,17 @@ class Slot:
 
 def step_slots(slots: Sequence[Slot], actions: np.ndarray) -> list[Outcome]:
     """Steps slots of one pool."""
-    observations, *rest, _ = slots[0].pool.step(actions, np.array([slot.index for slot in slots]))
-    rows = enumerate(zip(*(column.tolist() for column in rest), strict=True))
+    observations, *rest, info = slots[0].pool.step(actions, np.array([slot.index for slot in slots]))
+    rows = enumerate(zip(slots, *(column.tolist() for column in rest), strict=True))
     return [
-        (_row(observations, row), reward, terminated, truncated, {}) for row, (reward, terminated, truncated) in rows
+        (
+            _row(observations, row),
+            reward,
+            terminated,
+            truncated,
+            slot.lives.told(int(info["lives"][row])) if slot.lives else {},
+        )
+        for row, (slot, reward, terminated, truncated) in rows
     ]
 
 

@@ -6,13 +6,7 @@ import gymnasium
 import numpy as np
 
 from habitus.core.errors import InputError, suggest
-from habitus.tasks.pools import load_envpool
-
-LIFE_LOST = "habitus/life_lost"
-"""The key of a step's info that ends the episode for the learner, while the game and its return go on.
-
-It bears habitus's name, so that no other environment uses it by chance.
-"""
+from habitus.tasks.pools import Lives, PoolSpec, load_envpool
 
 
 class _Pooled(gymnasium.Env):
@@ -74,19 +68,22 @@ class Atari(_Pooled):
 
     def __init__(self, name: str, episodic_life: bool = False, **options: Any) -> None:
         super().__init__(name, **options)
-        self._episodic, self._lives = episodic_life, 0
+        self._episodic, self._lives = episodic_life, Lives()
+
+    def pool(self) -> PoolSpec:
+        """Many games at once."""
+        return PoolSpec(self.pool_id, self.time_limit, self._options, self._episodic)
 
     @classmethod
     def names(cls) -> dict[str, str]:
         return {name: env_id for name, env_id in super().names().items() if env_id not in gymnasium.registry}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        self._lives = 0
+        self._lives.left = 0
         return super().reset(seed=seed)
 
     def _told(self, info: dict[str, Any]) -> dict[str, Any]:
-        before, self._lives = self._lives, int(info["lives"][0])
-        return {LIFE_LOST: self._episodic and self._lives < before}
+        return self._lives.told(int(info["lives"][0])) if self._episodic else {}
 
 
 class Procgen(_Pooled):

@@ -23,7 +23,7 @@ from habitus.tasks.faults import Attempt
 from habitus.tasks.generators import Streams
 from habitus.tasks.habits import Checkup, Habits, refusal
 from habitus.tasks.pools import TRUSTED, PoolSpec, find_pool
-from habitus.tasks.suites import SUITES
+from habitus.tasks.suites import SUITES, Atari
 from habitus.tasks.vectors import OneLane
 from habitus.tasks.wrappers import layers, replaces_normaliser, review, wrap
 
@@ -92,7 +92,9 @@ def _checked(config: TaskConfig, siblings: Sequence[Task], stored: bool) -> Task
         Drifting(env, spec, [drift.of for drift in config.drift])
         notes, objections = review(env)
         objections += _overridden(env, config)
-        task = Task(spec, make, None, config.drift, getattr(env.unwrapped, "pool_id", None))
+        plain = not (config.wrappers or config.drift or config.levels)
+        pool = env.unwrapped.pool() if plain and isinstance(env.unwrapped, Atari) else None
+        task = Task(spec, make, pool, config.drift, getattr(env.unwrapped, "pool_id", None))
         try:
             checkup.step_once(spec)
         except InputError as error:

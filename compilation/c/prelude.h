@@ -1,4 +1,5 @@
 /* What generated loops may call. The C library's exp, log and tanh would keep a loop from being vectorised. */
+#pragma GCC optimize("no-thread-jumps") /* That would split a sum after a ReLU into branches, which do not vectorise. */
 #include <stdint.h>
 #include <tgmath.h>
 

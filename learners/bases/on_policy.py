@@ -106,6 +106,8 @@ class ActorCritic(Control):
     def __init__(self, config: OnPolicyKind, context: Context) -> None:
         super().__init__()
         self._settings, self._run = config, context.run
+        if self._run.convolutions and context.group.device.type == "cpu":
+            self.repeatable = False  # There, to pick out the steps in `next_values` gains more than compiling does.
         self.policy = context.new_policy()
         self.critic = context.new_critic(of_actions=False) if config.critic_network else None
         critic = [(self.critic.parameters(), config.critic_rate)] if self.critic else []

@@ -35,6 +35,7 @@ from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.upgrades import with_policy_names
 from habitus.replay.views import Transitions
 
+_MOST_INPUTS_CHECKED = 2**21
 _UPDATES_TO_BE_HEARD = 64
 """A control may train its policy only now and then, but not more rarely than once in this many updates."""
 
@@ -138,7 +139,8 @@ class Agent(nn.Module):
             batches[role] = {name: iter(batch.unstack()) for name, batch in stacked.items()}
             if role == "control" and stacked:
                 seen = next(iter(stacked.values()))
-                clipped = self.preprocessor.clipped(seen.inputs, seen.task)
+                stride = -(-seen.inputs.numel() // _MOST_INPUTS_CHECKED)
+                clipped = self.preprocessor.clipped(seen.inputs[:, ::stride], seen.task[:, ::stride])
                 metrics |= {"units/clipped": clipped.mean(), "units/most_clipped": clipped.max()}
 
         with torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda"), enabled=self._has_user_code):

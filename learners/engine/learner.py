@@ -18,6 +18,7 @@ from habitus.core.specs import EXPERIENCE, PhaseSpec, RunSpec
 from habitus.core.stopwatch import Seconds, Stopwatch
 from habitus.core.trajectories import HEADER, Trajectories
 from habitus.learners.engine.agent import Agent, Columns
+from habitus.learners.engine.allocator import keep_freed_memory
 from habitus.learners.engine.batches import Batch, Request
 from habitus.learners.engine.diagnostics import diagnose
 from habitus.learners.engine.group import Group
@@ -68,6 +69,8 @@ class Learner:
     def __init__(self, run: RunSpec, kinds: Mapping[str, Kind], membership: Membership, execution: Execution) -> None:
         self._membership, self._execution = membership, execution
         self.group = Group(membership.rank, membership.size, membership.device)
+        if run.convolutions and self.group.device.type == "cpu":
+            keep_freed_memory()
         self.agent = Agent(run, kinds, self.group, execution)
         self._prefetcher = Prefetcher(
             membership.size, derive_seed(run.seed, "feeder", membership.epoch, membership.rank)

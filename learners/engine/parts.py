@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 from torch import Tensor, nn
 
@@ -86,7 +86,7 @@ class Boundary(Protocol):
 class Part(nn.Module):
     """A kind's networks and rules. Checkpoints hold its `state_dict`, which includes its `Optimiser`s."""
 
-    repeatable: ClassVar[bool] = False
+    repeatable: bool = False
     """A promise that, for equal `Needs`, `update` and its terms are the same tensor operations each time, and
     do nothing else. They are then recorded once, and compiled or captured, if every part that adds a term promises it
     too. A part from outside the package has to make the promise itself: it inherits none."""

@@ -11,12 +11,15 @@ from habitus.orchestration.runtime.hosts import Runtime
 
 _BLOCK_BYTES = 64 * 2**20
 _STEPS_TO_REPAY_COMPILING = 20_000
-_UPDATES_TO_REPAY_COMPILING = {"cpu": 1500, "cuda": 5000}
+_UPDATES_TO_REPAY_COMPILING, _UPDATES_TO_REPAY_INDUCTOR = 1500, 5000
 _LARGE_PRODUCTS = 2**23
 """Multiplications in a batch's pass through the policy, from which they, and not the calls, take the time."""
 _MOST_THREADS = 4
 _CPUS_FOR_OTHERS = 2
-"""Torch's threads all meet after each operation, so one that shares its CPU with another role holds up the rest."""
+"""Torch's threads all meet after each operation, so one that shares its CPU with another role holds up the rest.
+
+Compiled code waits for no such thread. And in rounds no other role runs during an update, unless the run is one of
+several that each have one process."""
 
 
 def decide_execution(plan: Plan, runtime: Runtime) -> Execution:
@@ -24,9 +27,8 @@ def decide_execution(plan: Plan, runtime: Runtime) -> Execution:
     cuda, large = config.device == "cuda", _products(plan) >= _LARGE_PRODUCTS or bool(plan.run.convolutions)
     control = plan.config.control
     batch_bytes = 16 * control.batch_size * control.sample_length * plan.run.observation.width
-    in_rounds = any(control.pacing(plan.run, phase).round_steps for phase in plan.run.phases)
-    # Compiled code waits for no thread that has lost its CPU. In rounds, no other role runs during an update.
-    may_share = in_rounds or (compiles(plan) and not plan.run.convolutions)
+    in_rounds = _in_rounds(plan)
+    may_share = (in_rounds and not runtime.serial) or (compiles(plan) and not plan.run.convolutions)
     spare = (
         (usable_cpus() - _CPUS_FOR_OTHERS * (not may_share)) // config.count
         if large and runtime.private and not cuda
@@ -44,15 +46,24 @@ def decide_execution(plan: Plan, runtime: Runtime) -> Execution:
     )
 
 
+def pool_threads(plan: Plan, runtime: Runtime) -> int:
+    """Those of each actor's EnvPool. In rounds, the actors have the machine to themselves while they step."""
+    actors = plan.config.actors
+    count = actors.max if actors.count == "auto" else actors.count
+    return max(1, usable_cpus() // count) if runtime.private and _in_rounds(plan) and plan.run.observation.images else 1
+
+
 def compiles(plan: Plan) -> bool:
     config = plan.config.learners
     if config.compile != "auto":
         return config.compile
-    many_updates = _updates(plan) >= _UPDATES_TO_REPAY_COMPILING[config.device]
     if config.device == "cuda":
-        return many_updates
-    # Torch would make the convolutions all the same, and a recording holds every tensor of an update at once.
-    return not plan.run.convolutions and (many_updates or plan.run.steps >= _STEPS_TO_REPAY_COMPILING)
+        return _updates(plan) >= _UPDATES_TO_REPAY_INDUCTOR
+    return plan.run.steps >= _STEPS_TO_REPAY_COMPILING or _updates(plan) >= _UPDATES_TO_REPAY_COMPILING
+
+
+def _in_rounds(plan: Plan) -> bool:
+    return any(plan.config.control.pacing(plan.run, phase).round_steps for phase in plan.run.phases)
 
 
 def _products(plan: Plan) -> int:

@@ -93,12 +93,13 @@ class LearnersConfig(_RoleConfig):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """The device that learns. auto: cuda if each learner can have a GPU on which a trial kernel runs."""
     threads: Auto | _Few = "auto"
-    """The CPU threads of each learner. auto: 1, or for large networks, up to 4 that a machine of the run's own can
-    spare."""
+    """The CPU threads of each learner. auto: 1, or for large networks on a machine of the run's own, up to 4. Uncompiled
+    updates that overlap with acting then leave 2 CPUs to the other roles."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The precision of hidden layers. auto: bfloat16 for large networks, on a device that has instructions for it."""
     compile: Auto | bool = "auto"
-    """Whether updates are compiled, which needs a C++ compiler. auto: in a run of 5,000 updates or more."""
+    """Whether updates and the actors' policy are compiled, which needs a C compiler. auto: in a run of 20,000 steps or
+    1,500 updates, and with a GPU, in one of 5,000 updates."""
     cuda_graphs: bool = True
     """Whether a GPU replays each update as one CUDA graph."""
     updates_per_call: _Few = 64

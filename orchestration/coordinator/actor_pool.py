@@ -14,7 +14,7 @@ from habitus.core.messages import Future, Grant, Receipt
 from habitus.core.seeds import derive_seed
 from habitus.core.specs import ActingSpan, Feed
 from habitus.core.stopwatch import busy
-from habitus.orchestration.config.execution import compiles
+from habitus.orchestration.config.execution import compiles, pool_threads
 from habitus.orchestration.coordinator.demand import Rate
 from habitus.orchestration.coordinator.epoch import Epoch
 from habitus.orchestration.coordinator.shard_pool import Shard, ShardPool
@@ -176,11 +176,12 @@ class ActorPool:
         epoch, plan = self._epoch, self._epoch.plan
         number = next(self._starts)
         seed = derive_seed(plan.run.seed, "actor", epoch.number, number)
+        threads = pool_threads(plan, epoch.fleet.runtime)
         worker = epoch.fleet.start(
             f"actor {number}",
             self.resources,
             self._config.timeout_seconds,
-            partial(Actor, plan.tasks, plan.run.action_repeat, self._config.envs, seed, compiles(plan)),
+            partial(Actor, plan.tasks, plan.run.action_repeat, self._config.envs, seed, compiles(plan), threads),
             on_lost=lambda _, reason: self._actor_lost(member, reason),
             on_ready=lambda worker: epoch.events.record("actor_started", **worker.describe()),
         )

@@ -129,6 +129,7 @@ def private_head() -> Iterator[Path]:
         "RAY_USAGE_STATS_ENABLED": "0",
         # A head that `ray.init` did not start reports that statistics are off. This is no address at all.
         "RAY_USAGE_STATS_REPORT_URL": "nowhere:",
+        "RAY_worker_niceness": "0",  # Ray would lower its workers' priority, and on a busy machine they would starve.
         **_PATIENCE,
     }
     try:

@@ -1,5 +1,6 @@
 """Every faster way to make an update makes the update that is written. These need only torch."""
 
+import contextlib
 import time
 
 import pytest
@@ -8,8 +9,9 @@ from agents import DEVICES, KINDS, NEEDS_GPU, block_for, learn, new_agent, tenso
 from made_up import run_spec
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from habitus.compilation.cache import cache_folder
 from habitus.compilation.execution import Execution
-from habitus.compilation.inductor import cache_folder
+from habitus.compilation.inductor import Compilation
 from habitus.compilation.programs import Programs
 from habitus.learners.engine.group import Group
 from habitus.learners.engine.reports import PendingReport
@@ -47,8 +49,9 @@ def operations_of_a_block(agent):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("device", DEVICES)
-def test_updates_go_on_while_they_compile_and_the_cached_code_makes_the_same_updates(device, monkeypatch):
+@NEEDS_GPU
+def test_a_gpus_updates_go_on_while_they_compile_and_the_cached_code_makes_the_same_updates(monkeypatch):
+    device = "cuda"
     early, known = new_agent(Group(device=device), compile=True), set(cache_folder().glob("[!.]*/"))
     assert torch.ops.aten._fused_adam_.default in operations_of_a_block(early)
     while torch.ops.aten._fused_adam_.default in operations_of_a_block(early):
@@ -58,16 +61,38 @@ def test_updates_go_on_while_they_compile_and_the_cached_code_makes_the_same_upd
     assert len(set(cache_folder().glob("[!.]*/")) - known) == len(KINDS)
 
     monkeypatch.setenv("CXX", "/no/compiler")
-    cached = new_agent(Group(device=device), compile=True, cuda_graphs=device == "cuda")
+    cached = new_agent(Group(device=device), compile=True, cuda_graphs=True)
     assert_learns_as_written(cached)
     assert not cached.programs.problems
     assert torch.ops.aten._fused_adam_.default not in operations_of_a_block(cached)
 
 
+def test_compiled_updates_are_those_that_are_written_and_a_later_run_needs_no_compiler(monkeypatch):
+    for _ in range(2):
+        agent = new_agent(Group(), compile=True)
+        assert_learns_as_written(agent)
+        assert not agent.programs.problems
+        assert torch.ops.aten._fused_adam_.default not in operations_of_a_block(agent)
+        monkeypatch.setenv("CC", "/no/compiler")
+
+
 @pytest.mark.slow
-def test_without_a_compiler_updates_run_eagerly_and_say_so(monkeypatch):
-    monkeypatch.setenv("CXX", "/no/compiler")
-    agent = new_agent(Group(), kinds=CONTROL, compile=True, wait_for_compiler=True)
+def test_the_compiler_for_gpus_makes_the_written_update_on_a_cpu_too(monkeypatch):
+    def through_inductor(recording, arguments, threads):
+        with contextlib.closing(Compilation(recording.source, recording.inputs(arguments))) as compilation:
+            return compilation.result()
+
+    monkeypatch.setattr("habitus.compilation.programs.CProgram", through_inductor)
+    agent = new_agent(Group(), kinds=CONTROL, compile=True)
+    assert_learns_as_written(agent, CONTROL)
+    assert not agent.programs.problems
+
+
+@pytest.mark.parametrize("compiler", ["/no/compiler", "false"])
+def test_without_a_compiler_updates_run_eagerly_and_say_so(monkeypatch, tmp_path, compiler):
+    monkeypatch.setenv("CC", compiler)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    agent = new_agent(Group(), kinds=CONTROL, compile=True)
     assert_learns_as_written(agent, CONTROL)
     (problem,) = agent.programs.take_problems()
     assert "updates run uncompiled" in problem
@@ -130,3 +155,17 @@ def test_bfloat16_rounds_only_hidden_layers(device):
     assert ours != theirs
     assert ours == pytest.approx(theirs, rel=0.03)
     assert {value.dtype for value in tensors(half).values()} == {torch.float32, torch.float64, torch.bool}
+
+
+def test_compiled_bfloat16_is_as_near_to_float32_as_eager_bfloat16_is():
+    kinds = {"control": KINDS["control"].model_copy(update={"hidden": (64, 64)})}
+    ways = {}, {"precision": "bfloat16"}, {"precision": "bfloat16", "compile": True}
+    full, eager, compiled = (new_agent(Group(), kinds=kinds, **way) for way in ways)
+    for agent in (full, eager, compiled):
+        learn(agent, seed=0, updates=1)
+    exact, *rounded = (
+        torch.cat([mean.flatten() for mean in a.control.critic_optimiser.means.buffers()])
+        for a in (full, eager, compiled)
+    )
+    theirs, ours = ((gradient - exact).norm() / exact.norm() for gradient in rounded)
+    assert 0 < ours < 1.5 * theirs < 0.2

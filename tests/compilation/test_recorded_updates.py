@@ -1,4 +1,4 @@
-"""Every kind that calls itself repeatable makes the same run from its recorded updates as from its code."""
+"""Every kind that calls itself repeatable makes the same run from its compiled updates as from its code."""
 
 import pytest
 import torch
@@ -6,8 +6,7 @@ from agents import last_agent, tensors
 from gauges import side
 from runs import EXAMPLES, curves, events, grid, reach, small, train
 
-from habitus.compilation import programs
-from habitus.compilation.recorder import define
+from habitus.compilation.c.program import CProgram
 from habitus.orchestration.config import catalogue
 from habitus.orchestration.config.schema import ROLES
 
@@ -15,6 +14,7 @@ CONTINUOUS = [reach("west", -0.5, 0), reach("east", 0.5, 0)]
 DISCRETE = [grid("GS.", "west", step_reward=-0.1), grid(".SG", "east", step_reward=-0.1)]
 TINY = {"hidden": [4], "batch_size": 8}
 DISTILLED = {"final_states": 20, "final_updates": 6, "batch_size": 8}
+ROUNDS = {"batch_size": 2, "unroll": 3}
 LASTING = {"reset": False}
 CASES = {
     "sac, mdlc, lambda_features, rehearsal": (
@@ -54,6 +54,22 @@ CASES = {
         {"use": "transitions", "coefficients": 2},
     ),
     "dqn, none, lambda_features, clear": (DISCRETE, LASTING, {}, {**TINY, "bonus": 0.1}, {"bytes": 10_000}),
+    "ppo, mdlc, none, none": (
+        CONTINUOUS,
+        ROUNDS | {"epochs": 2, "minibatches": 2, "value_clip": 0.1},
+        DISTILLED,
+        {},
+        {},
+    ),
+    "ppo, none, none, ewc": (
+        DISCRETE,
+        ROUNDS | LASTING | {"epochs": 1, "minibatches": 2, "critic_network": {"activation": "tanh"}},
+        {},
+        {},
+        {"fisher_batches": 2},
+    ),
+    "impala, rpo, none, none": (DISCRETE, ROUNDS | {"lstm_size": 3, "synchronous": True}, DISTILLED, {}, {}),
+    "impala, none, none, clear": (DISCRETE, ROUNDS | LASTING | {"lstm_size": 3}, {}, {}, {"bytes": 10_000}),
     "dqn, none, none, rehearsal": (DISCRETE, LASTING, {}, {}, {"batch_size": 8}),
 }
 TUNED = {"optimiser": {"kind": "adamw", "weight_decay": 0.1, "schedule": "cosine"}, "max_gradient_norm": 0.1}
@@ -70,28 +86,15 @@ WITH_ADDONS = {
 
 @pytest.fixture
 def replayed(monkeypatch):
-    """Stands in for the compiler, which would take a minute for each update, and counts the calls of recordings."""
-    calls = []
-
-    class Replay:
-        done = True
-
-        def __init__(self, source, inputs):
-            self.update = torch.no_grad()(define(source))
-
-        def result(self):
-            return lambda inputs: calls.append(1) or self.update(*inputs)
-
-        def close(self):
-            pass
-
-    monkeypatch.setattr(programs, "Compilation", Replay)
+    """Counts the calls of compiled updates."""
+    calls, call = [], CProgram.__call__
+    monkeypatch.setattr(CProgram, "__call__", lambda self, inputs: calls.append(1) or call(self, inputs))
     return calls
 
 
-def test_the_cases_have_every_kind_that_can_be_recorded():
+def test_the_cases_have_every_kind():
     named = {name for case in CASES for name in case.split(", ")}
-    assert {name for role in ROLES for name in catalogue.names(role)} - named == {"impala", "ppo"}
+    assert {name for role in ROLES for name in catalogue.names(role)} <= named
 
 
 @pytest.mark.slow
@@ -116,7 +119,7 @@ def assert_recorded_as_eager(config, folder, replayed):
     eager, recorded = (train(config, folder / on, f"learners.compile={on}").path for on in ("false", "true"))
     assert len(replayed) >= 48
     assert not events(recorded, "updates_slowed")
-    torch.testing.assert_close(tensors(last_agent(recorded)), tensors(last_agent(eager)), rtol=1e-4, atol=1e-6)
+    torch.testing.assert_close(tensors(last_agent(recorded)), tensors(last_agent(eager)), rtol=1e-3, atol=1e-5)
 
 
 @pytest.mark.parametrize(("promises", "keeps"), [(False, "number"), (True, "number"), (True, "new tensor")])
@@ -129,10 +132,10 @@ def test_a_schedule_that_a_users_part_keeps_in_python_goes_on(out, replayed, pro
 
 
 def test_compiled_code_that_fails_gives_way_to_the_eager_update(out, replayed, monkeypatch):
-    def broken(inputs):
+    def broken(self, inputs):
         raise RuntimeError("an illegal instruction")
 
-    monkeypatch.setattr(programs.Compilation, "result", lambda self: broken)
+    monkeypatch.setattr(CProgram, "__call__", broken)
     run = train(small((side(), 800), learners={"compile": True}), out)
     assert run.summary["final_return"]["side"] > 9
     assert "an illegal instruction" in events(out, "updates_slowed")[0]["message"]

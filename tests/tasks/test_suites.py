@@ -25,6 +25,22 @@ def test_a_lost_life_ends_the_learners_episode_but_not_the_game():
     assert ends == [False] * 4 + [True]
 
 
+def test_games_in_one_pool_show_and_pay_what_single_games_do_and_each_has_its_own_lives():
+    options = {"episodic_life": True, "noop_max": 1, "full_action_space": False}
+    task = find_task(TaskConfig.model_validate({"id": "atari/breakout", "kwargs": options}))
+    pooled, single = (Simulator([task], lambda: 0, 1, pool_size=size, threads=2) for size in (2, 0))
+    ours, theirs = ([games.begin(0) for _ in range(2)] for games in (pooled, single))
+    assert ours[0].env.pool is ours[1].env.pool
+    lost = [[], []]
+    for time, actions in enumerate(np.random.default_rng(0).integers(4, size=(110, 2))):
+        assert pooled.step(ours, actions, [1, 1]) == single.step(theirs, actions, [1, 1])
+        for one, other, times in zip(ours, theirs, lost, strict=True):
+            assert (one.observation["observation/image0"] == other.observation["observation/image0"]).all()
+            assert one.terminated == other.terminated
+            times += [time] * one.terminated
+    assert all(lost) and lost[0] != lost[1]
+
+
 @NEEDS_QT
 def test_the_seed_is_the_procgen_level():
     games = simulator("procgen/Climber")
