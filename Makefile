@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCE := api actors analysis compilation configs core learners networks orchestration replay studies tabular tasks
 
-# Ray lowers its workers' priority, so tests that run beside them must lower theirs too.
+# A cluster's Ray lowers its workers' priority, so tests that run beside them must lower theirs too.
 PYTEST := nice -n 19 $(BIN)/pytest --numprocesses 2 --dist worksteal
 # Tests start hundreds of processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -22,8 +22,8 @@ Decide = Callable[[Arrays, np.ndarray, np.ndarray], tuple[Arrays, np.ndarray]]
 class Acting:
     """One policy at a time. Its code lasts while new weights can be loaded into the same network."""
 
-    def __init__(self, generator: torch.Generator | None, compiles: bool) -> None:
-        self._generator, self._compiles = generator, compiles
+    def __init__(self, generator: torch.Generator | None, compiles: bool, threads: int) -> None:
+        self._generator, self._compiles, self._threads = generator, compiles, threads
         self._policy: ActingPolicy | None = None
         self._compiled: dict[int, Decide] = {}
         self._reloader: Reloader | None = None
@@ -75,7 +75,7 @@ class Acting:
 
         try:
             recording = record(forward, arguments, self._generator)
-            program = CProgram(recording, arguments)
+            program = CProgram(recording, arguments, self._threads)
         except (NotRepeatableError, CompileError):  # Where there is no compiler, the learner says so.
             return self._eagerly
         places = [(index, place.numpy()) for index, place in zip(recording.used, program.arguments, strict=True)]

@@ -19,7 +19,7 @@ from habitus.core.errors import PeerLostError
 from habitus.core.messages import Receipt, Sizes
 from habitus.core.seeds import derive_seed
 from habitus.core.stopwatch import Seconds, Stopwatch
-from habitus.networks.threads import threads
+from habitus.networks.threads import threads as torch_threads
 from habitus.replay.shard import ReplayShard
 from habitus.tasks.episodes import Simulator
 from habitus.tasks.generators import Streams
@@ -46,7 +46,7 @@ class Actor:
             return derive_seed(seed, "env", next(copies))
 
         self._stopwatch, self._simulator = Stopwatch(), Simulator(tasks, next_seed, patience, envs, threads=threads)
-        self._acting = acting = Acting(torch.Generator().manual_seed(seed), compiles)
+        self._acting = acting = Acting(torch.Generator().manual_seed(seed), compiles, threads)
         rng = np.random.default_rng(seed)
         self._rollouts = Rollouts(tasks, action_repeat, self._simulator, acting, rng, self._stopwatch)
         self._locksteps = {
@@ -56,13 +56,14 @@ class Actor:
         }
         self._owed: defaultdict[int | None, float] = defaultdict(float)
         """The steps that are due to each task in lockstep, and under None, to all the others."""
+        self._threads = threads
         self._version: int | None = None
         self._phase: int | None = None
         self._span: str | None = None
         self._streams = Streams(seed)  # For an environment that draws too rarely for the start-up check to see.
 
     def collect(self, order: Order) -> Delivery:
-        with threads(1), self._streams, self._stopwatch.timing("acting"):
+        with torch_threads(self._threads), self._streams, self._stopwatch.timing("acting"):
             harvest = Harvest(order)
             self._prepare(order)
             self._play(harvest)

@@ -6,3 +6,5 @@ phases:
 control: {kind: sac}
 default_policy: {kind: mdlc}
 representation: {kind: lambda_features}
+# Evaluation plays on dm_control itself, at a third of the actors' speed. The usual amount would double the time.
+evaluation: {every: 20_000, episodes: 1}

@@ -203,7 +203,7 @@ class Pacing(Settings):
 
     def updates_in(self, steps: int) -> int:
         """How many updates are owed for so many steps after the warm-up, if there is a ratio."""
-        return math.floor(max(0, steps) * self._ratio)
+        return max(0, steps) * self._ratio.numerator // self._ratio.denominator
 
     @cached_property
     def _ratio(self) -> Fraction:

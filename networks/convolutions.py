@@ -34,7 +34,7 @@ class ConvolutionalEncoder(nn.Module):
             for layer in layers.children():
                 assert isinstance(layer, nn.Conv2d) and layer.bias is not None
                 weight, bias = layer.weight.to(hidden.dtype), layer.bias.to(hidden.dtype)
-                hidden = functional.conv2d(hidden, weight, bias, layer.stride).relu()
+                hidden = functional.conv2d(hidden, weight, bias, layer.stride).relu_()
             parts.append(hidden.movedim(1, -1).reshape(*inputs.shape[:-1], -1))
             start = stop
         return torch.cat([*parts, inputs[..., start:]], dim=-1)

@@ -46,11 +46,11 @@ def decide_execution(plan: Plan, runtime: Runtime) -> Execution:
     )
 
 
-def pool_threads(plan: Plan, runtime: Runtime) -> int:
-    """Those of each actor's EnvPool. In rounds, the actors have the machine to themselves while they step."""
-    actors = plan.config.actors
+def actor_threads(plan: Plan, runtime: Runtime) -> int:
+    """For the policy and for EnvPool. In rounds, the actors have the machine to themselves while they step."""
+    actors, alone = plan.config.actors, runtime.private and not runtime.serial and _in_rounds(plan)
     count = actors.max if actors.count == "auto" else actors.count
-    return max(1, usable_cpus() // count) if runtime.private and _in_rounds(plan) and plan.run.observation.images else 1
+    return max(1, min(_MOST_THREADS, usable_cpus() // count)) if alone and plan.run.convolutions else 1
 
 
 def compiles(plan: Plan) -> bool:

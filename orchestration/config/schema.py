@@ -93,8 +93,8 @@ class LearnersConfig(_RoleConfig):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """The device that learns. auto: cuda if each learner can have a GPU on which a trial kernel runs."""
     threads: Auto | _Few = "auto"
-    """The CPU threads of each learner. auto: 1, or for large networks on a machine of the run's own, up to 4. Uncompiled
-    updates that overlap with acting then leave 2 CPUs to the other roles."""
+    """The CPU threads of each learner. auto: 1, or for large networks on a machine of the run's own, up to 4.
+    Uncompiled updates that overlap with acting then leave 2 CPUs to the other roles."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The precision of hidden layers. auto: bfloat16 for large networks, on a device that has instructions for it."""
     compile: Auto | bool = "auto"

@@ -14,7 +14,7 @@ from habitus.core.messages import Future, Grant, Receipt
 from habitus.core.seeds import derive_seed
 from habitus.core.specs import ActingSpan, Feed
 from habitus.core.stopwatch import busy
-from habitus.orchestration.config.execution import compiles, pool_threads
+from habitus.orchestration.config.execution import actor_threads, compiles
 from habitus.orchestration.coordinator.demand import Rate
 from habitus.orchestration.coordinator.epoch import Epoch
 from habitus.orchestration.coordinator.shard_pool import Shard, ShardPool
@@ -176,7 +176,7 @@ class ActorPool:
         epoch, plan = self._epoch, self._epoch.plan
         number = next(self._starts)
         seed = derive_seed(plan.run.seed, "actor", epoch.number, number)
-        threads = pool_threads(plan, epoch.fleet.runtime)
+        threads = actor_threads(plan, epoch.fleet.runtime)
         worker = epoch.fleet.start(
             f"actor {number}",
             self.resources,

@@ -38,6 +38,8 @@ _QUICK_START = {
     "RAY_prestart_worker_first_driver": "0",
     "RAY_worker_maximum_startup_concurrency": "16",
 }
+# Ray would lower its workers' priority, and beside any other work on the machine they would starve.
+_PRIORITY = {"RAY_worker_niceness": "0"}
 # On a busy machine Ray would take a node, or a worker, that is slow to start for one that has failed.
 _PATIENCE = {"RAY_agent_register_timeout_ms": "300000", "RAY_worker_register_timeout_seconds": "300"}
 _STARTS = 4
@@ -129,7 +131,6 @@ def private_head() -> Iterator[Path]:
         "RAY_USAGE_STATS_ENABLED": "0",
         # A head that `ray.init` did not start reports that statistics are off. This is no address at all.
         "RAY_USAGE_STATS_REPORT_URL": "nowhere:",
-        "RAY_worker_niceness": "0",  # Ray would lower its workers' priority, and on a busy machine they would starve.
         **_PATIENCE,
     }
     try:
@@ -156,7 +157,7 @@ def _start(home: Path, resources: Sequence[str]) -> None:
     workers = {"HOME": str(Path.home()), "PYTHONPATH": search_path}
     daemons = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase(), **_WORKER_ENVIRONMENT, **_QUICK_START}
     # Within a Ray Job, Ray would add that job's files, which lie on another cluster.
-    with variables(daemons | {RAY_JOB_CONFIG_JSON_ENV_VAR: "{}"}):
+    with variables(daemons | _PRIORITY | {RAY_JOB_CONFIG_JSON_ENV_VAR: "{}"}):
         _init(
             address="local",
             num_cpus=usable_cpus(),

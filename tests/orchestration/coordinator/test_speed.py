@@ -39,6 +39,14 @@ def test_each_way_to_go_faster_is_chosen_where_it_pays_and_can_be_turned_off(mon
     assert {name: getattr(chosen, name) for name in expected} == expected
 
 
+@pytest.mark.parametrize(("compiled", "threads"), [(True, 2), (False, 1)])
+def test_on_two_cpus_only_compiled_updates_share_one_with_the_actors(monkeypatch, compiled, threads):
+    monkeypatch.setattr(execution, "usable_cpus", lambda: 2)
+    config = {"phases": [{"tasks": toy("Aim"), "steps": 1000}], "learners": {"compile": compiled}}
+    plan, runtime = make_plan(read_config(config, LARGE)), SimpleNamespace(private=True, serial=False)
+    assert execution.decide_execution(plan, runtime).threads == threads
+
+
 def test_with_late_reports_a_phase_still_ends_with_its_last_weights(out, monkeypatch):
     monkeypatch.setattr(
         learner_pool, "decide_execution", lambda *given: replace(execution.decide_execution(*given), late_reports=True)

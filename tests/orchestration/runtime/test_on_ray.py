@@ -192,3 +192,13 @@ def test_walker_trains_from_python_with_no_display_and_evaluates_without_ray(out
     (tmp_path / "ray.py").write_text("raise ImportError('there is no Ray here')")
     evaluated = command("eval", out, "--json", env=environment(PYTHONPATH=str(tmp_path)))
     assert json.loads(evaluated.stdout) == run.summary["final_return"]
+
+
+@pytest.mark.slow
+def test_the_roles_have_the_priority_of_the_command(out):
+    """The tests may have the lowest priority there is, so the daemons' setting is looked at too."""
+    with Training(small((toy("Aim"), ENDLESS)), out) as run:
+        status = run.advance(100)
+        workers = [psutil.Process(role["pid"]) for name in ("actors", "learners", "shards") for role in status[name]]
+        assert {worker.nice() for worker in workers} == {psutil.Process().nice()}
+        assert workers[0].parent().environ()["RAY_worker_niceness"] == "0"
