@@ -42,7 +42,7 @@ class Lockstep:
             failure = self._advance(harvest, stop - harvest.step)
             if self._log:
                 self._post(harvest, stop - harvest.step)
-            if failure:
+            if failure is not None:
                 fault = explain(failure, self._lanes and self._lanes.env)
                 self.close()
                 self._failures.add(self._task.spec.name, fault, failure)
@@ -61,7 +61,7 @@ class Lockstep:
             with self._simulating, Attempt() as attempt:
                 self._lanes = Lanes(self._task.vector(harvest.order.envs), self._task.spec)
                 self._lanes.reset(self._next_seed())
-            if attempt.error or not self._lanes:
+            if attempt.error is not None or not self._lanes:
                 return attempt.error
             self._states = np.repeat(self._acting.initial_state[None], self._lanes.count, axis=0)
             self._histories = [History(harvest.step) for _ in self._states]
@@ -72,7 +72,7 @@ class Lockstep:
             outputs, states = self._acting.decide(observation, tasks, self._states)
             with self._simulating, Attempt() as attempt:
                 tick = lanes.step(outputs["action"])
-            if attempt.error:
+            if attempt.error is not None:
                 return attempt.error
             if states.size and tick.begun:
                 states[tick.begun] = self._acting.initial_state

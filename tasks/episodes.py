@@ -157,7 +157,7 @@ class Simulator:
             with Attempt() as reading:
                 if stepping.error is None:
                     self._conclude(move)
-            self._settle(move.episode, stepping.error or reading.error)
+            self._settle(move.episode, reading.error if stepping.error is None else stepping.error)
 
     def _conclude(self, move: "_Move") -> None:
         episode = move.episode

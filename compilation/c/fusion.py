@@ -80,13 +80,13 @@ def _needed(steps: Sequence[Step], kept: Set[int]) -> list[Step]:
 
 
 def _without_copied_products(steps: Sequence[Step]) -> list[Step]:
-    """A product that is only copied is written where the copy would be."""
+    """A product whose made-up buffer is only copied is written where the copy would be."""
     result: list[Step] = []
     for step in steps:
         product = result[-1] if result else None
         if isinstance(product, Product) and isinstance(step, Assignment) and step.formula == "{0}":
             target, (source, *_) = step.target, step.sources
-            if source.buffer == product.target.buffer and target._replace(buffer=source.buffer) == source:
+            if source.buffer == product.target.buffer < 0 and target._replace(buffer=source.buffer) == source:
                 result[-1] = replace(product, target=product.target._replace(buffer=target.buffer))
                 continue
         result.append(step)

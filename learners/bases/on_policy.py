@@ -129,7 +129,7 @@ class ActorCritic(Control):
         steps, length = step.batches["steps"], self._settings.unroll
         columns = {name: column.unflatten(0, (-1, length)) for name, column in steps.columns.items()}
         last = columns["last"].clone()
-        last[:, -1] = True
+        last[:, -1].fill_(True)
         return Batch({**columns, "last": last, "first": last.roll(1, dims=1)})
 
     def rewards(self, step: Step, batch: Batch) -> Tensor:

@@ -179,6 +179,13 @@ def test_tangled_programs_give_torchs_results_and_leave_its_state(seed):
         assert_same(run(x), tangle(seed, [*theirs, x * 1]))
 
 
+def test_a_product_that_is_copied_is_still_there_to_be_read():
+    def both(x):
+        return [product := x @ x, product.clone()]
+
+    assert_same(compiled(both, normal(0, (9, 9)))(*normal(1, (9, 9))), both(*normal(1, (9, 9))))
+
+
 def test_what_has_no_lowering_is_left_to_torch():
     def mixed(x, kernel):
         return [f.conv2d(x * 2, kernel).relu().flatten().sort()[1] + 1, x.half().sum()]

@@ -116,10 +116,12 @@ def test_so_do_they_with_addons_and_users_code(tmp_path, replayed, monkeypatch, 
 
 
 def assert_recorded_as_eager(config, folder, replayed):
-    eager, recorded = (train(config, folder / on, f"learners.compile={on}").path for on in ("false", "true"))
+    # With the usual epsilon, Adam's first step is a whole one even for a gradient that is nothing but rounding.
+    steady = "control.optimiser.epsilon=1e-4"
+    eager, recorded = (train(config, folder / on, f"learners.compile={on}", steady).path for on in ("false", "true"))
     assert len(replayed) >= 48
     assert not events(recorded, "updates_slowed")
-    torch.testing.assert_close(tensors(last_agent(recorded)), tensors(last_agent(eager)), rtol=1e-3, atol=1e-5)
+    torch.testing.assert_close(tensors(last_agent(recorded)), tensors(last_agent(eager)), rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.parametrize(("promises", "keeps"), [(False, "number"), (True, "number"), (True, "new tensor")])
