@@ -93,7 +93,9 @@ class Autoscaler:
         actors = self._pools[0].workers if self._pools else []
         unplaced = [w for w in fleet.workers if not w.identity and now - w.since > _PLACING_SECONDS]
         running = sum(bool(worker.identity) for worker in actors)
-        spare = [worker for worker in unplaced if running and worker in actors]
+        # Those that were asked for a moment later wait behind the first that is overdue.
+        overdue = running and any(worker in actors for worker in unplaced)
+        spare = [worker for worker in actors if overdue and not worker.identity]
         # On a machine of the run's own, no more actors are started than fit, so these are only slow to start.
         if len(spare) > self._unplaced and not fleet.runtime.private:
             message = f"Running {running} actors, while {len(spare)} more wait for room: "
