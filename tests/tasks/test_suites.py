@@ -31,6 +31,8 @@ def test_games_in_one_pool_show_and_pay_what_single_games_do_and_each_has_its_ow
     pooled, single = (Simulator([task], lambda: 0, 1, pool_size=size, threads=2) for size in (2, 0))
     ours, theirs = ([games.begin(0) for _ in range(2)] for games in (pooled, single))
     assert ours[0].env.pool is ours[1].env.pool
+    for games, (ahead, _) in ((pooled, ours), (single, theirs)):
+        games.step([ahead], [np.array(0)], [5])
     lost = [[], []]
     for time, actions in enumerate(np.random.default_rng(0).integers(4, size=(110, 2))):
         assert pooled.step(ours, actions, [1, 1]) == single.step(theirs, actions, [1, 1])
