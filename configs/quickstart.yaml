@@ -6,5 +6,5 @@ phases:
 control: {kind: sac}
 default_policy: {kind: mdlc}
 representation: {kind: lambda_features}
-# Evaluation plays on dm_control itself, at a third of the actors' speed. The usual amount would double the time.
+# Evaluation plays on dm_control itself, which is slower than the actors' EnvPool, so there is less of it than usual.
 evaluation: {every: 20_000, episodes: 1}

@@ -71,7 +71,7 @@ def deserialise(snapshot: bytes, base: type[N], reuse: N | None = None) -> N:
 
 
 class Reloader:
-    """Loads later snapshots of one network straight into its memory, in a tenth of the time of `deserialise`."""
+    """Loads later snapshots of one network straight into its memory, without `deserialise`'s checks of each."""
 
     def __init__(self, network: Portable) -> None:
         self._identity = NETWORKS.name_of(type(network)), network.spec.model_dump_json()
