@@ -19,6 +19,7 @@ import habitus
 TASK, STEPS, SEEDS = "dmc/cartpole-swingup", 64_000, (21, 22, 23)
 CONFIG = {
     "phases": [{"tasks": TASK, "steps": STEPS}],
+    "action_repeat": 2,
     "evaluation": {"every": None, "episodes": 8},
     "checkpoint": {"every_seconds": 2},
 }

@@ -1,4 +1,4 @@
-"""Are the defaults tuned to walker? Trains six other tasks for 100,000 steps, beside a published SAC.
+"""What do SAC's defaults, and the preset `sample-efficient`, learn in 100,000 steps?
 
 Usage: python benchmarks/other_tasks.py OUT [SEED ...]
 """
@@ -13,32 +13,36 @@ from results import curve, over_seeds, train
 from habitus.orchestration.runtime.capacity import usable_cpus
 
 STEPS = 100_000
-# The lowest and highest of the three seeds at 100,000 steps, in the SAC results that accompany TD-MPC2
-# (Hansen et al., 2024): results/sac/ of github.com/nicklashansen/tdmpc2.
-PUBLISHED = {
-    "dmc/ball_in_cup-catch": (949, 970),
-    "dmc/cartpole-swingup": (826, 845),
-    "dmc/cheetah-run": (237, 362),
-    "dmc/finger-spin": (744, 774),
-    "dmc/quadruped-walk": (20, 87),
-    "dmc/reacher-easy": (68, 813),
-}
+HARD = ["dmc/cheetah-run", "dmc/finger-spin", "dmc/quadruped-walk", "dmc/walker-run"]
+EASY = ["dmc/ball_in_cup-catch", "dmc/cartpole-swingup", "dmc/reacher-easy"]
+UNSEEN = ["dmc/hopper-stand", "dmc/pendulum-swingup", "gym/InvertedDoublePendulum-v5", "gym/Walker2d-v5"]
+"""No setting was chosen on these. The episodes of the last two terminate."""
+RECIPES = {"defaults": HARD + EASY + UNSEEN, "earlier": UNSEEN, "sample-efficient": HARD + UNSEEN[-1:]}
+"""The tasks of each. `earlier` has the action repeat and the entropy target of release 0.1.0."""
 
 
-def final_return(out, task, seed):
-    config = {"seed": seed, "phases": {"tasks": task, "steps": STEPS}, "evaluation": {"every": None, "episodes": 10}}
-    return curve(train(config, out / f"{task.partition('/')[2]}-{seed}", "--in-process"), task, 0)[STEPS]
+def final_return(out, recipe, task, seed):
+    settings = [f"seed={seed}", f"phases={{tasks: {task}, steps: {STEPS}}}", "evaluation={every: null, episodes: 10}"]
+    if recipe == "earlier":
+        settings += ["control.continuous_entropy=-0.5", f"action_repeat={1 + task.startswith('dmc/')}"]
+    config, run = recipe if recipe == "sample-efficient" else {}, out / recipe / f"{task.partition('/')[2]}-{seed}"
+    return curve(train(config, run, *settings, "learners.threads=1", "--in-process"), task, 0)[STEPS]
 
 
 def main(out, *seeds):
     seeds = [*map(int, seeds)] or [31, 32, 33]
     with ThreadPoolExecutor(usable_cpus()) as pool:
-        jobs = {task: [pool.submit(final_return, Path(out), task, seed) for seed in seeds] for task in PUBLISHED}
-    print("task | by seed | mean | published range | the mean is")
-    for task, (low, high) in PUBLISHED.items():
-        returns = [job.result() for job in jobs[task]]
-        place = "below" if fmean(returns) < low else "above" if fmean(returns) > high else "within"
-        print(f"{task} | {over_seeds(returns)} | {low} to {high} | {place}")
+        jobs = {
+            (recipe, task): [pool.submit(final_return, Path(out), recipe, task, seed) for seed in seeds]
+            for recipe, tasks in RECIPES.items()
+            for task in tasks
+        }
+        print("recipe | task | by seed | mean")
+        for (recipe, task), runs in jobs.items():
+            print(f"{recipe} | {task} | {over_seeds([run.result() for run in runs])}", flush=True)
+    for recipe in ("defaults", "sample-efficient"):
+        means = [fmean(jobs[recipe, task][at].result() for task in HARD) for at in range(len(seeds))]
+        print(f"{recipe} | the four hard tasks | {over_seeds(means)}")
 
 
 if __name__ == "__main__":

@@ -4,4 +4,5 @@ phases:
   - {tasks: dmc/walker-walk, steps: 128_000}
   - {tasks: dmc/cheetah-run, steps: 48_000}
   - {tasks: dmc/cartpole-swingup, steps: 48_000}
+action_repeat: 2
 retention: {kind: rehearsal}

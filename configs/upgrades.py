@@ -31,6 +31,7 @@ ADDED_KEYS: dict[str, Any] = {
         "final_share": 0.0,
     },
     "control[sac].temperature_learning_rate": "auto",
+    "control[sac].continuous_entropy": -0.5,
     "control[ppo].value_clip": None,
     "control[ppo].standardise_advantages": "batch",
     "control[ppo].popart": True,

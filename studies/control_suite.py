@@ -24,7 +24,7 @@ class Scale:
 
 def config(phases: list[list[str]], domain: str, scale: Scale) -> dict[str, Any]:
     steps, thesis = scale.steps[domain], read_yaml(presets()["walker-thesis"])
-    sac = {key: thesis[key] for key in ("action_repeat", "control")} if scale.as_published else {}
+    sac = {key: thesis[key] for key in ("action_repeat", "control")} if scale.as_published else {"action_repeat": 2}
     return {
         "seed": 101,
         "phases": [{"tasks": tasks, "steps": steps} for tasks in phases],

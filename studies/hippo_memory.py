@@ -43,6 +43,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     }
     config = {
         "seed": 111,
+        "action_repeat": 2,
         "phases": [{"tasks": task, "steps": steps} for task, steps in zip((_OLD, _NEW), scale.steps, strict=True)],
         # Each shard would round its share down to whole trajectories.
         "replay": {"shards": 1},

@@ -44,8 +44,10 @@ class SacConfig(OffPolicyKind):
     temperature_learning_rate: Auto | Positive = "auto"
     """The learning rate of log α. auto: `learning_rate`."""
     entropy_target: Auto | float = "auto"
-    """The entropy that α is tuned to keep: for each dimension of a continuous action (auto: -0.5), or as a share of the
-    most that a discrete action can have (auto: 0.3)."""
+    """The entropy that α is tuned to keep: for each dimension of a continuous action (auto: `continuous_entropy`), or
+    as a share of the most that a discrete action can have (auto: 0.3)."""
+    continuous_entropy: float = -1.0
+    """What `entropy_target: auto` means in a run with continuous actions."""
     log_std: tuple[Annotated[float, Field(lt=0, ge=-30)], Positive] = (-5.0, 2.0)
     """The limits of the policy's log standard deviation."""
 
@@ -53,7 +55,11 @@ class SacConfig(OffPolicyKind):
         return super().provides() | {Capability.SAMPLED_WEIGHTS}
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
-        return super().inert(run, control) | {"log_std": bool(run.action.choices), "combine_critics": self.critics == 1}
+        return super().inert(run, control) | {
+            "log_std": bool(run.action.choices),
+            "combine_critics": self.critics == 1,
+            "continuous_entropy": bool(run.action.choices) or self.entropy_target != "auto",
+        }
 
     def policy_spec(self, run: RunSpec) -> PolicySpec:
         return super().policy_spec(run).replace(log_std=self.log_std)
@@ -84,7 +90,7 @@ class Sac(Control):
             (self.policy.parameters(), config.learning_rate), scalars=([self.log_temperature], rate)
         )
         widths = torch.tensor([float(task.action.width) for task in run.tasks])
-        auto, units = (0.3, widths.log()) if run.action.choices else (-0.5, widths)
+        auto, units = (0.3, widths.log()) if run.action.choices else (config.continuous_entropy, widths)
         targets = units * (auto if config.entropy_target == "auto" else config.entropy_target)
         self.register_buffer("entropy_targets", targets, persistent=False)
 

@@ -13,7 +13,7 @@ _BLOCK_BYTES = 64 * 2**20
 _STEPS_TO_REPAY_COMPILING = 20_000
 _UPDATES_TO_REPAY_COMPILING, _UPDATES_TO_REPAY_INDUCTOR = 1500, 5000
 _LARGE_PRODUCTS = 2**23
-"""Multiplications in a batch's pass through the policy, from which they, and not the calls, take the time."""
+"""Multiplications in a batch's pass through a network, from which they, and not the calls, take the time."""
 _MOST_THREADS = 4
 _CPUS_FOR_OTHERS = 2
 """Torch's threads all meet after each operation, so one that shares its CPU with another role holds up the rest.
@@ -68,10 +68,10 @@ def _in_rounds(plan: Plan) -> bool:
 
 def _products(plan: Plan) -> int:
     control = plan.config.control
-    has_policy = Capability.POLICY_NETWORK in control.provides()
-    widths = (InputSpec.of(plan.run).width, *control.actor_kind.widths) if has_policy else ()
     rows = control.batch_size * control.sample_length // plan.config.learners.count
-    return rows * sum(a * b for a, b in pairwise(widths))
+    networks = control.networks().values() if Capability.POLICY_NETWORK in control.provides() else ()
+    layers = [pairwise((InputSpec.of(plan.run).width, *network.widths)) for network in networks]
+    return rows * max((sum(a * b for a, b in pairs) for pairs in layers), default=0)
 
 
 def _updates(plan: Plan) -> float:

@@ -79,7 +79,8 @@ def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[
     suites = {task_id.partition("/")[0].lower() for task_id in ids}
     repeat, task_input, images = config.action_repeat, config.task_input, config.images
     if repeat == "auto":
-        repeat = 1 + (suites == {"dmc"} and Capability.ON_POLICY not in config.control.provides())
+        rendered = suites == {"dmc"} and bool(tasks[0].observation.images)
+        repeat = 1 + (rendered and Capability.ON_POLICY not in config.control.provides())
     if task_input == "auto":
         retains = any(kind.wants_task_input for kind in config.kinds.values())
         task_input = retains or any(len(phase.weights) > 1 for phase in phases)

@@ -149,8 +149,8 @@ class Config(Settings):
     phases: Annotated[tuple[PhaseConfig, ...], Field(min_length=1)]
     """The phases of the run, in the order in which they are trained."""
     action_repeat: Auto | _Few = "auto"
-    """The number of simulator steps for which each action is held. auto: 2 if every task is from DeepMind Control and
-    the control learns from replay, and otherwise 1."""
+    """The number of simulator steps for which each action is held. auto: 2 if every task is from DeepMind Control, is
+    seen as images, and the control learns from replay, and otherwise 1."""
     task_input: Auto | bool = "auto"
     """Whether the networks are told the task, as a one-hot ID. auto: if any phase has several tasks, or one
     policy is to retain several."""

@@ -27,3 +27,12 @@ def test_discrete_actions_are_learned_from_nested_observations(out):
     rest = {"noise": np.zeros((2, 2)), "inner": {"pair": ([0, 1], [1, 2])}}
     assert [run.act({**rest, "inner": {**rest["inner"], "cue": cue}}) for cue in (5, 6, 7)] == [-1, 0, 1]
     assert run.summary["final_return"] == {"nested": 5}
+
+
+@pytest.mark.parametrize(
+    ("settings", "target"), [({}, -1), ({"continuous_entropy": -0.5}, -0.5), ({"entropy_target": -2}, -2)]
+)
+def test_the_entropy_of_a_continuous_action_settles_at_its_target(out, settings, target):
+    control = {**SMALL_SAC, "n_step": 1, "temperature_learning_rate": 0.02, "updates_per_step": 0.5, **settings}
+    train(small((toy("Aim"), 2000), control=control), out)
+    assert curves(out)["control/entropy"][-1][1] == pytest.approx(target, abs=0.2)

@@ -195,7 +195,7 @@ def test_tasks_are_indexed_by_first_appearance_and_weights_become_chances():
     run = make_plan(read_config({"phases": phases})).run
     assert [task.name for task in run.tasks] == ["dmc/walker-run", "dmc/walker-walk"]
     assert (run.phases[1].start, run.phases[1].stop, run.phases[1].weights) == (10, 30, {1: 0.25, 0: 0.75})
-    assert (run.action_repeat, run.task_input) == (2, True)
+    assert (run.action_repeat, run.task_input) == (1, True)
 
 
 @pytest.mark.parametrize("preset", [pytest.param(own, marks=[NEEDS_QT] * ("procgen" in own)) for own in presets()])
