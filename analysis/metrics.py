@@ -1,8 +1,8 @@
 """Measures of continual learning in one run. Each is NaN if a value that it needs is missing, and None
 if it does not apply to those phases.
 
-The first three are those of Continual World (Wołczyk et al., 2021), on scores in [0, 1]. The next two are those of
-CORA (Powers et al., 2022), on returns.
+The first three are those of Continual World (Wołczyk et al., 2021), on scores in [0, 1]. Isolated forgetting and
+zero-shot transfer are those of CORA (Powers et al., 2022), on returns.
 """
 
 import math
@@ -39,6 +39,15 @@ def forward_transfer(phases: Sequence[Phase], scores: Curves, reference: Callabl
             area, usual = scores[task].during(phase).mean_until(steps), reference(task, steps)
             gains.append((area - usual) / (1 - usual) if usual < 1 else 0 if area == usual else math.nan)
     return whole_mean(gains)
+
+
+def later_learning_score(phases: Sequence[Phase], scores: Curves) -> float | None:
+    """The mean score while a task is trained, over the phases that have an earlier one to gain from."""
+    areas = [
+        whole_mean(scores[task].during(phase).mean_until(phase.stop - phase.start) for task in phase.tasks)
+        for phase in phases[1:]
+    ]
+    return whole_mean(areas) if areas else None
 
 
 def isolated_forgetting(phases: Sequence[Phase], returns: Curves, largest: Mapping[str, float]) -> float | None:

@@ -185,8 +185,12 @@ class Record:
             enough = len(episodes) >= config.get("episodes", 1) or (step <= resumed and not unwritten)
             return episodes if enough and not any(math.isnan(episode.total) for episode in episodes) else []
 
-        firsts = {task: first(task) for task in found}
-        return {task: {step: whole(step, found[task][step]) for step in due if step >= firsts[task]} for task in found}
+        def steps(task: str) -> list[int]:
+            start, sparing = first(task), config.get("other_tasks") == "phase_end"
+            idle = [p for p in self.phases if sparing and not any(f"{task}/".startswith(f"{t}/") for t in p.tasks)]
+            return [step for step in due if step >= start and not any(p.start < step < p.stop for p in idle)]
+
+        return {task: {step: whole(step, found[task][step]) for step in steps(task)} for task in found}
 
     def _curves(self, value: Callable[[Episode], float]) -> Mapping[str, Curve]:
         return {

@@ -66,6 +66,7 @@ class Scorecard:
             "average_performance": lambda r: metrics.average_performance(r.phases, self._scores(r, self._window)),
             "forgetting": lambda r: metrics.forgetting(r.phases, self._scores(r, self._window)),
             "forward_transfer": self._forward_transfer,
+            "later_learning_score": lambda r: metrics.later_learning_score(r.phases, self._scores(r)),
             "isolated_forgetting": lambda r: metrics.isolated_forgetting(r.phases, self._returns(r), self._units(r)),
             "zero_shot_transfer": lambda r: metrics.zero_shot_transfer(r.phases, self._returns(r), self._units(r)),
             "retention": lambda r: metrics.retention(r.phases, self._returns(r)),

@@ -9,7 +9,7 @@ import numpy as np
 
 from habitus.analysis.curves import Curve
 from habitus.analysis.records import Record
-from habitus.analysis.settings import definition
+from habitus.analysis.settings import definition, task_settings
 from habitus.core.numbers import readable
 
 _ROUNDING = 1e-5
@@ -30,12 +30,16 @@ class Scoring:
     reporting: int
     """How many of the runs report success."""
     runs: int
+    given: bool = False
+    """Whether the range is the task's `score_range`."""
 
     @classmethod
     def of(cls, task: str, best: float | None, records: Sequence[Record]) -> "Scoring":
         evaluated = np.concatenate([[math.nan if best is None else best], *(r.returns[task].values for r in records)])
         low, high = np.fmin.reduce(evaluated), np.fmax.reduce(evaluated)
         top = np.fmax.reduce([high, *(earned for record in records for _, earned in record.episodes[task])])
+        if given := task_settings(records[0].config, task).get("score_range"):
+            return cls(task, best, given[0], given[1], float(np.fmax(top, given[1])), 0, len(records), given=True)
         low = min(low, 0) if best is not None and best > 0 else low
         reporting = sum(task in record.tasks_with_success for record in records)
         return cls(task, best, float(low), float(high), float(top), reporting, len(records))
@@ -60,7 +64,7 @@ class Scoring:
                 f"{readable(self.top)} or more. Scores count up to {readable(self.high)}, and regret from "
                 f"{readable(self.top)}."
             )
-        if self.reporting == self.runs:
+        if self.reporting == self.runs or self.given:
             return
         if best is None and self.low == self.high:
             yield f"Every evaluation of {task} is {low} and its best return is unknown, so it scores 0 in every run."

@@ -17,7 +17,7 @@ NEXT_POLICY = "policy in each later phase"
 
 _NOT_COMPARED = ("name", "seed", "phases", "checkpoint", "cluster")
 _OF_RUNNING = (
-    *("actors.", "learners.", "evaluation.every", "evaluation.episodes"),
+    *("actors.", "learners.", "evaluation.every", "evaluation.episodes", "evaluation.other_tasks"),
     *("replay.shards", "replay.resources", "replay.max_bytes", "replay.timeout_seconds"),
 )
 _CAPACITIES = {"sac": 10**6, "ddpg": 10**6, "dqn": 10**6, "impala": 10**5, "ppo": 10**5}
@@ -44,10 +44,14 @@ def of_variant(settings: Resolved) -> Resolved:
 
 
 def definition(config: Mapping[str, Any], name: str) -> frozenset[tuple[str, str]]:
-    """The settings of the task that is evaluated under this name, which may be `TASK/held-out` or a pinned drift."""
+    """`task_settings`, in a form that is equal for equal tasks."""
+    return frozenset((key, _text(value)) for key, value in _flat(task_settings(config, name), ""))
+
+
+def task_settings(config: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """Those of the task that is evaluated under this name, which may be `TASK/held-out` or a pinned drift."""
     tasks = _tasks(config["phases"])
-    task = max((task for task in tasks if f"{name}/".startswith(f"{task}/")), key=len, default="")
-    return frozenset((key, _text(value)) for key, value in _flat(tasks.get(task, {}), ""))
+    return tasks.get(max((task for task in tasks if f"{name}/".startswith(f"{task}/")), key=len, default=""), {})
 
 
 @dataclass(frozen=True)
@@ -145,8 +149,12 @@ def _next_policy(found: Mapping[str, Any]) -> str:
     kinds = {found.get("retention.kind", "none"), *found["addons"].split(" + ")}
     if any(key.endswith(".starts_control") and value for key, value in found.items()):
         return "a copy of the default policy"
+    if found.get("control.reset") == "auto":
+        return "chosen"
     if not found.get("control.reset", True):
         return "kept"
+    if "packnet" in kinds:
+        return "pruned, with new critics"
     if "progressive" in kinds:
         return "a new column"
     if kinds & {"ewc", "clear", "rehearsal", "hippo"}:

@@ -1,73 +1,81 @@
-"""Does the default policy help, and can it hurt? Compares the mean return over the last task of four sequences.
+"""Trains methods on the sequences of docs/transfer.md, and adds each run's scores to a file of JSON lines.
 
-Usage: python benchmarks/transfer.py OUT [SEQUENCE ...]
+A run that the file has is not trained again. transfer_tables.py makes the tables and the figure from it.
+
+Usage: python benchmarks/transfer.py OUT FILE [tuning | testing | SEQUENCE ...] [METHOD ...] [SEED ...]
 """
 
+import json
 import sys
 from pathlib import Path
-from statistics import fmean
-
-import gymnasium
-from results import curve, over_seeds
 
 import habitus
+from habitus.analysis.records import Record
+from habitus.analysis.scores import Scorings
 
-SEEDS, EVALUATIONS = 5, 8
-
-
-class Reversed(gymnasium.ActionWrapper):
-    """Every motor turns the other way, so an old policy is as wrong as it can be."""
-
-    def action(self, action):
-        return -action
-
-
-# The tasks and steps of each phase. The walker's are those of the quickstart.
-SEQUENCES = {
-    "walker": [("dmc/walker-stand", 60_000), ("dmc/walker-walk", 120_000), ("dmc/walker-run", 80_000)],
-    "sparse": [("dmc/cartpole-swingup", 80_000), ("dmc/cartpole-swingup_sparse", 48_000)],
-    "balance": [("dmc/cartpole-balance", 24_000), ("dmc/cartpole-swingup", 48_000)],
-    "reversed": [
-        ("dmc/cheetah-run", 48_000),
-        ({"id": "dmc/cheetah-run", "name": "reversed", "wrappers": [{"id": "transfer:Reversed"}]}, 48_000),
-    ],
-}
-THESIS = "kl={rule: learned, weight: 0.1}", "sample_weights=true", "beta=1", "trial=false", "distill_after=0.5"
-VARIANTS = {
-    "MDL-C": ["default_policy.kind=mdlc"],
-    "thesis": [f"default_policy.{own}" for own in ("kind=mdlc", *THESIS, "final_states=0", "final_updates=0")],
-    "fine-tuning": ["control.reset=false"],
+HALVES = {"tuning": ["walker", "cartpole", "rooms", "reach"], "testing": ["cheetah", "reacher", "metaworld", "maze"]}
+"""No setting may be chosen on the second half."""
+SEEDS = {"tuning": range(1, 4), "testing": range(101, 107)}
+KEPT, AUTO = "control.reset=false", "control.reset=auto"
+METHODS = {
+    "scratch": [],
+    "fine-tuning": [KEPT],
+    "RPO": ["default_policy=rpo"],
+    "MDL-C": ["default_policy=mdlc"],
+    "ClonEx": [KEPT, "retention=clonex"],
+    "PackNet": [KEPT, "retention=packnet"],
+    "auto": [AUTO],
+    "auto+distillation": [AUTO, "retention=distillation"],
+    "auto+RPO": [AUTO, "default_policy=rpo"],
+    "auto+MDL-C": [AUTO, "default_policy=mdlc"],
 }
 
 
-def config(phases):
+def read(file):
+    return [*map(json.loads, file.read_text(encoding="utf-8").splitlines())] if file.exists() else []
+
+
+def scores(run):
+    """Scores are in thousandths. These sequences fix each task's range, so they do not depend on other runs."""
+    record = Record(run)
+    scorings = Scorings(list(record.returns), [record])
+    curves = {task: scorings.of(record, task).scores(record) for task in record.returns}
+    during = [curves[phase.tasks[0]].during(phase) for phase in record.phases]
+    summary = json.loads((run / "summary.json").read_bytes())
+    extra = record.scalars.get("auto_reset/extra_updates")
     return {
-        "seed": 56 if "cheetah" in str(phases) else 51,
-        "phases": [{"tasks": task, "steps": steps} for task, steps in phases],
-        "evaluation": {"every": phases[-1][1] // EVALUATIONS, "episodes": 1},
+        "seconds": round(summary["seconds"], 1),
+        "updates": summary["updates"],
+        "extra_updates": round(extra.values[-1]) if extra else 0,
+        "every": record.config["evaluation"]["every"],
+        "tasks": [phase.tasks[0] for phase in record.phases],
+        "learning": [[round(1000 * score) for score in curve.values] for curve in during],
+        "final": {task: round(1000 * curve.values[-1]) for task, curve in curves.items()},
     }
 
 
-def mean_returns(folder, phases):
-    """By seed, the mean of the evaluations during the last phase."""
-    task = phases[-1][0]
-    curves = [
-        curve(run, task if isinstance(task, str) else task["name"], len(phases) - 1)
-        for run in sorted(folder.glob("seed-*"))
-    ]
-    return [fmean(list(returns.values())[-EVALUATIONS:]) for returns in curves]
+def measure(out, file, sequence, methods, seed):
+    """One seed of all methods at a time, so that a machine's changes of speed fall on all alike."""
+    known = {row["method"] for row in read(file) if (row["sequence"], row["seed"]) == (sequence, seed)}
+    if variants := {method: METHODS[method] for method in methods if method not in known}:
+        folder = habitus.compare(
+            f"transfer-{sequence}", [f"seed={seed}"], variants=variants, seeds=1, out=out / sequence, quiet=True
+        )
+        for run in folder.glob(f"*/seed-{seed}"):
+            if (method := Record(run).config["name"]) in variants:
+                row = {"sequence": sequence, "method": method, "seed": seed, **scores(run)}
+                with file.open("a", encoding="utf-8") as lines:
+                    print(json.dumps(row, separators=(",", ":")), file=lines)
 
 
-def main(out, *names):
-    for name in names or SEQUENCES:
-        phases = SEQUENCES[name]
-        folder = habitus.compare(config(phases), variants=VARIANTS, seeds=SEEDS, out=Path(out, name), quiet=True)
-        returns = {variant: mean_returns(folder / variant, phases) for variant in VARIANTS}
-        alone = habitus.compare(config(phases[-1:]), seeds=SEEDS, out=Path(out, f"{name}-alone"), quiet=True)
-        returns["scratch"] = mean_returns(alone, phases[-1:])
-        print(f"{name} | by seed | mean")
-        for variant, values in returns.items():
-            print(f"{variant} | {over_seeds(values)}", flush=True)
+def main(out, file, *only):
+    halves = {sequence: half for half, sequences in HALVES.items() for sequence in sequences}
+    if unknown := [name for name in only if not (name.isdecimal() or name in {*HALVES, *halves, *METHODS})]:
+        sys.exit(f"{unknown[0]} is no half, sequence, method or seed.")
+    sequences = [name for name, half in halves.items() if name in only or half in only] or HALVES["tuning"]
+    for sequence in sequences:
+        for seed in [int(name) for name in only if name.isdecimal()] or SEEDS[halves[sequence]]:
+            measure(Path(out), Path(file), sequence, [name for name in METHODS if name in only] or METHODS, seed)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ ADDED_KEYS: dict[str, Any] = {
     "normalise.rewards": "none",
     "images.scale": 255.0,
     "phases.*.tasks.*.wrappers.*.part_of_task": True,
+    "phases.*.tasks.*.score_range": None,
+    "evaluation.other_tasks": "always",
     "addons": [],
     "callbacks": [],
     "control.network": {

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from habitus.core.errors import InputError
 from habitus.core.settings import Settings
@@ -32,6 +32,7 @@ class TaskSpec(Settings):
     reward_unit: float | None = None
     """The size of a step's reward, where the task's suite fixes one. Otherwise it is measured."""
     drifts: bool = False
+    """Whether it changes over the run. A drift that has one value only makes another task of it."""
 
     @property
     def space(self) -> str:
@@ -187,6 +188,17 @@ class ActingSpan:
     stop: float = math.inf
     name: str | None = None
     """If given, the span is played in new episodes, and what it earns is in `Moment.earnings` under this name."""
+    envs: int | None = None
+    """The most environments, over all actors, that play a span with a name. None: half of each actor's."""
+
+
+class Played(NamedTuple):
+    """What was done on one task in one span."""
+
+    steps: float = 0
+    reward: float = 0.0
+    episodes: int = 0
+    """Those that ended."""
 
 
 class Pacing(Settings):

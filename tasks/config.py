@@ -60,6 +60,8 @@ class TaskConfig(Settings):
     """The lowest and highest continuous action, in place of the environment's own bounds."""
     levels: Annotated[Count, Field(le=10_000)] | None = None
     """If given, episodes start from the seeds below this. It is then also evaluated on others, as `NAME/held-out`."""
+    score_range: tuple[float, float] | None = None
+    """The returns that [reports](comparing.md#report) give a score of 0 and of 1, whatever the runs earn."""
     drift: tuple[DriftConfig, ...] = ()
     """The ways in which the task changes over the run."""
 
@@ -84,7 +86,7 @@ class TaskConfig(Settings):
             raise ValueError("habitus passes no options to reset. Pass them in a wrapper, or as kwargs of the task.")
         return {"name": value["id"], **value} if isinstance(value, dict) and "id" in value else value
 
-    @field_validator("action_bounds")
+    @field_validator("action_bounds", "score_range")
     @classmethod
     def _in_order(cls, bounds: tuple[float, float] | None) -> tuple[float, float] | None:
         if bounds and bounds[0] >= bounds[1]:

@@ -285,5 +285,5 @@ def _describe(env: gymnasium.Env, config: TaskConfig) -> TaskSpec:
         best_return=best_return,
         levels=config.levels or 0,
         reward_unit=1.0 if isinstance(base, ControlSuiteEnv) and best_return else None,
-        drifts=bool(config.drift),
+        drifts=any(len({*drift.at.values()}) > 1 for drift in config.drift),
     )

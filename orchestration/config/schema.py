@@ -113,6 +113,9 @@ class EvaluationConfig(Settings):
     """The number of steps between evaluations. null: there is one only at the start, and at the end of each phase."""
     episodes: _Few = 4
     """The number of episodes in an evaluation, for each task and policy."""
+    other_tasks: Literal["always", "phase_end"] = "always"
+    """When the tasks that a phase does not train are evaluated: with every evaluation, or only at the start of the run
+    and at the end of each phase."""
     max_length: Count = 100_000
     """The number of steps after which an episode is cut off, if the task has not ended it."""
     explore: bool = False

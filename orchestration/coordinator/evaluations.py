@@ -1,6 +1,6 @@
 """The coordinator's side of the evaluator: when to evaluate, and what came of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from statistics import fmean
@@ -29,6 +29,12 @@ class _Job:
     drift: list[dict[str, float]]
     exams: int
     exam: int = 0
+    left_out: Sequence[int] = ()
+    """The exams among those that are not due."""
+
+    def pass_over(self) -> None:
+        while self.exam in self.left_out:
+            self.exam += 1
 
 
 class Evaluations:
@@ -75,17 +81,19 @@ class Evaluations:
             else:
                 # A policy that has not changed would play the same episodes again.
                 changed = [n for n, p in broadcast.policies.items() if n == "control" or p != self._evaluated.get(n)]
-                self.submit(step, broadcast, changed)
+                self.submit(step, broadcast, changed, all_tasks=not step or self._config.other_tasks == "always")
 
-    def submit(self, step: int, broadcast: Broadcast, policies: list[str]) -> None:
-        self._last_step = step
+    def submit(self, step: int, broadcast: Broadcast, policies: list[str], all_tasks: bool = True) -> None:
+        self._last_step, exams, trained = step, self._epoch.plan.evaluations, self._epoch.ledger.phase.weights
+        left_out = [at for at, exam in enumerate(exams) if not all_tasks and exam.task not in trained]
         for name in policies:
             self._evaluated[name] = broadcast.policies[name]
             estimators = broadcast.estimators if name == "control" else {}
             phase, drift = self._epoch.ledger.phase.index, self._epoch.curriculum.drift(step)
             self._jobs.append(
-                _Job(step, phase, name, self._evaluated[name], estimators, drift, len(self._epoch.plan.evaluations))
+                _Job(step, phase, name, self._evaluated[name], estimators, drift, len(exams), 0, left_out)
             )
+            self._jobs[-1].pass_over()
         self._play()
 
     def state_dict(self) -> dict[str, Any]:
@@ -120,7 +128,9 @@ class Evaluations:
             job = self._jobs[0]
             self._record(job, scores)
             job.exam += 1
+            job.pass_over()
             if job.exam == job.exams:
+                self._tell_of_cuts()
                 self._jobs.pop(0)
         self._play(afresh=scores is not None)
 
@@ -161,7 +171,10 @@ class Evaluations:
             events.record("episode_retried", message, tries=len(scores.failures))
         if scores.cut_off:
             self._cut_off.setdefault(task, False)
-        if job.exam + 1 == job.exams and (untold := [name for name, told in self._cut_off.items() if not told]):
+
+    def _tell_of_cuts(self) -> None:
+        events, config = self._epoch.events, self._config
+        if untold := [name for name, told in self._cut_off.items() if not told]:
             self._cut_off = dict.fromkeys(self._cut_off, True)
             events.record(
                 "note",

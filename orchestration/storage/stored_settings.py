@@ -23,7 +23,7 @@ MAY_CHANGE: dict[str, Any] = {
 """What a resume may give another value."""
 _REMEMBERED = ("name", "callbacks", "evaluation.", "actors.envs", "actors.unroll")
 """Those of them that bear on results. The others describe a machine, so each command says them anew."""
-_REMOVABLE = ("weight", "kwargs", "wrappers", "time_limit", "action_bounds", "levels", "drift")
+_REMOVABLE = ("weight", "kwargs", "wrappers", "time_limit", "action_bounds", "levels", "score_range", "drift")
 """To leave out one of these is how it is taken from a task that has not been trained."""
 
 
