@@ -23,12 +23,15 @@ class ActionHead(nn.Linear):
             self.bias.zero_()
 
     def distribution(self, features: Tensor) -> Distribution:
+        return self.from_outputs(self(features))
+
+    def from_outputs(self, outputs: Tensor) -> Distribution:
         raise NotImplementedError
 
 
 class CategoricalHead(ActionHead):
-    def distribution(self, features: Tensor) -> Categorical:
-        return Categorical(self(features).log_softmax(-1))
+    def from_outputs(self, outputs: Tensor) -> Categorical:
+        return Categorical(outputs.log_softmax(-1))
 
 
 class GaussianHead(ActionHead):
@@ -42,8 +45,8 @@ class GaussianHead(ActionHead):
         if std == "learned":
             self.log_std = nn.Parameter(torch.zeros(action.width))
 
-    def distribution(self, features: Tensor) -> SquashedGaussian:
-        (mean, raw), (low, high) = self(features).chunk(2, dim=-1), self._limits
+    def from_outputs(self, outputs: Tensor) -> SquashedGaussian:
+        (mean, raw), (low, high) = outputs.chunk(2, dim=-1), self._limits
         if self._std == "state":  # The offset makes an output of 0 a deviation of 1.
             log_std = low + (high - low) * torch.sigmoid(raw + math.log(-low / high))
         else:

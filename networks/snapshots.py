@@ -18,6 +18,7 @@ NETWORKS = Registry(
     {
         "policy": "habitus.networks.policies:Policy",
         "columns": "habitus.networks.columns:Columns",
+        "by_task": "habitus.networks.by_task:ByTask",
         "greedy": "habitus.networks.greedy:GreedyPolicy",
         "skilled": "habitus.networks.skills:Skilled",
         "feature_values": "habitus.networks.features:FeatureValues",

@@ -44,6 +44,8 @@ def configure(actions, *kinds):
     config["control"]["reset"] = "progressive" in kinds
     if "manual_ia" in kinds:
         config["task_input"] = True
+    if "distillation" in kinds:  # It leaves the control alone, so this tries auto with every other kind.
+        config["control"]["reset"] = "auto"
     return config
 
 

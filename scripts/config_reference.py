@@ -9,7 +9,7 @@ from habitus.learners.bases.distilled import DistilledKind
 from habitus.learners.bases.off_policy import OffPolicyKind
 from habitus.learners.bases.on_policy import OnPolicyKind
 from habitus.learners.plasticity.selection import PlasticityKind
-from habitus.learners.retention.cloning import CloningKind
+from habitus.learners.retention.cloning import CloningKind, MemoryKind
 from habitus.networks.torsos import Mlp, Residual
 from habitus.orchestration.config import catalogue
 from habitus.orchestration.config.schema import ROLES, Config, PhaseConfig, kind_class
@@ -17,7 +17,7 @@ from habitus.tasks.config import TaskConfig
 from habitus.tasks.drift import DriftConfig
 
 PAGE = Path(__file__).parent.parent / "docs" / "config.md"
-FAMILIES = CloningKind, ControlKind, DistilledKind, OffPolicyKind, OnPolicyKind, PlasticityKind
+FAMILIES = CloningKind, ControlKind, DistilledKind, MemoryKind, OffPolicyKind, OnPolicyKind, PlasticityKind
 MARK = "<!-- scripts/config_reference.py writes what follows. -->\n"
 
 
@@ -65,7 +65,8 @@ def page():
             sections["`control`: shared by `sac`, `ddpg` and `dqn`"] = OffPolicyKind
             sections["`control`: shared by `impala` and `ppo`"] = OnPolicyKind
         if role == "retention":
-            sections["`retention`: shared by `rehearsal` and `hippo`"] = CloningKind
+            sections["`retention`: shared by `rehearsal`, `hippo`, `clonex` and `distillation`"] = MemoryKind
+            sections["`retention`: shared by `rehearsal`, `hippo` and `clonex`"] = CloningKind
         if role == "default_policy":
             sections["`default_policy`: shared by all but `vdo`"] = DistilledKind
         for name in catalogue.names(role):

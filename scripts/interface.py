@@ -25,7 +25,7 @@ PINNED = Path(__file__).parent.parent / "tests" / "api" / "interface.txt"
 # Of `habitus.extend`'s classes, only the members that docs/interface.md names are public.
 EXTENSION = {
     "ActingPolicy": "forward initial_state",
-    "ActingSpan": "name policy start stop",
+    "ActingSpan": "envs name policy start stop",
     "ActionSpec": "choices column width",
     "ActorCritic": "behaviour forward next_values rewards unrolls",
     "ArraySpec": "dtype shape",
@@ -46,13 +46,13 @@ EXTENSION = {
     "HiddenLayer": "incoming outgoing redraw silence",
     "InputSpec": "width",
     "Kind": "build check excludes feeds provides requires tables",
-    "Moment": "earnings phase progress rows",
+    "Moment": "earnings inherited phase progress rows",
     "Needs": "batches every mode noise",
     "NetworkKind": "build widths",
     "OffPolicyKind": "transitions",
     "Optimiser": "minimise",
     "Pacing": "updates_per_step warmup_steps",
-    "Part": "acting_spans end_phase mix needs network_loss observe policies policy_loss repeatable reward_term "
+    "Part": "acting_spans end_phase mix needs network_loss observe players policies policy_loss repeatable reward_term "
     "start_phase transform_gradients update",
     "PhaseSpec": "index steps weights",
     "Policy": "distribution new_target set_std",

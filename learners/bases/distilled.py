@@ -206,7 +206,7 @@ class Distilled(Part):
         after = self._config.guide_after
         if after == "auto":
             after = _UPDATES_BEFORE_USE if len(moment.phase.weights) > 1 else None
-        guiding = bool(self.phases) or (after is not None and self.updates >= after)
+        guiding = not moment.inherited and (bool(self.phases) or (after is not None and self.updates >= after))
         start = self._start(moment.phase)
         needs = self._distillation() if start < 1 and moment.progress >= start and moment.rows[TABLE] else Needs()
         return Needs(needs.batches, needs.noise, mode=guiding)

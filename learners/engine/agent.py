@@ -16,6 +16,7 @@ from habitus.core.errors import InputError, RunError
 from habitus.core.seeds import derive_seed
 from habitus.core.settings import modules_of
 from habitus.core.specs import PhaseSpec, RunSpec
+from habitus.learners.engine.auto_reset import AutoReset
 from habitus.learners.engine.batches import Batch, Request
 from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.group import Group
@@ -77,6 +78,9 @@ class Agent(nn.Module):
         self.by_role = nn.ModuleDict()
         self.networks: list[TrainedNetwork] = []
         self._build_control(phase=0)
+        self.auto_reset = (
+            AutoReset(self._context, lambda: self.control, self._settle) if control.reset == "auto" else None
+        )
         for role, kind in list(kinds.items())[1:]:
             with self._seeded(role, 0):
                 if (part := kind.build(self._context)) is not None:
@@ -102,6 +106,8 @@ class Agent(nn.Module):
 
     def needs(self, moment: Moment) -> dict[str, Needs]:
         """By role. If a part adds to rewards, the control's transitions come with each of the steps that they sum."""
+        if self.auto_reset:
+            moment = replace(moment, inherited=self.auto_reset.inherited)
         needs = {role: part.needs(moment) for role, part in self.parts.items()}
         for role in (role for role, wanted in needs.items() if not isinstance(wanted, Needs)):
             raise RunError(f"the needs of {role} gave a {type(needs[role]).__name__}, and should give a Needs.")
@@ -114,6 +120,8 @@ class Agent(nn.Module):
         self.warnings.forget()
         self.observation_statistics.start_phase(phase)
         self.reward_units.start_phase(phase)
+        if self.auto_reset:
+            self.auto_reset.keep_control()
         if self._context.control.reset:
             self._build_control(phase.index)
         # Those that give the new policy its weights go first, or they would undo what the others do to it.
@@ -123,11 +131,30 @@ class Agent(nn.Module):
         ):
             with self._seeded(f"start {role}", phase.index):
                 self.parts[role].start_phase(phase)
+        if self.auto_reset:
+            self.auto_reset.start_phase(phase)
         self._settle()
 
     def learn(self, moment: Moment, needs: Mapping[str, Needs], block: Columns, updates: int) -> Metrics:
         """Runs `updates` updates of the parts whose roles are in `needs`. It never waits for a GPU."""
-        metrics = self._measure_units(moment.phase, block["control"], updates) if "control" in needs else {}
+        if "control" not in needs:
+            return self._learn(moment, needs, block, updates)
+        metrics = self._measure_units(moment.phase, block["control"], updates)
+        if not self.auto_reset:
+            return metrics | self._learn(moment, needs, block, updates)
+        draws = self._noise.draws
+        for leads in self.auto_reset.each_learner(moment, updates):
+            self._noise.draws, own = draws, replace(moment, inherited=self.auto_reset.inherited)
+            wanted = {role: replace(its, batches=needs[role].batches) for role, its in self.needs(own).items()}
+            learned = self._learn(own, wanted if leads else _for_control(wanted), block, updates, observed=not leads)
+            metrics |= learned if leads else {}
+        return metrics | self.auto_reset.measure()
+
+    def _learn(
+        self, moment: Moment, needs: Mapping[str, Needs], block: Columns, updates: int, observed: bool = False
+    ) -> Metrics:
+        """`observed`: all parts but the control have seen this block."""
+        metrics: Metrics = {}
         batches: dict[str, dict[str, Iterator[Batch]]] = {}
         for role in needs:
             stacked = {}
@@ -135,7 +162,8 @@ class Agent(nn.Module):
                 if count := sum((self._noise.draws + index) % request.every == 0 for index in range(updates)):
                     columns = {key: column[:count] for key, column in block[role][name].items()}
                     stacked[name] = Batch.encode(columns, self.preprocessor)
-            metrics |= _prefixed(role, self.parts[role].observe(moment, stacked))
+            if role == "control" or not observed:
+                metrics |= _prefixed(role, self.parts[role].observe(moment, stacked))
             batches[role] = {name: iter(batch.unstack()) for name, batch in stacked.items()}
             if role == "control" and stacked:
                 seen = next(iter(stacked.values()))
@@ -306,7 +334,8 @@ class Agent(nn.Module):
                 reward = control.clip_reward(columns["reward"]) / (columns.get("span", 1) * run.action_repeat)
                 factor = self.reward_units.measure(phase, reward, columns["task"])
                 if control.reset or not phase.index:  # Otherwise its values are of earlier tasks too.
-                    self.control.rescale_values(factor)
+                    for learning in self.auto_reset.controls if self.auto_reset else [self.control]:
+                        learning.rescale_values(factor)
         units = self.reward_units.units.clone()
         return {f"units/reward/{run.tasks[task].name}": units[task] for task in measured}
 
@@ -319,6 +348,16 @@ class Agent(nn.Module):
 
 def _prefixed(role: str, metrics: Metrics) -> Metrics:
     return {f"{role}/{name}": value for name, value in metrics.items()}
+
+
+def _for_control(needs: Mapping[str, Needs]) -> dict[str, Needs]:
+    """The other parts add their terms, and make no update of their own."""
+    return {
+        role: its
+        if role == "control"
+        else replace(its, batches={name: one for name, one in its.batches.items() if one.for_control}, every=None)
+        for role, its in needs.items()
+    }
 
 
 def _stepwise(request: Request) -> Request:

@@ -24,6 +24,7 @@ class Capability(Enum):
     STORED_DISTRIBUTIONS = "the distribution that each action was drawn from", "", ""
     SAMPLED_WEIGHTS = "a loss that samples variational weights", "", ""
     LASTING_CONTROL = "a control that lasts across phases", "Set control.reset to false.", "Set control.reset to true."
+    CHOSEN_CONTROL = "a control that is chosen for each phase", "", "Set control.reset to true or false."
     VARIATIONAL_POLICY = "variational dropout on the control", "", ""
     RETAINED_POLICY = "a policy that is retained across phases", "", ""
     RESTARTED_POLICY = "a policy that starts each phase as the default", "", "Set starts_control to false."

@@ -17,6 +17,7 @@ from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.group import Group
 from habitus.learners.engine.optimiser import Optimiser, OptimiserSettings, Rate
 from habitus.learners.engine.parts import Control, Part
+from habitus.learners.engine.race import AutoResetSettings
 from habitus.learners.engine.reward_units import RewardUnits
 from habitus.learners.engine.trained_networks import TrainedNetwork
 from habitus.networks.critics import Critic
@@ -97,8 +98,10 @@ class ControlKind(Kind):
     """The discount γ for each simulator step, so that `action_repeat` does not change how far ahead the agent looks."""
     batch_size: Count = 128
     """The number of transitions in each batch, over all learners."""
-    reset: bool = True
-    """Whether each phase starts with a new control."""
+    reset: bool | Auto = True
+    """Whether each phase starts with a new control. auto: it [chooses](transfer.md#the-method) between a new one and
+    those of earlier phases."""
+    auto_reset: AutoResetSettings = AutoResetSettings()
     hidden: Widths = (128, 128)
     """The widths of the hidden layers of each network that does not give its own."""
     network: AnyNetwork = Mlp()
@@ -144,6 +147,8 @@ class ControlKind(Kind):
         )
 
     def provides(self) -> set[Capability]:
+        if self.reset == "auto":
+            return {Capability.CHOSEN_CONTROL}
         return set() if self.reset else {Capability.LASTING_CONTROL}
 
     def inert(self, run: RunSpec, control: "ControlKind") -> dict[str, bool]:
@@ -151,6 +156,7 @@ class ControlKind(Kind):
         return {
             "hidden": bool(used) and all(network.hidden != "auto" for network in used),
             "network": bool(used) and "network" not in self.networks(),
+            **{f"auto_reset.{key}": self.reset != "auto" for key in AutoResetSettings.model_fields},
             "optimiser.kind": not self.optimiser.weight_decay,
             **dict.fromkeys(
                 ["optimiser.schedule_over", "optimiser.final_share"], self.optimiser.schedule == "constant"

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from torch import Tensor, nn
 
-from habitus.core.specs import ActingSpan, PhaseSpec
+from habitus.core.specs import ActingSpan, PhaseSpec, Played
 from habitus.learners.engine.batches import Batch, Request
 from habitus.learners.engine.trained_networks import TrainedNetwork
 from habitus.networks.critics import Critic, ValueEstimator
@@ -35,6 +35,12 @@ class Moment:
     """If the phase's updates are counted: the share of them that come before this block, and the share of one."""
     at_boundary: bool = False
     """Whether the phase is over. In `Boundary.train`, `progress` is then the share of those updates."""
+    position: int = 0
+    """How many steps are stored, counted as an `ActingSpan` counts them."""
+    played: Mapping[str, Mapping[int, Played]] = field(default_factory=dict)
+    """What `earnings` are worked out from."""
+    inherited: bool = False
+    """Whether `reset: auto` has taken the control that these updates train from an earlier phase."""
 
 
 @dataclass(frozen=True)
@@ -153,6 +159,10 @@ class Part(nn.Module):
 
     def policies(self) -> dict[str, ActingPolicy]:
         """What it can act with, by the name under which each is evaluated and saved."""
+        return {}
+
+    def players(self) -> dict[str, ActingPolicy]:
+        """What actors run under these names, in place of any of `policies`. None is evaluated or saved."""
         return {}
 
     def acting_spans(self, phase: PhaseSpec) -> list[ActingSpan]:

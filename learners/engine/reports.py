@@ -11,6 +11,7 @@ from habitus.core.errors import RunError
 from habitus.core.specs import ActingSpan, PhaseSpec
 from habitus.learners.engine.agent import Agent
 from habitus.learners.engine.parts import Metrics, Scalars
+from habitus.learners.engine.race import Choice
 from habitus.learners.engine.transfers import Download
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import Portable, serialise
@@ -24,6 +25,8 @@ class Broadcast:
     estimators: dict[str, bytes]
     spans: Sequence[ActingSpan] = ()
     """When other policies act than the control. Where two overlap, the later one counts."""
+    players: Mapping[str, bytes] = field(default_factory=dict)
+    """What actors run, by name."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Report:
     scores: np.ndarray | None = None
     """As `Control.take_scores` gives them."""
     warnings: Sequence[str] = ()
+    choices: Sequence[Choice] = ()
 
 
 class PendingReport:
@@ -45,12 +49,14 @@ class PendingReport:
     def __init__(self, agent: Agent, phase: PhaseSpec, metrics: Metrics, updates: int, snapshots: bool) -> None:
         """`metrics` are those of the last `updates` updates."""
         self.updates, self._problems = updates, agent.programs.take_problems()
-        parts = agent.parts.values()
-        self._spans = [span for part in parts for span in part.acting_spans(phase)]
+        self._spans = [span for part in agent.parts.values() for span in part.acting_spans(phase)]
+        if agent.auto_reset:
+            self._spans = agent.auto_reset.acting_spans(self._spans)
         self._networks: list[Mapping[str, Portable]] = []
         if snapshots:
-            self._networks.append(_policies(agent, self._spans))
-            self._networks.append({role: net for role, part in agent.parts.items() if (net := part.value_estimator())})
+            policies = _policies(agent)
+            estimators = {role: net for role, part in agent.parts.items() if (net := part.value_estimator())}
+            self._networks = [policies, estimators, _players(agent, policies, self._spans)]
         weights = [{name: net.state_dict() for name, net in networks.items()} for networks in self._networks]
         tensors = dict(metrics), agent.take_skipped(), weights, agent.control.take_scores()
         self._pending = self._report(*tensors) if agent.device.type == "cpu" else Download(tensors, agent.device)
@@ -68,13 +74,13 @@ class PendingReport:
         return Report(
             {name: float(value) for name, value in metrics.items()},
             {role: int(count) for role, count in skipped.items() if count},
-            Broadcast(snapshots[0], snapshots[1], self._spans) if snapshots else None,
+            Broadcast(snapshots[0], snapshots[1], self._spans, snapshots[0] | snapshots[2]) if snapshots else None,
             self._problems,
             None if scores is None else scores.numpy(),
         )
 
 
-def _policies(agent: Agent, spans: Sequence[ActingSpan]) -> dict[str, ActingPolicy]:
+def _policies(agent: Agent) -> dict[str, ActingPolicy]:
     """A part may give `control` in place of the control's own."""
     policies: dict[str, ActingPolicy] = {}
     for role, part in agent.parts.items():
@@ -84,8 +90,16 @@ def _policies(agent: Agent, spans: Sequence[ActingSpan]) -> dict[str, ActingPoli
                 f"two parts have a policy called {name}, and only that of {role} is evaluated and saved."
             )
         policies |= offered
-    for span in (span for span in spans if span.policy not in policies):
-        raise RunError(
-            f"a part asks for {span.policy} to act, and no part has a policy of that name in its policies()."
-        )
     return policies
+
+
+def _players(
+    agent: Agent, policies: Mapping[str, ActingPolicy], spans: Sequence[ActingSpan]
+) -> dict[str, ActingPolicy]:
+    """Those that are to act, and are not among `policies`."""
+    players = {name: player for part in agent.parts.values() for name, player in part.players().items()}
+    players |= agent.auto_reset.players() if agent.auto_reset else {}
+    wanted = {"control", *(span.policy for span in spans)}
+    for name in sorted(wanted - policies.keys() - players.keys()):
+        raise RunError(f"a part asks for {name} to act, and no part has a policy of that name in its policies().")
+    return {name: player for name, player in players.items() if name in wanted}

@@ -15,15 +15,18 @@ from habitus.extend import (
     ControlKind,
     Count,
     Distribution,
+    Feed,
     Metrics,
     Moment,
     Needs,
+    PhaseSpec,
     Positive,
     Request,
     Retainer,
     RetentionKind,
     RunSpec,
     Step,
+    Stream,
     TableSpec,
 )
 from habitus.networks.heads import distribution_over
@@ -32,21 +35,18 @@ from habitus.networks.snapshots import tensors
 
 RECENT, MEMORY = "recent", "memory"
 _KEY = "key"
+_AT_ONCE = 512
 
 Arrays = dict[str, np.ndarray]
 
 
-class CloningKind(RetentionKind):
+class MemoryKind(RetentionKind):
     bytes: Count = 1_000_000
     """The size of the replay buffer of old states in bytes, over all shards. Each task has an equal share."""
     half_precision: bool = False
     """Whether numbers are kept in float16, so that twice as many fit."""
     recent: Count = 50_000
     """The number of a phase's last transitions from which its old states are chosen."""
-    weight: Positive = 0.5
-    """The weight of the KL from what the policy did in an old state at the end of that state's phase."""
-    batch_size: Count = 128
-    """The number of old states in each of the control's updates, over all learners."""
 
     def excludes(self, control: ControlKind) -> set[Capability]:
         """It recalls single states."""
@@ -66,6 +66,9 @@ class CloningKind(RetentionKind):
             ),
         ]
 
+    def feeds(self, run: RunSpec, control: ControlKind, phase: PhaseSpec) -> list[Feed]:
+        return [Feed(table=self.tables(run, control)[0])]
+
     def _rounded(self, column: ArraySpec) -> ArraySpec:
         return (
             column.model_copy(update={"dtype": "float16"})
@@ -81,28 +84,27 @@ class CloningKind(RetentionKind):
         }
 
 
-class Cloner(Retainer):
-    """A subclass turns recent steps into rows of the memory."""
+class CloningKind(MemoryKind):
+    weight: Positive = 0.5
+    """The weight of the KL from what the policy did in an old state at the end of that state's phase."""
+    batch_size: Count = 128
+    """The number of old states in each of the control's updates, over all learners."""
+
+
+class Rememberer(Retainer):
+    """Turns recent steps into rows of the memory."""
 
     row_bytes: Tensor
 
-    def __init__(self, config: CloningKind, context: Context, request: Request) -> None:
+    def __init__(self, config: MemoryKind, context: Context) -> None:
         super().__init__(context)
-        self._weight, self._budget, self._request = config.weight, config.bytes, request
-        self._floats = np.float16 if config.half_precision else np.float32
+        self._budget, self._floats = config.bytes, np.float16 if config.half_precision else np.float32
         self.register_buffer("row_bytes", torch.zeros(len(context.run.tasks), dtype=torch.int64))
 
-    def needs(self, moment: Moment) -> Needs:
-        return Needs({"old": self._request}) if moment.rows[MEMORY] else Needs()
-
-    def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
-        if (old := step.batches.get("old")) is None or DISTRIBUTION not in old.columns:
-            return None
+    def remembered(self, old: Batch) -> Distribution:
+        """What the policy did in these rows of the memory."""
         then = distribution_over(self._context.run.action, old[DISTRIBUTION].flatten(1))
-        then = then.masked(self._context.preprocessor.available(old.inputs)).normalised()
-        kl = then.kl(self._context.policy().distribution(old.inputs)).mean()
-        step.log("cloning_loss", kl)
-        return self._weight * kl
+        return then.masked(self._context.preprocessor.available(old.inputs)).normalised()
 
     def consolidate(self, boundary: Boundary) -> Iterator[Metrics]:
         run, phase, group = self._context.run, boundary.moment.phase, self._context.group
@@ -132,7 +134,14 @@ class Cloner(Retainer):
 
     def _recollect(self, boundary: Boundary) -> Iterator[tuple[int, Arrays]]:
         """Rows that the memory may keep, each time of one task."""
-        raise NotImplementedError
+        total = boundary.moment.rows[RECENT]
+        for done in range(0, total, _AT_ONCE):
+            batch = boundary.sample(Request(RECENT, Stream(1), min(_AT_ONCE, total - done)))
+            columns = {name: batch[name] for name in self._context.run.observation.columns}
+            columns[DISTRIBUTION] = self._labels(batch.inputs)
+            for task in batch.task.unique().tolist():
+                task_rows = {name: column[batch.task == task] for name, column in columns.items()}
+                yield task, self._stored(self._narrowed(task, task_rows))
 
     @torch.no_grad()
     def _labels(self, inputs: Tensor) -> Tensor:
@@ -148,3 +157,21 @@ class Cloner(Retainer):
     def _stored(self, rows: Arrays) -> Arrays:
         most = np.finfo(self._floats).max
         return {n: c.clip(-most, most).astype(self._floats) if c.dtype.kind == "f" else c for n, c in rows.items()}
+
+
+class Cloner(Rememberer):
+    """Holds the control's policy to what the memory has."""
+
+    def __init__(self, config: CloningKind, context: Context, request: Request) -> None:
+        super().__init__(config, context)
+        self._weight, self._request = config.weight, request
+
+    def needs(self, moment: Moment) -> Needs:
+        return Needs({"old": self._request}) if moment.rows[MEMORY] else Needs()
+
+    def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
+        if (old := step.batches.get("old")) is None or DISTRIBUTION not in old.columns:
+            return None
+        kl = self.remembered(old).kl(self._context.policy().distribution(old.inputs)).mean()
+        step.log("cloning_loss", kl)
+        return self._weight * kl

@@ -33,8 +33,9 @@ class ProgressiveConfig(RetentionKind):
 
     def excludes(self, control: ControlKind) -> set[Capability]:
         """Each phase learns a new column, of plain layers."""
-        lasting = {Capability.LASTING_CONTROL, Capability.RETAINED_POLICY, Capability.POLICY_LIBRARY}
-        return super().excludes(control) | lasting | {Capability.RECURRENCE, Capability.VARIATIONAL_POLICY}
+        lasting = {Capability.LASTING_CONTROL, Capability.CHOSEN_CONTROL, Capability.RETAINED_POLICY}
+        others = {Capability.POLICY_LIBRARY, Capability.RECURRENCE, Capability.VARIATIONAL_POLICY}
+        return super().excludes(control) | lasting | others
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         if control.network.kind != "mlp" or not control.actor_kind.widths:

@@ -31,6 +31,9 @@ _PATHS: dict[str, dict[str, str]] = {
         "progressive": "habitus.learners.retention.progressive:ProgressiveConfig",
         "clear": "habitus.learners.retention.clear:ClearConfig",
         "rehearsal": "habitus.learners.retention.rehearsal:RehearsalConfig",
+        "distillation": "habitus.learners.retention.distillation:DistillationConfig",
+        "clonex": "habitus.learners.retention.clonex:ClonexConfig",
+        "packnet": "habitus.learners.retention.packnet:PacknetConfig",
         "hippo": "habitus.learners.retention.hippo:HippoConfig",
     },
     "addons": {

@@ -111,6 +111,8 @@ class ActorPool:
             for member in sorted((m for m in active if m.worker.load == load), key=lambda m: m.last_turn):
                 span, left = ledger.next_span(spans)
                 measured, most = span.name if span else None, int(min(size, left))
+                if not (count := _share_of(span, envs, active.index(member))):
+                    continue
                 if not (shard := self._shards.emptiest()) or not (grant := ledger.grant_steps(most, lag)):
                     return
                 acting = weights(span.policy if span else "control")
@@ -118,8 +120,6 @@ class ActorPool:
                 member.last_turn = next(self._turns)
                 self._assignments[grant] = _Assignment(member, shard, acting.updates, measured or "")
                 feeds = self._feeds[phase.index]
-                # A span that is measured is short, and goes further into fewer episodes.
-                count = -(-envs // 2) if measured else envs
                 order = Order(
                     grant,
                     phase,
@@ -142,8 +142,7 @@ class ActorPool:
         assignment = self._assignments.pop(receipt.grant, None)
         if assignment is None or not ledger.settle(receipt.grant, receipt.steps):
             return
-        returns = (result.total for result in receipt.episodes)
-        ledger.earn(assignment.span, receipt.earned, returns)
+        ledger.earn(assignment.span, receipt.earned, receipt.episodes)
         epoch.events.step, epoch.events.under_way = ledger.steps, True
         self._tell_of_shares(receipt)
         epoch.curriculum.count(receipt)
@@ -250,3 +249,13 @@ class ActorPool:
             return bool(node), node in needed, actors[node], node, member.worker.ready
 
         return sorted(members, key=order)
+
+
+def _share_of(span: ActingSpan | None, envs: int, actor: int) -> int:
+    """How many of its `envs` an actor plays a span in. One that is measured is short, and goes further into fewer."""
+    if span is None or span.name is None:
+        return envs
+    if span.envs is None:
+        return -(-envs // 2)
+    actors = -(-span.envs // envs)
+    return span.envs // actors if actor < actors else 0

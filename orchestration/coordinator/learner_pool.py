@@ -89,7 +89,7 @@ class LearnerPool:
         """The newest weights to act with, which are put in the object store when first asked for."""
         if policy not in self._shared:
             self._version += 1
-            snapshot = self._epoch.fleet.runtime.share(self.broadcast.policies[policy])
+            snapshot = self._epoch.fleet.runtime.share(self.broadcast.players[policy])
             self._shared[policy] = Weights(self._version, snapshot, self._published_at)
         return self._shared[policy]
 
@@ -99,7 +99,11 @@ class LearnerPool:
             if not epoch.fleet.runtime.serial and max(worker.load for worker in self.workers) >= epoch.depth:
                 return
             returns, rows = ledger.take_returns(), shards.rows()
-            moment = Moment(ledger.phase, ledger.progress, rows, ledger.earnings, returns, ledger.update_progress)
+            moment = Moment(
+                *(ledger.phase, ledger.progress, rows, ledger.earnings, returns, ledger.update_progress),
+                position=ledger.position,
+                played=ledger.played,
+            )
             count = ledger.grant_updates(self.execution.block)
             self.call(Learner.update, moment, shards, count, then=partial(self._updated, count))
             if epoch.fleet.runtime.serial and ledger.pacing.updates_per_step is None:
@@ -114,6 +118,8 @@ class LearnerPool:
             events.record("updates_skipped", message, role=role, updates=count)
         for problem in progress.report.problems:
             events.record("updates_slowed", f"Note: {problem}.")
+        for choice in progress.report.choices:
+            events.record("control_chosen", choice.message, **choice.facts)
         for warning in progress.report.warnings:
             events.record("warning", f"Warning: {warning}")
 

@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from habitus.core.messages import Grant
-from habitus.core.specs import ActingSpan, Pacing, PhaseSpec
+from habitus.core.messages import EpisodeResult, Grant
+from habitus.core.specs import ActingSpan, Pacing, PhaseSpec, Played
 
 
 class Ledger:
@@ -42,7 +42,7 @@ class Ledger:
         """Starts a warm-up from here, and writes off the updates that are owed."""
         self._origin = self.steps + self.pacing.warmup_steps
         self._base = self.updates + self.pending_updates
-        self._earned: dict[tuple[str, int], tuple[int, float]] = {}
+        self._earned: dict[tuple[str, int], Played] = {}
 
     @property
     def stop(self) -> int:
@@ -57,37 +57,47 @@ class Ledger:
         self._free[-1], self.not_taken[self.phase.index] = (start, start + 1), self.phase.stop - start - 1
         return True
 
+    @property
+    def position(self) -> int:
+        """How many steps are stored since the warm-up began. Spans count in the same way."""
+        return self.steps - (self._origin - self.pacing.warmup_steps)
+
     def next_span(self, spans: Sequence[ActingSpan]) -> tuple[ActingSpan | None, float]:
         """The last of these that holds the next step to be granted, and how many steps that stays so for."""
-        at = self.steps + self._granted - (self._origin - self.pacing.warmup_steps)
+        at = self.position + self._granted
         edges = [edge for span in spans for edge in (span.start, span.stop) if edge > at]
         return next((span for span in reversed(spans) if span.start <= at < span.stop), None), min(
             edges, default=math.inf
         ) - at
 
     @property
+    def played(self) -> dict[str, dict[int, Played]]:
+        """By the name of a span, and by task."""
+        spans: dict[str, dict[int, Played]] = {}
+        for (span, task), played in self._earned.items():
+            if span and played.steps:
+                spans.setdefault(span, {})[task] = played
+        return spans
+
+    @property
     def earnings(self) -> dict[str, dict[int, float]]:
-        """The mean reward of a step, by the name of its span, and by task."""
-        means: dict[str, dict[int, float]] = {}
-        for (span, task), (steps, reward) in self._earned.items():
-            if span and steps:
-                means.setdefault(span, {})[task] = reward / steps
-        return means
+        """Likewise, the mean reward of a step."""
+        return {span: {task: its.reward / its.steps for task, its in by.items()} for span, by in self.played.items()}
 
     @property
     def unplayed(self) -> list[int]:
         """The tasks that had no step, once all the steps of the phase are counted here."""
-        if sum(steps for steps, _ in self._earned.values()) < self.stop - self.phase.start:
+        if sum(played.steps for played in self._earned.values()) < self.stop - self.phase.start:
             return []
         played = {task for _, task in self._earned}
         return [task for task in self.phase.weights if task not in played]
 
-    def earn(self, span: str, earned: Mapping[int, tuple[int, float]], returns: Iterable[float] = ()) -> None:
+    def earn(self, span: str, earned: Mapping[int, tuple[float, float]], ended: Sequence[EpisodeResult] = ()) -> None:
         """`span` is a name, or empty. `earned` has steps, and their reward, by task."""
-        self._returns += returns
+        self._returns += (episode.total for episode in ended)
         for task, (steps, reward) in earned.items():
-            before = self._earned.get((span, task), (0, 0.0))
-            self._earned[span, task] = (before[0] + steps, before[1] + reward)
+            before, episodes = self._earned.get((span, task), Played()), sum(e.task == task for e in ended)
+            self._earned[span, task] = Played(before.steps + steps, before.reward + reward, before.episodes + episodes)
 
     def take_returns(self) -> tuple[float, ...]:
         """Of the episodes that have ended since the last call."""
@@ -173,7 +183,7 @@ class Ledger:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.updates, self._free = state["steps"], state["updates"], list(state["free"])
         self._origin, self._base, self.not_taken = state["origin"], state["base"], dict(state.get("not_taken", ()))
-        self._earned = {(span, task): (steps, reward) for span, task, steps, reward in state.get("task_earned", ())}
+        self._earned = {(span, task): Played(*totals) for span, task, *totals in state.get("task_earned", ())}
         for span, (steps, reward) in state.get("earned", {}).items():  # The first release pooled the tasks.
             self.earn(span, {task: (steps * share, reward * share) for task, share in self.phase.weights.items()})
 

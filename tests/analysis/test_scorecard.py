@@ -190,3 +190,16 @@ def test_forward_transfer_is_of_all_tasks_or_missing(tmp_path, of_b, note):
     found = Measured(run, tmp_path / "scratch")
     assert found("forward_transfer") == [None]
     assert note in found.notes
+
+
+def test_a_task_with_a_range_of_scores_is_scored_in_that_whatever_is_earned(tmp_path):
+    returns = {"a": [0, 40, 80, 80, 80, 80, 80], "b": [0, 0, 0, -50, 30, 0, 0], "c": [0, 0, 0, 0, 0, 20, 900]}
+    run = write_run(tmp_path / "0", "x", 0, "abc", returns, best=None, successes=dict.fromkeys("abc", [[1, 1]] * 7))
+    config = json.loads((run / "config.yaml").read_text())
+    for phase in config["phases"]:
+        phase["tasks"][0]["score_range"] = [-10, 90]
+    (run / "config.yaml").write_text(json.dumps(config))
+    found = Measured(run)
+    assert found("later_learning_score") == [((0 + 0.4) / 2 + (0.3 + 1) / 2) / 2]
+    assert found("average_performance") == [(0.9 + 0.1 + 1) / 3]
+    assert not found.notes

@@ -21,6 +21,8 @@ from habitus.orchestration.storage.checkpoints import CheckpointStore
 
 STORED = Path(__file__).parent / "stored"
 RUNS = sorted(STORED.glob("format-*/*"))
+SINCE = {"clonex", "distillation", "packnet"}
+"""The kinds that no release has had yet."""
 
 
 @pytest.fixture(params=RUNS, ids=lambda path: path.name)
@@ -34,7 +36,7 @@ def stored(request, out, monkeypatch):
 def test_every_kind_of_the_first_release_is_in_a_stored_run():
     configs = [read_yaml(run / "config.yaml") for run in RUNS]
     for role in ROLES:
-        assert {config[role]["kind"] for config in configs} >= set(catalogue.names(role))
+        assert set(catalogue.names(role)) - {config[role]["kind"] for config in configs} <= SINCE
     assert {summary(run)["finished"] for run in RUNS} == {False, True}
 
 

@@ -6,6 +6,7 @@ from statistics import fmean
 
 import pytest
 from runs import SMALL_SAC, curves, events, rows, small, summary, toy, train
+from written_runs import Measured
 
 import habitus
 from habitus import InputError, RunError
@@ -199,3 +200,17 @@ def test_replay_that_cannot_fit_in_memory_is_refused_before_anything_starts(out)
     with pytest.raises(InputError, match=r"replay would take 3\d,\d{3}\.\d GB"):
         train(small((toy("Pixels"), 10**9), replay={"capacity": 10**9}), out)
     assert not out.exists()
+
+
+def test_other_tasks_may_be_evaluated_only_at_the_ends_of_phases_and_no_measure_misses_them(out):
+    phases = [(toy("Aim", name) | {"score_range": [0, 5]}, 100) for name in "abc"]
+    sparing = small(*phases, evaluation={"every": 50, "episodes": 1, "other_tasks": "phase_end"})
+    train(sparing, out / "sparing")
+    train(sparing, out / "always", "evaluation.other_tasks=always")
+    steps = {
+        task: [int(r["step"]) for r in rows(out / "sparing", "evaluations.csv") if r["task"] == task] for task in "abc"
+    }
+    assert steps == {"a": [0, 50, 100, 200, 300], "b": [0, 100, 150, 200, 300], "c": [0, 100, 200, 250, 300]}
+    measured, whole = Measured(out / "sparing"), Measured(out / "always")
+    assert [row["value"] for row in measured.rows] == [row["value"] for row in whole.rows]
+    assert "missing" not in measured.notes
