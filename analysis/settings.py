@@ -33,6 +33,8 @@ def resolve(config: Mapping[str, Any], specs: Sequence[TaskSpec]) -> Resolved:
         found.pop("images.scale", None)
     if specs and all(spec.reward_unit == 1 for spec in specs):
         found["normalise.rewards"] = "none"
+    if found.get("control.entropy_target") != "auto" or any(spec.action.choices for spec in specs):
+        found.pop("control.continuous_entropy", None)
     if len(config["phases"]) > 1:
         found[NEXT_POLICY] = _next_policy(found)
     return {key: _text(value) for key, value in found.items()}

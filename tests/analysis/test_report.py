@@ -34,6 +34,7 @@ def test_the_measures_of_two_seeds(runs, tmp_path):
         "average_performance": [0.6],
         "forgetting": [0.25],
         "forward_transfer": [0.5],
+        "later_learning_score": [0.8],
         "isolated_forgetting": [6.25],
         "zero_shot_transfer": [10 / 9],
         "retention": [0.375],

@@ -97,6 +97,7 @@ def test_where_a_run_trains_splits_no_variant_but_is_listed(tmp_path):
 def test_a_run_of_the_first_release_is_of_one_variant_with_a_new_one_that_does_the_same(tmp_path):
     old = shutil.copytree(STORED / "format-1" / "sac", tmp_path / "old")
     config = read_yaml(old / "config.yaml") | {"seed": 1, "normalise": {"observations": "per_space", "rewards": "none"}}
+    config["control"]["continuous_entropy"] = -0.5
     same = train(Record(old).config | config, tmp_path / "same").path
     other = train(Record(old).config | config, tmp_path / "other", "normalise.observations=none").path
     assert read_yaml(same / "config.yaml")["images"]["scale"] == "auto"

@@ -70,6 +70,9 @@ CASES = {
     ),
     "impala, rpo, none, none": (DISCRETE, ROUNDS | {"lstm_size": 3, "synchronous": True}, DISTILLED, {}, {}),
     "impala, none, none, clear": (DISCRETE, ROUNDS | LASTING | {"lstm_size": 3}, {}, {}, {"bytes": 10_000}),
+    "sac, rpo, none, distillation": (CONTINUOUS, {"reset": "auto"}, DISTILLED, {}, TINY | {"final_updates": 6}),
+    "sac, none, none, clonex": (CONTINUOUS, LASTING, {}, {}, {"batch_size": 8}),
+    "sac, none, none, packnet": (CONTINUOUS, LASTING, {}, {}, {"batch_size": 8, "final_updates": 6}),
     "dqn, none, none, rehearsal": (DISCRETE, LASTING, {}, {}, {"batch_size": 8}),
 }
 TUNED = {"optimiser": {"kind": "adamw", "weight_decay": 0.1, "schedule": "cosine"}, "max_gradient_norm": 0.1}

@@ -43,7 +43,7 @@ def test_a_motor_that_a_task_lacks_adds_nothing():
     torch.testing.assert_close(density, alone.rsample_with_log_prob(noise[:, :1])[1])
     torch.testing.assert_close(padded.log_prob(action), alone.log_prob(action[:, :1]))
     torch.testing.assert_close(padded.kl(other), alone.kl(other_alone))
-    assert agent.control.entropy_targets.tolist() == [-0.5, -1]
+    assert agent.control.entropy_targets.tolist() == [-1, -2]
 
 
 @pytest.mark.parametrize("control", [{"kind": "dqn", "n_step": 1}, {"kind": "impala", "batch_size": 4, "unroll": 5}])
