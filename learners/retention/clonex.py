@@ -57,7 +57,8 @@ class Clonex(ByTaskRetainer, Rememberer):
         self._policies: dict[int, Policy] = {}
         self.heads = nn.ParameterList(torch.zeros(len(context.run.tasks), *own.shape) for _, own in self._live_heads())
         """By task. The first two are the weight and the bias of the action head."""
-        self.optimiser = Optimiser(context.group, ([*self.heads][:2], context.control.learning_rate))
+        settings = context.control.optimiser.model_copy(update={"weight_decay": 0.0, "schedule": "constant"})
+        self.optimiser = Optimiser(context.group, ([*self.heads][:2], context.control.learning_rate), settings=settings)
 
     def start_phase(self, phase: PhaseSpec) -> None:
         super().start_phase(phase)

@@ -141,8 +141,14 @@ RETENTIONS = {
     "clear": {},
     "rehearsal": {},
     "hippo": {"coefficients": 2},
+    "distillation": {"hidden": [8], "final_updates": 2},
+    "clonex": {},
+    "packnet": {"final_updates": 2},
 }
-NOT_POSSIBLE = {("dqn", "progressive"), ("dqn", "hippo"), ("ppo", "clear")}
+NOT_POSSIBLE = {
+    ("ppo", "clear"),
+    *(("dqn", kind) for kind in ("progressive", "hippo", "distillation", "clonex", "packnet")),
+}
 
 
 @pytest.mark.slow
