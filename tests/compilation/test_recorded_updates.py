@@ -71,8 +71,8 @@ CASES = {
     "impala, rpo, none, none": (DISCRETE, ROUNDS | {"lstm_size": 3, "synchronous": True}, DISTILLED, {}, {}),
     "impala, none, none, clear": (DISCRETE, ROUNDS | LASTING | {"lstm_size": 3}, {}, {}, {"bytes": 10_000}),
     "sac, rpo, none, distillation": (CONTINUOUS, {"reset": "auto"}, DISTILLED, {}, TINY | {"final_updates": 6}),
-    # Old heads start at the minimum of their loss, where steps of the usual size would magnify any rounding.
-    "sac, none, none, clonex": (CONTINUOUS, LASTING | {"learning_rate": 1e-4}, {}, {}, {"batch_size": 8}),
+    # Old heads start at the minimum of their loss, where a Gaussian's KL, or large steps, would magnify any rounding.
+    "sac, none, none, clonex": (DISCRETE, LASTING | {"learning_rate": 1e-4}, {}, {}, {"batch_size": 8}),
     "sac, none, none, packnet": (CONTINUOUS, LASTING, {}, {}, {"batch_size": 8, "final_updates": 6}),
     "dqn, none, none, rehearsal": (DISCRETE, LASTING, {}, {}, {"batch_size": 8}),
 }
