@@ -1,6 +1,6 @@
 """Trains methods on the sequences of docs/transfer.md, and adds each run's scores to a file of JSON lines.
 
-A run that the file has is not trained again. transfer_tables.py makes the tables and the figure from it.
+A run that the file has is not trained again.
 
 Usage: python benchmarks/transfer.py OUT FILE [tuning | testing | SEQUENCE ...] [METHOD ...] [SEED ...]
 """
