@@ -11,14 +11,13 @@ from habitus.compilation.views import View
 _LINE = 64
 
 
-class Memory:
-    def __init__(self, outside: Mapping[int, Tensor], lasting: Set[int], uses: Sequence[Sequence[View]]) -> None:
-        """`uses` has each step's views. `outside` tensors stay where they are. `lasting` buffers share no place."""
-        self._storages = {buffer: tensor.untyped_storage() for buffer, tensor in outside.items()}
+class Layout:
+    def __init__(self, outside: Set[int], lasting: Set[int], uses: Sequence[Sequence[View]]) -> None:
+        """`uses` has each step's views. `outside` buffers stay where they are. `lasting` buffers share no place."""
         spans: dict[int, range] = {}
         last_use: dict[int, int] = {}
         for step, views in enumerate(uses):
-            for view in (view for view in views if view.buffer not in self._storages):
+            for view in (view for view in views if view.buffer not in outside):
                 known = spans.get(view.buffer, view.span)
                 spans[view.buffer] = range(
                     min(known.start, view.span.start // _LINE * _LINE), max(known.stop, view.span.stop)
@@ -36,8 +35,14 @@ class Memory:
                     places[buffer], end = end, end + sizes[buffer]
             for buffer in (buffer for buffer in buffers if last_use[buffer] == step):
                 free[sizes[buffer]].append(places[buffer])
-        self._arena = torch.zeros(end, dtype=torch.uint8).untyped_storage()
-        self._starts = {buffer: place - spans[buffer].start for buffer, place in places.items()}
+        self.bytes = end
+        self.starts = {buffer: place - spans[buffer].start for buffer, place in places.items()}
+
+
+class Memory:
+    def __init__(self, layout: Layout, outside: Mapping[int, Tensor]) -> None:
+        self._storages = {buffer: tensor.untyped_storage() for buffer, tensor in outside.items()}
+        self._arena, self._starts = torch.zeros(layout.bytes, dtype=torch.uint8).untyped_storage(), layout.starts
 
     def address(self, view: View) -> int:
         storage, start = self._locate(view)

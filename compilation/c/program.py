@@ -11,13 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from habitus.compilation.c.fusion import Fused, Loop, fuse
 from habitus.compilation.c.library import load, packaged
-from habitus.compilation.c.lowering import lower
 from habitus.compilation.c.memory import Memory
-from habitus.compilation.c.source import Kernel, kernels
+from habitus.compilation.c.plan import Piece, plan_of
+from habitus.compilation.c.source import Kernel
 from habitus.compilation.c.steps import Product, TorchCall, views_in
-from habitus.compilation.cache import CompileError
 from habitus.compilation.recorder import Call, Recording
 from habitus.compilation.views import View
 
@@ -26,32 +24,22 @@ _TASK_ROWS, _TASK_COLUMNS = 128, 64
 _LARGE_PRODUCT = 2**20
 """Multiplications, from which it pays to share a product among threads."""
 
-_Piece = Kernel | Product | TorchCall
-
 
 class CProgram:
     """It reads and changes the recording's state where that lies. What it computes does not depend on `threads`."""
 
     def __init__(self, recording: Recording, arguments: Sequence[Tensor], threads: int = 1) -> None:
         """`arguments` are those that it was recorded with."""
-        steps, given = lower(recording.calls), [View.of(arguments[index]) for index in recording.used]
-        outside = {View.of(tensor).buffer: tensor for tensor in recording.state} | steps.constants
-        lasting = {view.buffer for view in (*given, *recording.results)}
-        if any(view.size and (view.buffer in outside or _repeats(view)) for view in given):
-            raise CompileError("an argument shares its memory with a tensor that is kept, or with itself")
-        pieces = [piece for step in fuse(steps.all, lasting.union(outside)) for piece in _pieces(step)]
-        self._memory = Memory(outside, lasting, [[*given, *recording.results], *(piece.views for piece in pieces)])
-        self.arguments = [self._memory.tensor(view) for view in given]
+        plan = plan_of(recording, arguments)
+        pieces, self._names, self.source = plan.pieces, plan.names, plan.source
+        state = {view.buffer: tensor for view, tensor in zip(plan.state, recording.state, strict=True)}
+        self._memory = Memory(plan.layout, state | {buffer: its.clone() for buffer, its in plan.constants.items()})
+        self.arguments = [self._memory.tensor(view) for view in plan.given]
         """Where it reads the arguments that the recording used."""
-        self.results = [self._memory.tensor(view) for view in recording.results]
+        self.results = [self._memory.tensor(view) for view in plan.results]
         """The next run writes over them."""
         self.left_to_torch = [piece.call.operation for piece in pieces if isinstance(piece, TorchCall)]
-        self._strays = self._memory.tensor(steps.strays).numpy()
-
-        bodies = dict.fromkeys(piece.body for piece in pieces if isinstance(piece, Kernel))
-        self._names = {body: f"kernel{number}" for number, body in enumerate(bodies)}
-        functions = (f"void {name}(const int64_t *p, long task) {{\n{body}\n}}" for body, name in self._names.items())
-        self.source = "\n".join([packaged("prelude.h"), *functions])
+        self._strays = self._memory.tensor(plan.strays).numpy()
         with ThreadPoolExecutor() as pool:
             self._runtime, self._library = pool.map(load, [packaged("runtime.c"), self.source])
         self._calls: list[Callable[[], Any]] = []
@@ -77,7 +65,7 @@ class CProgram:
             self._strays[...] = 0
             raise IndexError("an index is out of range. Set learners.compile to false to see where")
 
-    def _entry(self, piece: _Piece) -> list[int]:
+    def _entry(self, piece: Piece) -> list[int]:
         """As `run` in `runtime.c` reads it."""
         arguments = [self._memory.address(view) for view in piece.views]
         if isinstance(piece, Kernel):
@@ -108,11 +96,3 @@ class CProgram:
                 place.copy_(made if isinstance(made, Tensor) else made[at])
 
         return run if new else operation
-
-
-def _pieces(step: Fused) -> list[_Piece]:
-    return [*kernels(step)] if isinstance(step, Loop) else [step]
-
-
-def _repeats(view: View) -> bool:
-    return any(extent > 1 and not stride for extent, stride in zip(view.shape, view.strides, strict=True))

@@ -211,3 +211,15 @@ def test_only_the_named_generator_may_be_drawn_from_and_recording_draws_nothing(
         assert_same(run(torch.zeros(3)), [torch.randn(3, generator=theirs)])
     with pytest.raises(NotRepeatableError):
         record(lambda: torch.randn(3, generator=theirs), [], ours)
+
+
+def test_programs_that_share_a_plan_each_keep_to_their_own_state():
+    def adding(total, other):
+        return compiled(lambda x: [total.add_(x) * other], [torch.zeros(3)])
+
+    first, second, third = torch.ones(3), torch.full((3,), 10.0), torch.ones(6)
+    runs = [adding(first, torch.full((3,), 2.0)), adding(second, torch.full((3,), 3.0))]
+    runs += [adding(third[:3], third[3:]), adding(third[::2], third[1::2])]
+    assert len({run.recording.source for run in runs}) == 1
+    assert [run(torch.ones(3))[0].tolist() for run in runs] == [[4] * 3, [33] * 3, [2] * 3, [6, 3, 2]]
+    assert [first.tolist(), second.tolist(), third.tolist()] == [[2] * 3, [11] * 3, [3, 2, 3, 1, 2, 1]]
