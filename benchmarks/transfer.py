@@ -15,7 +15,7 @@ from habitus.analysis.scores import Scorings
 
 HALVES = {"tuning": ["walker", "cartpole", "rooms", "reach"], "testing": ["cheetah", "reacher", "metaworld", "maze"]}
 """No setting may be chosen on the second half."""
-SEEDS = {"tuning": range(1, 4), "testing": range(101, 107)}
+SEEDS = {"tuning": range(1, 4), "testing": range(101, 106)}
 KEPT, AUTO = "control.reset=false", "control.reset=auto"
 METHODS = {
     "scratch": [],
@@ -28,6 +28,7 @@ METHODS = {
     "auto+distillation": [AUTO, "retention=distillation"],
     "auto+RPO": [AUTO, "default_policy=rpo"],
     "auto+MDL-C": [AUTO, "default_policy=mdlc"],
+    "auto+GPI": [AUTO, "representation={kind: lambda_features, compose: {enabled: true}}"],
 }
 
 

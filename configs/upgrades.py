@@ -20,7 +20,7 @@ ADDED_KEYS: dict[str, Any] = {
         "normalisation": "auto",
         "initialisation": "uniform",
     },
-    "control.auto_reset": {"library": 8, "trial": 0.05, "race": 0.4},
+    "control.auto_reset": {"library": 32, "trial": 0.05, "race": 0.4},
     "control.critic_network": None,
     "control.critic_learning_rate": "auto",
     "control.max_gradient_norm": None,

@@ -28,10 +28,19 @@ class ActionHead(nn.Linear):
     def from_outputs(self, outputs: Tensor) -> Distribution:
         raise NotImplementedError
 
+    def widen(self) -> None:
+        """Makes its actions more random, and keeps the likeliest one."""
+        raise NotImplementedError
+
 
 class CategoricalHead(ActionHead):
     def from_outputs(self, outputs: Tensor) -> Categorical:
         return Categorical(outputs.log_softmax(-1))
+
+    @torch.no_grad()
+    def widen(self) -> None:
+        self.weight /= 2
+        self.bias /= 2
 
 
 class GaussianHead(ActionHead):
@@ -52,6 +61,14 @@ class GaussianHead(ActionHead):
         else:
             log_std = self.log_std.expand_as(mean)
         return SquashedGaussian(torch.cat([mean, log_std], dim=-1))
+
+    @torch.no_grad()
+    def widen(self) -> None:
+        """To the deviation of 1 with which it began."""
+        for parameter in self.weight, self.bias:
+            parameter.chunk(2)[1].zero_()
+        if self._std == "learned":
+            self.log_std.zero_()
 
 
 def head_type(action: ActionSpec) -> type[ActionHead]:

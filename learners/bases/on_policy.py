@@ -158,6 +158,9 @@ class ActorCritic(Control):
             following[ends] = self.policy.value(self.policy.features(inputs, stored=stored)[0]).flatten()
         return torch.where(batch["last"], following.view_as(value), value.roll(-1, dims=1))
 
+    def explore_afresh(self) -> None:
+        self.policy.head.widen()
+
     @torch.no_grad()
     def rescale_values(self, factor: Tensor) -> None:
         for weight in self.value_head.parameters():

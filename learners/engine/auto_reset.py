@@ -20,6 +20,9 @@ from habitus.learners.engine.parts import Control, Metrics, Moment
 from habitus.learners.engine.race import INHERITED, NEW, Choice, Course, Race, episode_returns
 from habitus.networks.policies import ActingPolicy
 
+_LAPS_TO_DROP = {True: 2, False: 1}
+"""By whether the two learn from each other's steps. If not, every turn of the loser is lost to the winner."""
+
 
 @dataclass
 class _State:
@@ -169,8 +172,8 @@ class AutoReset(nn.Module):
             lap = self._turns_to_come()[:2]
             if race.leader != self._state.in_place:
                 self._exchange()
-            if race.clear or not lap:
-                self._decide("was far ahead" if race.clear else "was ahead")
+            if (clear := race.clear(_LAPS_TO_DROP[self._shares_steps])) or not lap:
+                self._decide("was far ahead" if clear else "was ahead")
             elif moment.position >= lap[-1].stop:
                 new, inherited = self._earned(moment, [str(span.name) for span in lap])
                 # A turn whose steps were lost says nothing.
@@ -186,6 +189,7 @@ class AutoReset(nn.Module):
         if math.isnan(untrained):
             untrained = min(tried.values(), default=0.0)
         self._inherit(best)
+        self._control().explore_afresh()
         state.on_trial, self._race = [], Race(untrained, tried.get(best, untrained))
         listed = ", ".join(f"that of phase {phase} {readable(its)}" for phase, its in sorted(tried.items()))
         self._choices.append(
@@ -200,6 +204,9 @@ class AutoReset(nn.Module):
                 },
             )
         )
+        if not self._shares_steps and self._race.leader == NEW:
+            self._exchange()
+            self._decide("earned as much in the trial as any of the library")
 
     def _earned(self, moment: Moment, names: Sequence[str]) -> list[float]:
         spans = [moment.played.get(name, {}) for name in names]

@@ -190,6 +190,9 @@ class Control(Part):
         """What its networks read."""
         return batch.inputs
 
+    def explore_afresh(self) -> None:
+        """`reset: auto` has taken it from other tasks, on which it may have stopped exploring."""
+
     def rescale_values(self, factor: Tensor) -> None:
         """The reward units have changed, so that the values which it has learned are `factor` times as large."""
         for critic in (module for module in self.modules() if isinstance(module, Critic) and module.in_reward_units):

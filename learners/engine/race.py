@@ -15,12 +15,12 @@ NEW, INHERITED = "new control", "inherited control"
 _BOTH = NEW, INHERITED
 _LAPS = 5
 """About as many as a race has room for."""
-_LAPS_TO_DROP, _FAR_BEHIND = 2, 0.5
-"""A control is dropped once, in so many laps in a row, it has gained less than this share of what the other has."""
+_FAR_BEHIND = 0.5
+"""A control is far behind in a lap if it has gained less than this share of what the other has."""
 
 
 class AutoResetSettings(Settings):
-    library: Annotated[Count, Field(le=1000)] = 8
+    library: Annotated[Count, Field(le=1000)] = 32
     """The most controls of earlier phases that `reset: auto` keeps."""
     trial: Annotated[Share, Field(gt=0, le=0.5)] = 0.05
     """The share of a phase in which they are tried, if the control has no warm-up to try them in."""
@@ -94,14 +94,11 @@ class Race:
             lead = lead / 2 + (inherited - new)
         return INHERITED if lead > 0 else NEW
 
-    @property
-    def clear(self) -> bool:
-        """Whether one has been far behind in the last laps, in what it has gained over an untrained control."""
-        gains = [(new - self.untrained, inherited - self.untrained) for new, inherited in self.laps[-_LAPS_TO_DROP:]]
+    def clear(self, laps: int) -> bool:
+        """Whether one has been far behind in the last `laps`, in what it has gained over an untrained control."""
+        gains = [(new - self.untrained, inherited - self.untrained) for new, inherited in self.laps[-laps:]]
         gains = [pair if self.leader == NEW else pair[::-1] for pair in gains]
-        return len(gains) == _LAPS_TO_DROP and all(
-            ahead > 0 and behind < _FAR_BEHIND * ahead for ahead, behind in gains
-        )
+        return len(gains) == laps and all(ahead > 0 and behind < _FAR_BEHIND * ahead for ahead, behind in gains)
 
 
 def episode_returns(spans: Sequence[Mapping[int, Played]], run: RunSpec, units: Sequence[float]) -> list[float]:

@@ -11,7 +11,7 @@ import habitus
 from habitus import InputError
 from habitus.compilation.execution import Execution
 from habitus.core.specs import PhaseSpec, Played
-from habitus.learners.control.ppo import Ppo
+from habitus.learners.control.ppo import Ppo, PpoConfig
 from habitus.learners.control.sac import SacConfig
 from habitus.learners.engine.agent import Agent
 from habitus.learners.engine.group import Group
@@ -187,3 +187,24 @@ def test_two_learners_and_three_actors_on_ray_choose_alike(out):
     habitus.train(small(*((task, 900) for task in tasks), control=SAC, evaluation=ONCE, **roles), out=out, quiet=True)
     assert origins(out, "trial") == {1: 0, 2: 0}
     assert summary(out)["final_return"]["twin"] > 4.2
+
+
+@pytest.mark.parametrize(("earned", "races"), [(1, False), (2, True)])
+@pytest.mark.parametrize("by_state", [False, True])
+def test_ppo_races_only_a_control_that_won_the_trial_and_that_one_explores_afresh(earned, races, by_state):
+    phases = [PhaseSpec(index=i, start=1000 * i, stop=1000 * (i + 1), weights={i: 1}) for i in range(2)]
+    run = run_spec().model_copy(update={"phases": phases})
+    control = PpoConfig(**PPO, state_dependent_std=by_state)
+    agent, features = Agent(run, {"control": control}, Group(), Execution()), torch.ones(16)
+    with torch.no_grad():
+        for parameter in agent.control.policy.head.parameters():
+            parameter -= 0.1
+    means, log_stds = agent.control.policy.head.distribution(features).parameters.chunk(2)
+    agent.start_phase(phases[1])
+    played = {"new control": {1: Played(100, 1, 1)}, "control of phase 0": {1: Played(100, earned, 1)}}
+    moment = Moment(phases[1], 0.2, {}, position=200, played=played)
+    assert not [*agent.auto_reset.each_learner(moment, 1)]
+    assert (agent.auto_reset.inherited, len(agent.auto_reset.controls)) == (races, 1 + races)
+    now = agent.control.policy.head.distribution(features).parameters.chunk(2)
+    assert log_stds.max() < -0.05 and torch.equal(now[0], means) == races
+    assert not races or now[1].abs().max() < 1e-6

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from made_up import run_spec
 
 from habitus.core.specs import Pacing, PhaseSpec, Played
-from habitus.learners.engine.race import AutoResetSettings, Course, episode_returns
+from habitus.learners.engine.race import AutoResetSettings, Course, Race, episode_returns
 
 
 def with_limit(limit):
@@ -55,3 +55,9 @@ def test_tasks_count_in_their_own_units_and_only_where_all_spans_have_them():
     assert first / second == pytest.approx((8 + 1) / (1 + 2))
     first, second, unplayed = episode_returns([both[0], {0: Played(10, 9, 1)}, {}], run, units)
     assert (first, second) == (8, 9) and math.isnan(unplayed)
+
+
+def test_a_control_is_dropped_only_after_enough_laps_far_behind_what_the_other_has_gained():
+    race = Race(untrained=100, tried=110, laps=[(106, 110), (104, 110)])
+    assert race.clear(1) and not race.clear(2) and not race.clear(3)
+    assert not Race(untrained=100, tried=110, laps=[(50, 90)]).clear(1)
