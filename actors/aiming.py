@@ -8,7 +8,7 @@ from typing import Any, cast
 import torch
 
 from habitus.core.errors import InputError
-from habitus.core.spaces import Arrays, stack
+from habitus.core.spaces import FORBIDDEN, Arrays, stack
 from habitus.networks.composition import Composer
 from habitus.networks.features import fit_rewards, reward_moments
 from habitus.networks.policies import Policy
@@ -44,8 +44,9 @@ def _explore(
         policy, episode = cast(Policy, composer.policies[seed // episodes]), simulator.begin(0, seed)
         row: Arrays = {}
         while not episode.over:
-            if episode.length % action_repeat == 0:
-                seen = tensors(stack([row := spec.observation.pack(episode.shown, row)]))
+            if episode.blocked or episode.length % action_repeat == 0:
+                masks = {name: column for name, column in episode.observation.items() if name == FORBIDDEN}
+                seen = tensors(stack([row := spec.observation.pack(episode.shown, row) | masks]))
                 with torch.no_grad():
                     action = policy(seen, torch.zeros(1), torch.zeros(1, 0), generator).action[0].numpy()
             simulator.step([episode], [action], [1])

@@ -39,6 +39,8 @@ class EvaluationJob:
     held_out: bool = False
     """Whether a task that has levels is played on others."""
     explore: bool = False
+    played_as: int | None = None
+    """For a task that is not trained, the one that the policy is told."""
 
 
 @dataclass
@@ -86,7 +88,9 @@ class Evaluator:
             self._simulator.close()
 
     def _start(self, job: EvaluationJob, episode: int) -> int:
-        seed, levels = derive_seed(self._seed, "evaluation", job.task, episode), self._tasks[job.task].spec.levels
+        spec = self._tasks[job.task].spec
+        purpose, index = ("evaluation", job.task) if job.played_as is None else (f"evaluation on {spec.name}", 0)
+        seed, levels = derive_seed(self._seed, purpose, index, episode), spec.levels
         if job.held_out:
             return levels + seed % 2**30
         return seed % levels if levels else seed
@@ -125,14 +129,14 @@ class Evaluator:
         scores: Scores,
     ) -> Generator[None, None, None]:
         """Plays the episodes that are not over, which are by number, and enters those that do not fail."""
-        episodes = list(batch.values())
+        episodes, told = list(batch.values()), job.task if job.played_as is None else job.played_as
         state = torch.stack([policy.initial_state() for _ in episodes])
         rewards: list[list[float]] = [[] for _ in episodes]
         predicted: dict[str, list[float]] = {}
         # Episodes that are over stay in the batch: its size affects rounding, and so a chaotic return.
         while not all(episode.over for episode in episodes):
             with torch.inference_mode():  # Not around the steps, since an environment may use gradients.
-                inputs = tensors(stack([e.observation for e in episodes])), torch.tensor([job.task] * len(episodes))
+                inputs = tensors(stack([e.observation for e in episodes])), torch.tensor([told] * len(episodes))
                 actions, _, state = policy(*inputs, state, generator)
                 predicted = predicted or {name: value(*inputs, actions).tolist() for name, value in estimators.items()}
             for episode, action, earned in zip(episodes, actions.numpy(), rewards, strict=True):

@@ -31,7 +31,8 @@ class Reading:
     """What the two policies make of some observations, with a row for each."""
 
     control: np.ndarray
-    """The probability of each action or, if actions are continuous, the one that it takes when it does not explore."""
+    """The probability of each action or, if actions are continuous, the one that it takes when it does not explore.
+    A compound action is given as [the policy has it](tasks.md#spaces)."""
     default: np.ndarray
     """Likewise. NaN, as `kl` is, if the run has no default policy."""
     entropy: np.ndarray
@@ -167,4 +168,6 @@ class _Pair:
     def _plain(self, wish: Distribution) -> np.ndarray:
         if isinstance(wish, Categorical):
             return wish.parameters[:, : self._action.choices].exp().numpy()
+        if self._action.leaves:
+            return wish.act(None).numpy()
         return np.array([*map(self._action.unpack, wish.act(None).numpy())])

@@ -162,7 +162,7 @@ class Rollouts:
             done = Behaviour(taken * effort(self._tasks[task].spec, row["action"]), rewarded)
             harvest.behaviour[task] = done.plus(harvest.behaviour.get(task, Behaviour()))
         ended = episode.over or episode.terminated
-        if ended or not rollout.repeats_left:
+        if ended or episode.blocked or not rollout.repeats_left:
             rollout.rows.append(row)
             rollout.rewards.append(rollout.reward)
             rollout.held = None

@@ -27,6 +27,14 @@ class Variant:
     def records(self) -> list[Record]:
         return [record for runs in self.seeds for record in runs]
 
+    @property
+    def unfinished(self) -> int:
+        return sum(not record.finished for record in self.records)
+
+    @property
+    def label(self) -> str:
+        return self.name + f" ({self.unfinished} unfinished)" * bool(self.unfinished)
+
     def by_seed(self, measure: Measure) -> list[float]:
         """NaN for a seed of which any run's value is missing, or to which the measure does not apply."""
         return [*map(whole_mean, self._values(measure))]
@@ -87,12 +95,20 @@ class Experiment:
                 for twins in (twins for twins in _grouped(seed_runs, _order) if len(twins) > 1):
                     paths = " and ".join(str(record.path) for record in twins)
                     yield f"{paths} are the same {seed}, so they are averaged and count as one seed."
+        for record in (record for record in self.records if not record.finished):
+            yield (
+                f"{record.path} is not finished. It has {record.reached:,} of {record.phases[-1].stop:,} steps, and "
+                "no measure that needs the rest."
+            )
         for record in (record for record in self.records if record.steps_not_taken):
             phases = ", ".join(
                 f"phase {at} after {record.phases[at].stop - record.phases[at].start:,} steps"
                 for at in record.steps_not_taken
             )
-            yield f"In {record.path}, a callback ended {phases}, so its metrics are over fewer steps than were planned."
+            yield (
+                f"In {record.path}, a callback or until_return ended {phases}, so its metrics are over fewer steps "
+                "than were planned."
+            )
         if len(orders) > 1:
             first, second, *_ = orders.values()
             yield f"Not all seeds ran the same orders of the phases: {first} and {second} did not."

@@ -73,3 +73,13 @@ class Band:
     @property
     def estimates(self) -> list[Estimate]:
         return [*map(student_mean, self.by_seed.T)]
+
+    def edges(self, spread: str) -> np.ndarray:
+        """[low | high, steps]: the 95% interval, a standard error to each side, or the range of the seeds."""
+        mean, low, high, seeds = np.transpose(self.estimates)
+        if spread == "range":
+            return np.array([np.fmin.reduce(self.by_seed), np.fmax.reduce(self.by_seed)])
+        if spread == "se":
+            error = (high - mean) / stats.t.ppf(0.975, seeds - 1)
+            return np.array([mean - error, mean + error])
+        return np.array([low, high])

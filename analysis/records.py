@@ -21,7 +21,7 @@ from habitus.analysis.sheets import Episode, damaged, read_episodes
 from habitus.configs.upgrades import upgraded
 from habitus.core import codec
 from habitus.core.errors import DamagedDataError, InputError
-from habitus.core.manifests import MANIFEST, planned_steps, read_json, read_manifest
+from habitus.core.manifests import MANIFEST, TRUNKS, planned_steps, read_json, read_manifest
 from habitus.core.specs import TaskSpec
 
 
@@ -45,7 +45,7 @@ class Record:
         try:
             config = upgraded(YAML(typ="safe", pure=True).load(file.read_bytes()))
             steps = sum(phase["steps"] for phase in config["phases"])
-            if ("steps" in self._summary and planned_steps(self._summary) != steps) or not {
+            if (self.finished and "steps" in self._summary and planned_steps(self._summary) != steps) or not {
                 "name",
                 "seed",
                 "control",
@@ -54,6 +54,11 @@ class Record:
         except (OSError, YAMLError, KeyError, TypeError, ValueError) as error:
             raise damaged(file, str(error)) from None
         return config
+
+    @cached_property
+    def reached(self) -> int:
+        """The step up to which it has been trained. Of an unfinished run, that of its last checkpoint."""
+        return self.phases[-1].stop if self.finished else int(self._summary.get("steps", 0))
 
     @cached_property
     def settings(self) -> Resolved:
@@ -84,12 +89,14 @@ class Record:
 
     @cached_property
     def episodes(self) -> Mapping[str, list[tuple[int, float]]]:
-        """By task, the step and return of each training episode. A NaN stands for the lost ones of a phase."""
+        """By task, the step and return of each training episode. A NaN stands for a phase's lost or future ones."""
         points = defaultdict(list)
         for phase in (phase for phase in self.phases if phase.start < self._lost.get("episodes", 0)):
             points[phase.tasks[0]].append((phase.start + 1, math.nan))
         for episode in self._trained:
             points[episode.task].append((episode.step, episode.total))
+        for phase in (phase for phase in self.phases if phase.stop > self.reached):
+            points[phase.tasks[0]].append((max(phase.start, self.reached) + 1, math.nan))
         return points
 
     @cached_property
@@ -115,7 +122,7 @@ class Record:
         """A sentence for each cause of an evaluation that has no value."""
         failed, late = defaultdict(list), defaultdict(list)
         for task, curve in self.returns.items():
-            if steps := curve.steps[np.isnan(curve.values)].tolist():
+            if steps := curve.steps[np.isnan(curve.values) & (curve.steps < self.reached + self.finished)].tolist():
                 listed = ", ".join(map(str, steps[:5])) + f" and {len(steps) - 5} more" * (len(steps) > 5)
                 failed[f"step{'s' * (len(steps) > 1)} {listed}"].append(task)
             if len(curve.steps) and curve.steps[0]:
@@ -144,8 +151,8 @@ class Record:
     def _read(self, name: str, tags: str) -> list[Episode]:
         """Where the summary has no count of rows, the TensorBoard curves that begin with `tags` show a cut."""
         file, written = self.path / f"{name}.csv", self._summary.get("rows", {}).get(name)
-        episodes = read_episodes(file, self.best_returns, written, self._withdrawn)
-        if written is not None:
+        episodes = read_episodes(file, self.best_returns, written, self._withdrawn, growing=not self.finished)
+        if written is not None or not self.finished:
             return episodes
         by_task: dict[str, list[int]] = {task: [] for task in self.best_returns}
         for episode in (episode for episode in episodes if episode.policy == "control"):
@@ -228,11 +235,12 @@ class Record:
             return []
 
 
-def find_records(folders: Iterable[Path]) -> tuple[list[Record], list[str]]:
-    """The finished runs in or below these folders, each once, and a sentence on each other run."""
+def find_records(folders: Iterable[Path], unfinished: bool = False) -> tuple[list[Record], list[str]]:
+    """The runs in or below these folders, each once, and a sentence on each other run."""
     paths: dict[Path, None] = {}
     for folder in folders:
         found = [path.parent for path in sorted(folder.rglob(MANIFEST)) if _is_run(path.parent)]
+        found = [path for path in found if TRUNKS not in path.relative_to(folder).parts] or found
         if not found:
             raise InputError(f"{folder} holds no run." if folder.exists() else f"{folder} does not exist.")
         paths |= dict.fromkeys(path.resolve() for path in found)
@@ -243,10 +251,10 @@ def find_records(folders: Iterable[Path]) -> tuple[list[Record], list[str]]:
         except (DamagedDataError, OSError) as error:
             left_out.append(f"Left out {path}: {str(error).removesuffix('.')}.")
             continue
-        if record.finished:
+        if record.finished or (unfinished and record.reached):
             records.append(record)
         else:
-            left_out.append(f"Left out {path}, which is not finished.")
+            left_out.append(f"Left out {path}, which is not finished{' and has no checkpoint' * unfinished}.")
     return records, left_out
 
 

@@ -1,4 +1,4 @@
-"""Writes a report on finished runs: tables as CSV, figures as SVG, and a page that holds both."""
+"""Writes a report on runs: tables as CSV and LaTeX, figures as SVG and PDF, and a page that holds both."""
 
 import base64
 import math
@@ -11,17 +11,18 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from habitus.analysis import panels
+from habitus.analysis import latex, panels
 from habitus.analysis.experiments import Experiment, Variant, sort_records
-from habitus.analysis.figures import Panel, draw
+from habitus.analysis.figures import SPREADS, Panel, draw_both
 from habitus.analysis.intervals import Estimate
 from habitus.analysis.records import find_records
 from habitus.analysis.report_folder import PAGE, as_csv, write_files
 from habitus.analysis.scorecard import Line, Scorecard
 from habitus.analysis.settings import Differences
-from habitus.core.errors import InputError
+from habitus.core.errors import InputError, suggest
 from habitus.core.numbers import readable
 
+_MOST_PANELS = 12
 _ESTIMATE = ("value", "low", "high", "seeds")
 _METRICS = ("experiment", "variant", "metric", "task", "phase", *_ESTIMATE)
 _CURVES = ("experiment", "variant", "figure", "panel", "step", *_ESTIMATE)
@@ -43,6 +44,30 @@ class Section:
     def experiment(self) -> Experiment:
         return self.card.experiment
 
+    @property
+    def measures(self) -> list[list[str]]:
+        """As a table of text, with its head."""
+        variants = self.experiment.variants
+        rows = [[label(line), *map(describe, line.estimates, line.seeds)] for line in self.summary]
+        return [["", *(v.label for v in variants)], ["seeds", *(str(len(v.seeds)) for v in variants)], *rows]
+
+    def tables(self) -> Iterable[str]:
+        """In LaTeX."""
+        yield latex.table(f"{self.experiment.title}. Means over seeds, with 95% intervals.", self.measures)
+        for at, variant in enumerate(self.experiment.variants):
+            head = ["", *(f"phase {phase}" for phase in range(len(variant.records[0].phases)))]
+            rows = [
+                [task, *(describe(line.estimates[at], line.seeds[at]) for line in self.matrix if line.task == task)]
+                for task in self.experiment.tasks
+            ]
+            yield latex.table(f"{variant.label}: the return at the end of each phase.", [head, *rows])
+
+    def drawn(self, spread: str) -> dict[str, tuple[str, bytes]]:
+        figures, labels = dict(self.figures), {variant.name: variant.label for variant in self.experiment.variants}
+        if len(figures["learning"]) > _MOST_PANELS:
+            figures["learning"] = panels.first_and_last(self.experiment, figures["learning"])
+        return {name: draw_both(its, spread, labels) for name, its in figures.items() if its}
+
     def shade(self, variant: Variant, task: str, estimate: Estimate) -> float:
         """A return's place in its task's range."""
         if math.isnan(estimate.value):
@@ -51,14 +76,16 @@ class Section:
 
 
 class Report:
-    def __init__(self, folders: Sequence[Path], references: Sequence[Path], window: int) -> None:
+    def __init__(self, folders: Sequence[Path], references: Sequence[Path], window: int, band: str = "ci") -> None:
+        if (band := str(band).lower()) not in SPREADS:
+            raise InputError(f"band is {band}. {suggest(band, SPREADS)}")
         if window < 1:
             raise InputError(f"window is {window}, but should be at least 1.")
-        (runs, left_out), (scratch, unused) = find_records(folders), find_records(references)
+        (runs, left_out), (scratch, unused) = find_records(folders, unfinished=True), find_records(references)
         if not runs or (references and not scratch):
             places, reasons = (references, unused) if runs else (folders, left_out)
             raise InputError(f"no run in {', '.join(map(str, places))} is finished. {' '.join(reasons[:3])}")
-        self._window = window
+        self._window, self._band = window, band
         self.sections = [_section(Scorecard(experiment, scratch, window)) for experiment in sort_records(runs)]
         self.notes = list(dict.fromkeys([*left_out, *unused]))
         """On the runs that are in no experiment."""
@@ -75,18 +102,27 @@ class Report:
         ]
 
     def write(self, out: Path) -> None:
-        drawn = [{name: draw(drawn) for name, drawn in section.figures.items() if drawn} for section in self.sections]
+        drawn = [section.drawn(self._band) for section in self.sections]
         template = resources.files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
         page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).from_string(
             template,
-            {"describe": describe, "label": label, "encode": lambda svg: base64.b64encode(svg.encode()).decode()},
+            {"describe": describe, "label": label, "encode": lambda both: base64.b64encode(both[0].encode()).decode()},
         )
-        text = page.render(sections=zip(self.sections, drawn, strict=True), notes=self.notes, window=self._window)
+        text = page.render(
+            sections=zip(self.sections, drawn, strict=True),
+            notes=self.notes,
+            window=self._window,
+            spread=SPREADS[self._band],
+        )
         files = {
-            f"{name}{f'-{number}' * (len(drawn) > 1)}.svg": svg.encode()
+            f"{name}{f'-{number}' * (len(drawn) > 1)}.{suffix}": data
             for number, figures in enumerate(drawn, 1)
-            for name, svg in figures.items()
+            for name, (svg, pdf) in figures.items()
+            for suffix, data in (("svg", svg.encode()), ("pdf", pdf))
         }
+        files["tables.tex"] = "\n".join(
+            [latex.FIRST_LINE, *(table for section in self.sections for table in section.tables())]
+        ).encode()
         files["metrics.csv"] = as_csv(_METRICS, self.rows())
         files["curves.csv"] = as_csv(_CURVES, self._points())
         files["settings.csv"] = as_csv(_SETTINGS, self._settings())
@@ -130,6 +166,8 @@ def _section(card: Scorecard) -> Section:
     figures: dict[str, Sequence[Panel]] = {
         "learning": panels.learning_panels(card.experiment),
         "continual": panels.continual_panels(card.experiment),
+        "aggregate": panels.aggregate_panels(card),
+        "cycles": panels.cycle_panels(card.experiment),
         "regret": [panels.whole_run(card.experiment, "cumulative regret", "", card.regret)],
         "default_policy": panels.default_policy_panels(card.experiment),
     }

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from habitus.analysis.escapes import not_a_formula, visible
+from habitus.analysis.figures import PDF_CREATOR
 from habitus.core.errors import InputError
 
 PAGE = "report.html"
 
 _TITLE = b"<title>habitus report</title>"
-_FIGURE = re.compile(r"(learning|continual|regret|default_policy)(-\d+)?\.svg")
+_FIGURE = re.compile(r"(learning|continual|aggregate|cycles|regret|default_policy)(-\d+)?\.(svg|pdf)")
 
 
 def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
@@ -47,11 +48,13 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _is_of_a_report(path: Path, new: bytes, page: bytes) -> bool:
-    """A table is known by its columns, the page by its title, and a figure by being in the page."""
+    """A table is known by its first line, the page by its title, a PDF by its creator, an SVG by being in the page."""
     if not (old := _contents(path)):
         return False
     if path.suffix == ".svg":
         return old == new or b"base64," + base64.b64encode(old) + b'"' in page
+    if path.suffix == ".pdf":
+        return f"/Creator ({PDF_CREATOR})".encode() in old
     return _TITLE in old if path.name == PAGE else old.partition(b"\n")[0] == new.partition(b"\n")[0]
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, partial, reduce
 
 import numpy as np
 
@@ -73,7 +73,10 @@ class Scorecard:
         }
         if any(_MEMORY in record.scalars for record in self.experiment.records):
             overall["memory_bytes"] = memory_bytes
+        unfinished = [Estimate(v.unfinished, math.nan, math.nan, len(v.seeds)) for v in self.experiment.variants]
+        marked = Line("unfinished_runs", None, None, unfinished, [estimate.seeds for estimate in unfinished])
         lines = [
+            *[marked] * any(estimate.value for estimate in unfinished),
             *(
                 self._line("mean_return", t, p, partial(mean_return, phase=p, task=t))
                 for p, t in self.experiment.trained
@@ -92,6 +95,17 @@ class Scorecard:
             for task in self.experiment.tasks
             for phase in range(len(self.experiment.records[0].phases))
         ]
+
+    def mean_score(self, record: Record, present: bool) -> Curve:
+        """Over the tasks that the run trains, or those of the `present` phase, wherever all of them were evaluated."""
+        scores, everything = self._scores(record), {task for phase in record.phases for task in phase.tasks}
+        points = {}
+        for phase in record.phases:
+            curves = [scores[task] for task in (phase.tasks if present else sorted(everything))]
+            for step in reduce(np.intersect1d, (curve.steps for curve in curves)).tolist():
+                if phase.start < step <= phase.stop or step == phase.start == 0:
+                    points[step] = metrics.whole_mean(curve.at(step) for curve in curves)
+        return Curve.of([*points], [*points.values()])
 
     def regret(self, record: Record) -> Curve:
         tops = {task: self.scorings.of(record, task).top for task in record.best_returns}
@@ -119,6 +133,8 @@ class Scorecard:
             if failed := record.failed_training_episodes:
                 yield f"In {record.path}, {failed:,} training episodes failed, and regret does not count them."
             for at, phase in enumerate(record.phases):
+                if phase.stop > record.reached:
+                    break
                 if math.isnan(self.phase_regret(record, at)):
                     yield f"In {record.path}, phase {at} has no regret, because it lacks whole training episodes."
                 short |= {at for task in phase.tasks if len(record.returns[task].during(phase).steps) < self._window}
@@ -126,7 +142,7 @@ class Scorecard:
                 if then <= 0:
                     yield f"Retention is a ratio, so it is missing in runs where {task} ends its phase at 0 or below."
         if any(_MEMORY in record.scalars for record in records):
-            for record in (record for record in records if math.isnan(memory_bytes(record) or 0)):
+            for record in (record for record in records if record.finished and math.isnan(memory_bytes(record) or 0)):
                 yield f"In {record.path}, TensorBoard's logs do not say how many bytes the retention kept."
         if short and self._window > 1:
             phases = ", ".join(map(str, sorted(short)))

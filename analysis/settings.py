@@ -15,9 +15,9 @@ ROLES = ("control", "default_policy", "representation", "retention")
 NEXT_POLICY = "policy in each later phase"
 """No key of a config, but what several of them come to."""
 
-_NOT_COMPARED = ("name", "seed", "phases", "checkpoint", "cluster")
+_NOT_COMPARED = ("name", "seed", "phases", "checkpoint", "cluster", "loggers", "search", "branch_from")
 _OF_RUNNING = (
-    *("actors.", "learners.", "evaluation.every", "evaluation.episodes", "evaluation.other_tasks"),
+    *("actors.", "learners.", "evaluation.every", "evaluation.episodes", "evaluation.other_tasks", "evaluation.tasks"),
     *("replay.shards", "replay.resources", "replay.max_bytes", "replay.timeout_seconds"),
 )
 _CAPACITIES = {"sac": 10**6, "ddpg": 10**6, "dqn": 10**6, "impala": 10**5, "ppo": 10**5}
@@ -35,6 +35,7 @@ def resolve(config: Mapping[str, Any], specs: Sequence[TaskSpec]) -> Resolved:
         found["normalise.rewards"] = "none"
     if found.get("control.entropy_target") != "auto" or any(spec.action.choices for spec in specs):
         found.pop("control.continuous_entropy", None)
+    found["branched"] = bool(config.get("branch_from"))
     if len(config["phases"]) > 1:
         found[NEXT_POLICY] = _next_policy(found)
     return {key: _text(value) for key, value in found.items()}
@@ -52,7 +53,7 @@ def definition(config: Mapping[str, Any], name: str) -> frozenset[tuple[str, str
 
 def task_settings(config: Mapping[str, Any], name: str) -> dict[str, Any]:
     """Those of the task that is evaluated under this name, which may be `TASK/held-out` or a pinned drift."""
-    tasks = _tasks(config["phases"])
+    tasks = _tasks([*config["phases"], {"tasks": config.get("evaluation", {}).get("tasks", ())}])
     return tasks.get(max((task for task in tasks if f"{name}/".startswith(f"{task}/")), key=len, default=""), {})
 
 
@@ -113,13 +114,16 @@ def _addons(addons: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 def _curriculum(phases: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The tasks by name, and the steps and shares of the phases by their tasks."""
-    steps, shares = defaultdict(list), defaultdict(list)
+    steps, shares, own = defaultdict(list), defaultdict(list), defaultdict(list)
     for phase in sorted(phases, key=lambda phase: (phase["steps"], _shares(phase))):
         names, phase_shares = zip(*_shares(phase), strict=True)
         steps[" + ".join(names)].append(phase["steps"])
         if len(names) > 1:
             shares[" + ".join(names)].append(list(phase_shares))
-    return {
+    for phase in phases:
+        for key in (key for key in ("until_return", "settings") if phase.get(key) not in (None, {})):
+            own[key, " + ".join(name for name, _ in _shares(phase))].append(_text(phase[key]))
+    return {f"{key}.{names}": _one_or_all(values) for (key, names), values in own.items()} | {
         "steps": {names: _one_or_all(phase_steps) for names, phase_steps in steps.items()},
         "weights": {names: _one_or_all(phase_shares) for names, phase_shares in shares.items()},
         "tasks": _tasks(phases),

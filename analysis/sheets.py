@@ -1,6 +1,7 @@
 """Reads the episodes in a run's CSV files, which a spreadsheet may have saved again."""
 
 import csv
+import itertools
 import math
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -18,10 +19,13 @@ class Episode(NamedTuple):
     success: float | None
 
 
-def read_episodes(path: Path, tasks: Collection[str], written: int | None, withdrawn: Collection[str]) -> list[Episode]:
+def read_episodes(
+    path: Path, tasks: Collection[str], written: int | None, withdrawn: Collection[str], growing: bool = False
+) -> list[Episode]:
     """In the order of their steps. `written` is how many rows the run wrote, if that is known.
 
-    The rows of tasks that have been `withdrawn` from the run are left out.
+    The rows of tasks that have been `withdrawn` from the run are left out. So are those of a `growing` file
+    that came after its last checkpoint.
     """
     episodes = []
     try:
@@ -29,7 +33,7 @@ def read_episodes(path: Path, tasks: Collection[str], written: int | None, withd
             reader = csv.DictReader(file, strict=True)
             if not {"step", "task", "return"} <= set(reader.fieldnames or ()):
                 raise damaged(path, "it has no column step, task or return, and should be comma-separated")
-            for row in filter(lambda row: any(row.values()), reader):
+            for row in itertools.islice(filter(lambda row: any(row.values()), reader), written if growing else None):
                 if None in row or None in row.values():
                     raise damaged(path, f"line {reader.line_num} is torn")
                 if row["task"] not in tasks and not any(f"{row['task']}/".startswith(f"{n}/") for n in withdrawn):

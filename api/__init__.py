@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from habitus._report import report
     from habitus._reproduce import reproduce
     from habitus._run import Run, load
+    from habitus._search import search
     from habitus._train import train
     from habitus.actors.probes import Probe, Reading, Trace
     from habitus.core.errors import HabitusError, InputError, RunError
@@ -37,6 +38,7 @@ __all__ = [
     "report",
     "reproduce",
     "scale",
+    "search",
     "status",
     "stop",
     "train",
@@ -47,6 +49,7 @@ _HOMES = {
     "habitus._report": ("report",),
     "habitus._reproduce": ("reproduce",),
     "habitus._run": ("Run", "load"),
+    "habitus._search": ("search",),
     "habitus._train": ("train",),
     "habitus.actors.probes": ("Probe", "Reading", "Trace"),
     "habitus.core.errors": ("HabitusError", "InputError", "RunError"),

@@ -74,6 +74,7 @@ def compare(
     ] = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="How many, counting up from the config's.")] = 3,
     orders: Annotated[bool, typer.Option("--orders", help="Run every order of the phases.")] = False,
+    share: Annotated[int, typer.Option(metavar="N", help="Train the first N phases once for each seed.")] = 0,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: runs/CONFIG-compare.")] = None,
     address: Address = None,
     jobs: Jobs = None,
@@ -89,11 +90,27 @@ def compare(
         variants=_pairs("--variant", variant, ":", shlex.split),
         seeds=seeds,
         orders=orders,
+        share=share,
         out=out,
         address=address,
         jobs=jobs,
     )
     print(f"All runs are finished. Next: habitus report {shlex.quote(str(folder))}")
+
+
+@app.command()
+@lasting_output()
+def search(
+    config: Config,
+    overrides: Overrides = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: runs/CONFIG-search.")] = None,
+    address: Address = None,
+    jobs: Jobs = None,
+) -> None:
+    """Try settings from the config's search.space, and run the best again on fresh seeds."""
+    from habitus import _printing, _search
+
+    _printing.search(_search.search(config, overrides or (), out=out, address=address, jobs=jobs))
 
 
 @app.command()
@@ -104,11 +121,12 @@ def report(
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: report in the first DIR.")] = None,
     window: Annotated[int, typer.Option(metavar="N", help="Evaluations averaged at the end of a phase.")] = 1,
+    band: Annotated[str, typer.Option(help="How figures show seeds: ci, se, range, seeds or none.")] = "ci",
 ) -> None:
-    """Print the measures of finished runs, and write them as CSV and as a page with figures."""
+    """Print the measures of runs, and write them as CSV, as LaTeX and as a page with figures."""
     from habitus import _printing, _report
 
-    _printing.report(*_report.write(directories, reference or (), out, window))
+    _printing.report(*_report.write(directories, reference or (), out, window, band))
 
 
 @app.command()
@@ -131,11 +149,13 @@ def reproduce(
 def evaluate(
     directory: Directory,
     task: Annotated[
-        str | None, typer.Option(metavar="ID", help="One task, by its name or id. Default: all of the run's.")
+        str | None,
+        typer.Option(metavar="ID", help="One task, by its name or id, or as a mapping in YAML. Default: all."),
     ] = None,
     episodes: Annotated[int | None, typer.Option(metavar="N", help="For each task. Default: as in training.")] = None,
     policy: Annotated[str, typer.Option(help="control, or one that a kind adds, such as default or gpi.")] = "control",
     phase: Annotated[int | None, typer.Option(metavar="N", help="Use the policy that ended this phase.")] = None,
+    best: Annotated[bool, typer.Option("--best", help="Use the control that was evaluated best in the phase.")] = False,
     video: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also film an episode of each task, as .mp4 or .gif.")
     ] = None,
@@ -143,8 +163,10 @@ def evaluate(
 ) -> None:
     """Print the mean return of a run's latest policy on each task."""
     from habitus import _printing, load
+    from habitus.orchestration.config.files import read_values
 
-    returns = load(directory, phase=phase).evaluate(task, episodes=episodes, policy=policy, video=video)
+    wanted = read_values(task)[0] if task and task.lstrip().startswith("{") else task
+    returns = load(directory, phase=phase, best=best).evaluate(wanted, episodes=episodes, policy=policy, video=video)
     if as_json:
         print(json.dumps(returns))
     else:

@@ -1,5 +1,6 @@
 """What the commands print for people."""
 
+import shlex
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -65,13 +66,9 @@ def comparison(plans: Iterable["Plan"]) -> None:
 
 
 def report(made: "Report", out: Path) -> None:
-    from habitus.analysis.report import describe, label
-
     for section in made.sections:
-        variants = section.experiment.variants
         _lines([section.experiment.title])
-        rows = [[label(line), *map(describe, line.estimates, line.seeds)] for line in section.summary]
-        table(["", *(variant.name for variant in variants)], [["seeds", *(len(v.seeds) for v in variants)], *rows])
+        table(section.measures[0], section.measures[1:])
         print()
         _differences(section.differences, sys.stdout)
         _lines([*section.notes, ""] if section.notes else ())
@@ -93,6 +90,16 @@ def claims(judged: Sequence[Mapping[str, str]], out: Path) -> None:
     for claim in judged:
         print(f"{claim['verdict']}: {claim['claim']} ({claim['published']})\n    {claim['ours']}")
     print(f"Intervals are 95%. See result.json and figure.svg in {out}.")
+
+
+def search(result: Mapping[str, Any]) -> None:
+    from habitus.analysis.intervals import student_mean
+    from habitus.analysis.report import describe
+
+    print(f"Trial {result['winner']} of {len(result['trials'])} won: {shlex.join(result['overrides'])}")
+    if fresh := result["fresh_seeds"]:
+        table(["on fresh seeds", "objective"], [[name, describe(student_mean(v), len(v))] for name, v in fresh.items()])
+        print(f"Next: habitus report {shlex.quote(str(Path(result['folder'], 'final-' + str(result['winner']))))}")
 
 
 def plan(plan: "Plan", directory: Path) -> None:

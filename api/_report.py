@@ -19,31 +19,35 @@ def report(
     reference: Folders = (),
     out: str | os.PathLike[str] | None = None,
     window: int = 1,
+    band: str = "ci",
     quiet: bool = False,
 ) -> list[dict[str, Any]]:
-    """Writes a page, figures and CSV files on finished runs, and returns the rows of `metrics.csv`.
+    """Writes a page, figures and tables on runs, and returns the rows of `metrics.csv`.
 
     Args:
         runs: Run directories, or folders with runs anywhere below them.
         reference: Runs that learned each task from scratch, for forward transfer.
         out: Where to write. By default, `report` in the first of `runs`.
         window: How many evaluations are averaged for the value at the end of a phase.
+        band: How figures show the spread of seeds: `ci`, `se`, `range`, `seeds` or `none`.
         quiet: Do not show the settings that differ and the notes on the measures. The page still has them.
 
     Raises:
-        InputError: There is no finished run, one is damaged, or `out` cannot be written or has other files in the way.
+        InputError: No run has a checkpoint, one is damaged, or `out` cannot be written or has other files in the way.
     """
-    made, _ = write(runs, reference, out, window)
+    made, _ = write(runs, reference, out, window, band)
     if not quiet:
         _printing.caveats(made)
     return made.rows()
 
 
-def write(runs: Folders, reference: Folders, out: str | os.PathLike[str] | None, window: int) -> tuple[Report, Path]:
+def write(
+    runs: Folders, reference: Folders, out: str | os.PathLike[str] | None, window: int, band: str
+) -> tuple[Report, Path]:
     if not (folders := _paths(runs)):
         raise InputError("a report needs at least one folder of runs.")
     folder = folders[0] / "report" if out is None else local_path(out)
-    made = Report(folders, _paths(reference), window)
+    made = Report(folders, _paths(reference), window, band)
     if out is None and folder.is_symlink():
         raise InputError(f"{folder} is a symbolic link, which a report does not follow. Choose another --out.")
     made.write(folder)

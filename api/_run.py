@@ -3,21 +3,22 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from habitus.actors.aiming import aim
-from habitus.actors.exporting import export
+from habitus.actors.exporting import Form, export
 from habitus.actors.probes import Probe
 from habitus.core.errors import InputError, suggest
 from habitus.core.manifests import read_json
 from habitus.core.paths import local_path
 from habitus.core.settings import composed
-from habitus.core.spaces import Arrays, stack
+from habitus.core.spaces import Arrays, as_array, stack
 from habitus.core.specs import TaskSpec
 from habitus.networks.columns import Columns
 from habitus.networks.composition import GPI, Composer
@@ -29,12 +30,15 @@ from habitus.orchestration.storage.run_directory import RunDirectory, SavedPolic
 from habitus.orchestration.storage.stored_run import StoredEvaluator, stored_plan, stored_probe, stored_task
 from habitus.orchestration.storage.user_modules import UserModules
 
-_OTHER_FORMATS = (".onnx", ".ort", ".safetensors", ".tflite", ".pb", ".h5", ".keras", ".npz", ".mlpackage")
+_OTHER_FORMATS = (".ort", ".safetensors", ".tflite", ".pb", ".h5", ".keras", ".npz", ".mlpackage")
 
 
-def load(run: str | os.PathLike[str], *, phase: int | None = None) -> "Run":
-    """The run in a directory, with its latest policies or with those that ended `phase`."""
-    loaded = Run(run, phase=phase)
+def load(run: str | os.PathLike[str], *, phase: int | None = None, best: bool = False) -> "Run":
+    """The run in a directory, with its latest policies or with those that ended `phase`.
+
+    With `best`, it has the control that was evaluated best in that phase, or in the latest.
+    """
+    loaded = Run(run, phase=phase, best=best)
     _ = loaded.policies  # Fails now, and not at the first action, if there are none.
     return loaded
 
@@ -42,11 +46,13 @@ def load(run: str | os.PathLike[str], *, phase: int | None = None) -> "Run":
 class Run:
     """A run's directory, and the policies that it had saved when they were first used."""
 
-    def __init__(self, run: str | os.PathLike[str], *, phase: int | None = None) -> None:
-        self._directory, self._phase = RunDirectory.open(run), phase
+    def __init__(self, run: str | os.PathLike[str], *, phase: int | None = None, best: bool = False) -> None:
+        self._directory, self._phase, self._best = RunDirectory.open(run), phase, best
         self._networks: dict[str, ActingPolicy] = {}
         self._states: dict[str, torch.Tensor] = {}
         self._seen: Arrays = {}
+        self._batch_states: dict[str, torch.Tensor] = {}
+        self._batch_seen: Arrays = {}
         self._generator = torch.Generator()
 
     @property
@@ -71,30 +77,62 @@ class Run:
     def policies(self) -> list[str]:
         return list(self._saved.policies)
 
-    def act(self, observation: Any, task: str | None = None, *, policy: str = "control", explore: bool = False) -> Any:
+    def act(
+        self,
+        observation: Any,
+        task: str | None = None,
+        *,
+        policy: str = "control",
+        explore: bool = False,
+        mask: Any = None,
+    ) -> Any:
         """The action for one observation, both as the environment has them.
 
         `task` is needed if the networks are told the task, have a column for each, or have several spaces.
         Without one, it is taken to be the task that was trained last.
+        `mask` is that of the legal actions, if the task has one outside its observations.
         In training, each action was held for `action_repeat` steps.
         """
-        network, spec, index = self._acting(policy, task)
-        self._seen = spec.take_in(observation, self._seen)
+        network, spec, index = self._acting(policy, task, mask is not None)
+        self._seen = spec.take_in(observation, self._seen, mask)
         state = self._states.get(policy, network.initial_state()[None])
-        with torch.no_grad():
-            decision = network(
-                tensors(stack([self._seen])), torch.tensor([index]), state, self._generator if explore else None
-            )
-        self._states[policy] = decision.state
-        return spec.action.unpack(decision.action[0].numpy())
+        action, self._states[policy] = self._decide(network, stack([self._seen]), index, state, explore)
+        return spec.action.unpack(action[0])
+
+    def act_batch(
+        self,
+        observations: Any,
+        task: str | None = None,
+        *,
+        policy: str = "control",
+        explore: bool = False,
+        masks: Any = None,
+        first: Any = None,
+    ) -> Any:
+        """As `act`, for a list of observations or a vector environment's batch. It gives a batch for the latter.
+
+        Each row has its own memory and stack of frames. `first` is true for each row that begins an episode.
+        """
+        network, spec, index = self._acting(policy, task, masks is not None)
+        begun, blank = np.flatnonzero([] if first is None else as_array(first)).tolist(), network.initial_state()
+        seen = spec.take_in_batch(observations, self._batch_seen, masks, begun)
+        rows = len(next(iter(seen.values())))
+        state = self._batch_states.get(policy, blank.repeat(rows, 1))
+        if len(state) != rows or (first is not None and len(first) != rows):
+            raise InputError(f"this batch has {rows} rows, and first or the last batch had not. Call reset() between.")
+        state[begun] = blank
+        actions, state = self._decide(network, seen, index, state, explore)
+        self._batch_seen = seen if spec.observation.frames > 1 else {}
+        self._batch_states |= {policy: state} if len(blank) else {}
+        return spec.action.unpack_rows(actions)
 
     def reset(self) -> None:
         """Clears the memory of recurrent policies and the stack of frames, for a new episode."""
-        self._states, self._seen = {}, {}
+        self._states, self._seen, self._batch_states, self._batch_seen = {}, {}, {}, {}
 
     def evaluate(
         self,
-        task: str | None = None,
+        task: str | Mapping[str, Any] | Callable[..., Any] | None = None,
         *,
         episodes: int | None = None,
         policy: str = "control",
@@ -102,25 +140,36 @@ class Run:
     ) -> dict[str, float]:
         """The mean return by task, on the episodes that training evaluated on.
 
-        `task` is the name of one of the run's tasks, or the id of another with the same spaces. `video` is a file,
-        ending in .mp4 or .gif, for a film of one episode of each.
+        `task` is the name of one of the run's tasks, or another with the same spaces, as `evaluation.tasks` would
+        have it. `video` is a file, ending in .mp4 or .gif, for a film of one episode of each.
         """
         _check_episodes(episodes)
-        _check_name(task)
+        task = dict(task) if isinstance(task, Mapping) else task
         with self._environments():
             evaluator = StoredEvaluator(self._directory, self._saved, self._snapshot(policy), task)
             if video is not None:
                 _save(video, lambda: evaluator.film(Path(video)))
             return evaluator.returns(episodes)
 
-    def export(self, file: str | os.PathLike[str], task: str | None = None, *, policy: str = "control") -> None:
-        """Saves what `act` does on one task, for `torch.export.load`. The file's name should end in .pt2."""
-        if local_path(file).suffix.lower() in _OTHER_FORMATS:
-            raise InputError(
-                f"{file} should end in .pt2, which is the one format that export writes. "
-                "For ONNX, give torch.onnx.export what torch.export.load reads from that file."
-            )
-        _save(file, lambda: export(*self._acting(policy, task)))
+    def export(
+        self,
+        file: str | os.PathLike[str],
+        task: str | None = None,
+        *,
+        policy: str = "control",
+        batched: bool = False,
+        mask: bool = False,
+    ) -> None:
+        """Saves what `act` does on one task: as ONNX if the file's name ends in .onnx, or else for `torch.export.load`.
+
+        A program that is `batched` takes batches of any size. With `mask`, its last input is the legal actions.
+        """
+        if (suffix := local_path(file).suffix.lower()) in _OTHER_FORMATS:
+            raise InputError(f"{file} should end in .pt2 or .onnx, which are the formats that export writes.")
+        network, spec, index = self._acting(policy, task, mask)
+        if mask and not spec.mask_source:
+            raise InputError(f"{spec.name} was trained without action masks, so it takes none.")
+        _save(file, lambda: export(network, spec, index, Form(suffix == ".onnx", batched, mask)))
 
     def compose(self, reward: Callable[[Any], float], *, episodes: int = 4) -> "Run":
         """A copy whose `gpi` policy seeks another reward, with no more training. The run must have composed.
@@ -147,7 +196,7 @@ class Run:
     @cached_property
     def _saved(self) -> SavedPolicies:
         _ = self._modules  # From now on the program can import them too.
-        return self._directory.load_policies(self._phase)
+        return self._directory.load_policies(self._phase, self._best)
 
     @cached_property
     def _modules(self) -> UserModules:
@@ -168,8 +217,22 @@ class Run:
             raise InputError(f"{self.path} has no {policy} policy. {suggest(policy, self.policies)}")
         return self._saved.policies[policy]
 
-    def _acting(self, policy: str, task: str | None) -> tuple[ActingPolicy, TaskSpec, int]:
+    @torch.no_grad()
+    def _decide(
+        self, network: ActingPolicy, seen: Arrays, task: int, state: torch.Tensor, explore: bool
+    ) -> tuple[np.ndarray, torch.Tensor]:
+        tasks = torch.full((len(state),), task)
+        decision = network(tensors(seen), tasks, state, self._generator if explore else None)
+        return decision.action.numpy(), decision.state
+
+    def _acting(self, policy: str, task: str | None, given_mask: bool) -> tuple[ActingPolicy, TaskSpec, int]:
         index = self._task(task)
+        if (spec := self._saved.tasks[index]).mask_source and not (spec.shows_mask or given_mask):
+            warnings.warn(
+                f"{spec.name} was trained with action masks. Without its mask, the policy may take any action, and is "
+                "likely to do badly. Give the mask, or train with action_mask: none.",
+                stacklevel=3,
+            )
         if policy not in self._networks:
             with self._modules.imported():
                 self._networks[policy] = deserialise(self._snapshot(policy), ActingPolicy)
@@ -182,7 +245,7 @@ class Run:
                 f"Some tasks of this run are normalised apart. No task is given, so it takes {self.tasks[index]}.",
                 stacklevel=3,
             )
-        return self._networks[policy], self._saved.tasks[index], index
+        return self._networks[policy], spec, index
 
     def _task(self, name: str | None) -> int:
         _check_name(name)
@@ -205,10 +268,7 @@ def _save(file: str | os.PathLike[str], make: Callable[[], bytes]) -> None:
 
 def _check_name(task: str | None) -> None:
     if not isinstance(task, str | None):
-        raise InputError(
-            f"task is {task!r:.60}, but should be a task's name or id, as text. To give an environment arguments, "
-            "register it with them under an id of its own."
-        )
+        raise InputError(f"task is {task!r:.60}, but should be the name of one of the run's tasks, as text.")
 
 
 def _check_episodes(episodes: int | None) -> None:

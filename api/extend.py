@@ -1,8 +1,9 @@
 """What methods are written with, the built-in ones too. docs/interface.md says which of their members are kept."""
 
+from habitus.core.actions import ActionSpec
 from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Natural, NonNegative, Positive, Ramp, Settings, Share, Widths
-from habitus.core.spaces import ActionSpec, ArraySpec
+from habitus.core.spaces import ArraySpec
 from habitus.core.specs import EXPERIENCE, ActingSpan, EpisodeFilter, Feed, Pacing, PhaseSpec, RunSpec, TableSpec
 from habitus.learners.bases.distilled import Distilled, DistilledKind
 from habitus.learners.bases.kl_penalty import KlSettings

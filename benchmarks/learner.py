@@ -18,7 +18,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from habitus.compilation.c.program import CProgram
 from habitus.compilation.execution import Execution, has_bfloat16
 from habitus.compilation.recorder import record
-from habitus.core.spaces import ActionSpec, Leaf, ObservationSpec
+from habitus.core.actions import ActionSpec
+from habitus.core.spaces import Leaf, ObservationSpec
 from habitus.core.specs import PhaseSpec, RunSpec, TaskSpec
 from habitus.learners.control.sac import SacConfig
 from habitus.learners.engine.agent import Agent

@@ -2,8 +2,10 @@
 
 import contextlib
 import difflib
+import importlib
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from types import ModuleType
 
 
 class HabitusError(Exception):
@@ -52,6 +54,14 @@ def reading(path: object) -> Iterator[None]:
         raise InputError(
             f"{error.filename or path} cannot be read ({error.strerror}). Put that right, and try again."
         ) from None
+
+
+def optional_module(name: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        package = name.partition(".")[0]
+        raise InputError(f"{package} does not load ({error}). Install habitus with its extra {extra}.") from error
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:

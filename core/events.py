@@ -1,7 +1,7 @@
 """The events of a run, and those who listen to them: its logs, the terminal, and users' callbacks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -23,6 +23,8 @@ class EpisodeEvent(_Event):
     episode_return: float
     length: int
     success: bool | None
+    info: Mapping[str, float] = field(default_factory=dict)
+    """What the task's `log_info` asks for."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from habitus.core.errors import DamagedDataError, InputError, reading
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+TRUNKS = ".shared"
+"""The folder of a comparison that holds the runs of its shared phases. No variant's name gives it."""
 
 
 def read_json(path: Path) -> dict[str, Any]:

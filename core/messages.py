@@ -46,6 +46,7 @@ class EpisodeResult:
     length: int
     success: bool | None = None
     level: int = 0
+    info: Mapping[str, float] = field(default_factory=dict)
 
 
 class Behaviour(NamedTuple):

@@ -2,12 +2,14 @@
 
 import unicodedata
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from habitus.core.errors import suggest
+
+S = TypeVar("S", bound="Settings")
 
 
 class Settings(BaseModel):
@@ -34,6 +36,11 @@ class Settings(BaseModel):
                 context = {"key": str(key), "remedy": suggest(str(key), cls.model_fields)}
                 raise PydanticCustomError("unknown_key", "{key} is not a setting. {remedy}", context)
         return {key: _as_offered(setting, cls.model_fields[key].annotation) for key, setting in value.items()}
+
+
+def rebuilt(settings: S, **changes: Any) -> S:
+    """With these fields changed. Unlike `model_copy`, it keeps nothing that was cached."""
+    return type(settings)(**{name: getattr(settings, name) for name in type(settings).model_fields} | changes)
 
 
 def modules_of(settings: Settings) -> set[str]:

@@ -1,8 +1,8 @@
-"""Observation and action spaces as plain records, so that learners and stored policies need no simulator."""
+"""Observation spaces as plain records, so that learners and stored policies need no simulator."""
 
 import math
-from collections.abc import Sequence
-from functools import cache, cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import zip_longest
 from typing import Any, Literal
 
@@ -11,10 +11,13 @@ import numpy as np
 from habitus.core.settings import Settings
 
 Arrays = dict[str, np.ndarray]
+KeyPath = tuple[str | int, ...]
 
 OBSERVATION = "observation/"
 VECTOR = OBSERVATION + "vector"
 SYMBOLS = OBSERVATION + "symbols"
+FORBIDDEN = OBSERVATION + "forbidden"
+"""The column that has 1 for each action that a mask rules out."""
 NEXT = "next_"
 """Before the name of an observation's column: that of the observation which a transition reaches."""
 
@@ -39,6 +42,23 @@ def as_array(value: Any) -> np.ndarray:
     return np.array([*map(as_array, value)]) if isinstance(value, list | tuple) else np.asarray(value)
 
 
+def part_at(whole: Any, path: KeyPath) -> Any:
+    for key in path:
+        whole = whole[key]
+    return whole
+
+
+def nested(parts: Iterable[tuple[KeyPath, Any]]) -> Any:
+    """The dicts and tuples that have these parts. A place of a tuple that has none holds None."""
+    branches: dict[Any, list[tuple[KeyPath, Any]]] = {}
+    for path, part in parts:
+        if not path:
+            return part
+        branches.setdefault(path[0], []).append((path[1:], part))
+    whole = {key: nested(branch) for key, branch in branches.items()}
+    return tuple(map(whole.get, range(max(whole) + 1))) if all(isinstance(key, int) for key in whole) else whole
+
+
 class ArraySpec(Settings):
     """The shape and dtype of one row of a column."""
 
@@ -55,13 +75,17 @@ class ArraySpec(Settings):
 class Leaf(Settings):
     """One array of a possibly nested observation."""
 
-    path: tuple[str | int, ...] = ()
+    path: KeyPath = ()
     kind: Literal["vector", "symbols", "image"] = "vector"
     shape: tuple[int, ...] = ()
     sizes: tuple[int, ...] = ()
     """How many values each symbol takes."""
     starts: tuple[int, ...] = ()
     """The lowest value of each symbol."""
+    floats: bool = False
+    """Whether an image is stored as float32, and not as bytes."""
+    deep: bool = False
+    """Whether an image has its channels last, although they are no fewer than its rows."""
 
     @property
     def name(self) -> str:
@@ -76,19 +100,34 @@ class Leaf(Settings):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def channels_last(self) -> bool:
+        return self.deep or (len(self.shape) >= 3 and self.shape[-1] < self.shape[-3])
+
+    @cached_property
+    def sides(self) -> tuple[int, int, int]:
+        """An image's height, width and channels. Any further axes count as channels."""
+        height, width = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
+        return height, width, self.size // (height * width)
+
+    def with_channels_last(self, images: Any) -> Any:
+        """An array or a tensor of such images, as [images, *sides]."""
+        height, width, channels = self.sides
+        inner = self.shape[-1] if self.channels_last else 1
+        return images.reshape(-1, channels // inner, height * width, inner).swapaxes(1, 2).reshape(-1, *self.sides)
+
     def pick(self, observation: Any, rows: int = 1) -> np.ndarray:
-        for key in self.path:
-            observation = observation[key]
-        if observation is None:
+        if (observation := part_at(observation, self.path)) is None:
             raise ValueError(f"{self.name} is None")
         array = as_array(observation)
         if array.size != rows * self.size:
             raise ValueError(f"{self.name} has shape {array.shape}, but its space has {self.shape}")
         if self.kind == "vector":
             return array
-        if self.kind == "image" and array.dtype != np.uint8 and not ((array >= 0) & (array < 256)).all():
-            raise ValueError(f"{self.name} has values outside 0 to 255")
-        if self.kind == "symbols" and array.dtype.kind == "f" and not np.isfinite(array).all():
+        if self.kind == "image" and not self.floats:
+            if array.dtype != np.uint8 and not ((array >= 0) & (array < 256)).all():
+                raise ValueError(f"{self.name} has values outside 0 to 255")
+        elif array.dtype.kind == "f" and not np.isfinite(array.astype(np.float32, copy=False)).all():
             raise ValueError("the observation is not finite")
         return array
 
@@ -101,6 +140,10 @@ class ObservationSpec(Settings):
     """How many of the latest frames each image column holds, oldest first."""
     padding: tuple[int, int] = (0, 0)
     """Zeros after the numbers and after the symbols, which make a row as wide as those of the run's other tasks."""
+    canvases: tuple[Leaf, ...] = ()
+    """Empty unless the run's tasks differ in their images. Each image is then stored in the corner of one of these."""
+    mask_width: int = 0
+    """That of the run's actions, if any of its tasks has action masks."""
 
     @cached_property
     def vectors(self) -> list[Leaf]:
@@ -111,9 +154,14 @@ class ObservationSpec(Settings):
         return [leaf for leaf in self.leaves if leaf.kind == "symbols"]
 
     @cached_property
+    def own_images(self) -> list[Leaf]:
+        """As the environment has them."""
+        return [leaf for leaf in self.leaves if leaf.kind == "image"]
+
+    @cached_property
     def images(self) -> dict[str, Leaf]:
-        images = [leaf for leaf in self.leaves if leaf.kind == "image"]
-        return {f"{OBSERVATION}image{index}": leaf for index, leaf in enumerate(images)}
+        """As they are stored, by column."""
+        return {f"{OBSERVATION}image{index}": leaf for index, leaf in enumerate(self.canvases or self.own_images)}
 
     @cached_property
     def symbol_sizes(self) -> list[int]:
@@ -135,13 +183,17 @@ class ObservationSpec(Settings):
     def columns(self) -> dict[str, ArraySpec]:
         window = (self.frames,) if self.frames > 1 else ()
         columns = {
-            name: ArraySpec(shape=(*window, *leaf.shape), dtype="uint8", stacked=bool(window))
+            name: ArraySpec(
+                shape=(*window, *leaf.shape), dtype="float32" if leaf.floats else "uint8", stacked=bool(window)
+            )
             for name, leaf in self.images.items()
         }
         if numbers := self.vector_width + self.padding[0]:
             columns[VECTOR] = ArraySpec(shape=(numbers,))
         if symbols := len(self.symbol_sizes) + self.padding[1]:
             columns[SYMBOLS] = ArraySpec(shape=(symbols,), dtype="int32")
+        if self.mask_width:
+            columns[FORBIDDEN] = ArraySpec(shape=(self.mask_width,), dtype="uint8")
         return columns
 
     def pack(
@@ -152,8 +204,8 @@ class ObservationSpec(Settings):
         `previous` is from the action before. Without that, and in the rows that are `first`, a frame fills every frame.
         """
         row, count, lead = {}, rows or 1, () if rows is None else (rows,)
-        for name, leaf in self.images.items():
-            row[name] = frame = leaf.pick(observation, count).astype(np.uint8).reshape(count, 1, *leaf.shape)
+        for index, (name, leaf) in enumerate(self.images.items()):
+            row[name] = frame = self._frames(index, observation, count).reshape(count, 1, *leaf.shape)
             if self.frames > 1 and previous:
                 row[name] = np.concatenate([previous[name].reshape(count, -1, *leaf.shape)[:, 1:], frame], axis=1)
                 row[name][list(first)] = frame[list(first)]
@@ -173,7 +225,19 @@ class ObservationSpec(Settings):
             if zeros:
                 parts = [row.get(name, np.zeros((*lead, 0))), np.zeros((*lead, zeros))]
                 row[name] = np.concatenate(parts, axis=-1).astype(self.columns[name].dtype)
+        if self.mask_width:
+            row[FORBIDDEN] = np.zeros((*lead, self.mask_width), np.uint8)
         return row
+
+    def _frames(self, index: int, observation: Any, count: int) -> np.ndarray:
+        stored = (self.canvases or self.own_images)[index]
+        dtype = np.float32 if stored.floats else np.uint8
+        if not self.canvases:
+            return stored.pick(observation, count).astype(dtype)
+        frames = np.zeros((count, *stored.shape), dtype)
+        for own in self.own_images[index : index + 1]:
+            frames[:, *map(slice, own.sides)] = own.with_channels_last(own.pick(observation, count))
+        return frames
 
 
 def _joined(parts: list[np.ndarray], rows: int | None) -> np.ndarray:
@@ -185,50 +249,29 @@ def _joined(parts: list[np.ndarray], rows: int | None) -> np.ndarray:
 
 
 def widest(observations: Sequence[ObservationSpec]) -> ObservationSpec:
-    """The layout that holds any of these, which all have the same images."""
+    """The layout that holds any of these."""
     numbers = max(observation.vector_width for observation in observations)
     sizes = tuple(map(max, zip_longest(*(observation.symbol_sizes for observation in observations), fillvalue=1)))
     leaves = [
         Leaf(path=("numbers",), shape=(numbers,)),
         Leaf(path=("symbols",), kind="symbols", shape=(len(sizes),), sizes=sizes, starts=(0,) * len(sizes)),
-        *observations[0].images.values(),
+        *(canvases_for(observations) or observations[0].images.values()),
     ]
-    return ObservationSpec(leaves=tuple(leaf for leaf in leaves if leaf.width), frames=observations[0].frames)
+    return ObservationSpec(
+        leaves=tuple(leaf for leaf in leaves if leaf.width),
+        frames=observations[0].frames,
+        mask_width=observations[0].mask_width,
+    )
 
 
-class ActionSpec(Settings):
-    """A task's actions. Policies choose an index from 0, or numbers in [-1, 1]; `unpack` translates."""
-
-    choices: int = 0
-    """How many discrete actions there are; 0 if they are continuous."""
-    start: int = 0
-    shape: tuple[int, ...] = ()
-    low: tuple[float, ...] = ()
-    high: tuple[float, ...] = ()
-
-    @property
-    def width(self) -> int:
-        return self.choices or len(self.low)
-
-    @property
-    def column(self) -> ArraySpec:
-        return ArraySpec(dtype="int64") if self.choices else ArraySpec(shape=(self.width,))
-
-    def unpack(self, action: np.ndarray) -> Any:
-        """The action that the environment takes for a policy's `action`, which may be wider."""
-        if self.choices:
-            return int(action) + self.start
-        return self.unpack_rows(action[None])[0, ...]
-
-    def unpack_rows(self, actions: np.ndarray) -> np.ndarray:
-        """Likewise, for a batch."""
-        if self.choices:
-            return actions + self.start
-        radius, low, high = _scaling(self.low, self.high)
-        return np.minimum(low + (actions[:, : len(low)] + 1) * radius, high).reshape(len(actions), *self.shape)
-
-
-@cache
-def _scaling(low: tuple[float, ...], high: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    bottom, top = np.array(low, np.float32), np.array(high, np.float32)
-    return (top - bottom) / 2, bottom, top
+def canvases_for(observations: Sequence[ObservationSpec]) -> tuple[Leaf, ...]:
+    """For the first image of each, the second and so on, one that has room for them all. None if they are alike."""
+    images = [[*observation.images.values()] for observation in observations]
+    if len({tuple((leaf.shape, leaf.floats, leaf.deep) for leaf in leaves) for leaves in images}) == 1:
+        return ()
+    canvases = []
+    for leaves in ([*filter(None, alike)] for alike in zip_longest(*images)):
+        shape = tuple(map(max, zip(*(leaf.sides for leaf in leaves), strict=True)))
+        floats = any(leaf.floats for leaf in leaves)
+        canvases.append(Leaf(path=leaves[0].path, kind="image", shape=shape, floats=floats, deep=True))
+    return tuple(canvases)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from habitus.core.settings import Settings
-from habitus.networks.heads import distribution_over
-from habitus.networks.policies import DISTRIBUTION, VALUE, ActingPolicy, Decision, Policy, PolicySpec
+from habitus.networks.by_task import Dispatching
+from habitus.networks.policies import Policy, PolicySpec
 from habitus.networks.preprocessor import Preprocessor
 from habitus.networks.torsos import MlpTorso
 
@@ -77,7 +77,7 @@ class ColumnsSpec(Settings):
     """The column that acts on a task, where that is not the last."""
 
 
-class Columns(ActingPolicy):
+class Columns(Dispatching):
     spec_type = ColumnsSpec
     spec: ColumnsSpec
 
@@ -85,21 +85,13 @@ class Columns(ActingPolicy):
         super().__init__(spec)
         self.columns = nn.ModuleList(columns or map(Column, spec.columns))
 
-    def forward(
-        self,
-        observation: Mapping[str, Tensor],
-        task: Tensor,
-        state: Tensor,
-        generator: torch.Generator | None = None,
-    ) -> Decision:
-        chosen = [self.spec.by_task.get(index, len(self.columns) - 1) for index in task.tolist()]
-        columns = cast(list[Column], list(self.columns))[: max(chosen) + 1]
+    def place_of(self, task: int) -> int:
+        return self.spec.by_task.get(task, len(self.columns) - 1)
+
+    def outputs(
+        self, places: set[int], observation: Mapping[str, Tensor], task: Tensor
+    ) -> dict[int, dict[str, Tensor]]:
+        columns = cast(list[Column], list(self.columns))[: max(places) + 1]
         inputs = columns[-1].preprocessor(observation, task)
         features = [layers[-1] for layers in activations(columns, inputs)]
-        outputs = {index: columns[index].outputs(features[index], inputs) for index in set(chosen)}
-        extras = {
-            name: torch.stack([outputs[index][name][row] for row, index in enumerate(chosen)])
-            for name in (DISTRIBUTION, VALUE)
-            if name in outputs[chosen[0]]
-        }
-        return Decision(distribution_over(columns[0].spec.action, extras[DISTRIBUTION]).act(generator), extras, state)
+        return {place: columns[place].outputs(features[place], inputs) for place in places}

@@ -53,6 +53,8 @@ class Composer(ActingPolicy):
         pairs = inputs.repeat(len(candidates), 1), action_vector(action, candidates.flatten(0, 1))
         worth = torch.stack([cast(FeatureValues, v).lambda_features(*pairs) @ self.reward_weights for v in self.values])
         by_candidate, backers = worth.unflatten(1, (len(candidates), -1)).max(0)
+        if action.choices and (available := self.base.preprocessor.available(inputs)) is not None:
+            by_candidate = by_candidate.where(available.T, -torch.inf)
         best, rows = by_candidate.argmax(0), torch.arange(len(inputs))
         parameters = torch.stack([proposal.parameters for proposal in proposals])
         source = backers[best, rows] if action.choices else best

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from habitus.networks.preprocessor import InputSpec, channels_last
+from habitus.networks.preprocessor import InputSpec
 
 
 class ConvolutionalEncoder(nn.Module):
@@ -29,7 +29,7 @@ class ConvolutionalEncoder(nn.Module):
         for leaf, shapes, layers in zip(observation.images.values(), self._spec.feature_maps, self.stacks, strict=True):
             stop = start + observation.frames * leaf.width
             hidden = inputs[..., start:stop].reshape(-1, observation.frames, *leaf.shape)
-            hidden = (hidden.movedim(-1, 1) if channels_last(leaf.shape) else hidden).reshape(-1, *shapes[0])
+            hidden = (hidden.movedim(-1, 1) if leaf.channels_last else hidden).reshape(-1, *shapes[0])
             hidden = hidden.contiguous(memory_format=torch.channels_last)
             for layer in layers.children():
                 assert isinstance(layer, nn.Conv2d) and layer.bias is not None

@@ -1,7 +1,10 @@
 """Action distributions. Each is a view of one tensor of parameters, which replay can store as it is."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -72,6 +75,10 @@ class SquashedGaussian:
         spread = sum(share * _mean_size(mean, variance + added) for share, added in _HALF_LOGISTIC)
         return self._total(log_std - 2 * spread + 0.5 * math.log(32 * math.pi * math.e))
 
+    def uniform_entropy(self) -> Tensor:
+        """0, since it has no discrete choice."""
+        return torch.zeros_like(self.parameters[..., 0])
+
     def score(self, generator: torch.Generator) -> Tensor:
         """Has the gradient of the log density of an action that is drawn from it."""
         mean, log_std = self.parameters.chunk(2, dim=-1)
@@ -129,6 +136,10 @@ class Categorical:
     def entropy(self) -> Tensor:
         return -(self.parameters.exp() * self.parameters).sum(-1)
 
+    def uniform_entropy(self) -> Tensor:
+        """That of a uniform choice among the available actions."""
+        return (self.parameters > _IMPOSSIBLE / 2).sum(-1).float().log()
+
     def score(self, generator: torch.Generator) -> Tensor:
         """The log probability of an action that is drawn from it."""
         drawn = Categorical(self.parameters.detach().flatten(end_dim=-2).cpu()).act(generator)
@@ -142,13 +153,99 @@ class Categorical:
         return self if available is None else Categorical(self.parameters.where(available, _IMPOSSIBLE).log_softmax(-1))
 
 
+@dataclass(frozen=True)
+class Compound:
+    """A squashed Gaussian and independent categoricals. `parameters` is [..., mean | log std | log probabilities].
+
+    An action is the Gaussian's numbers, and then a one-hot vector for each categorical.
+    """
+
+    parameters: Tensor
+    sizes: tuple[int, ...]
+
+    def rsample_with_log_prob(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """An action to value, and the log density of its numbers less the entropy of its choices.
+
+        A one-hot vector has the gradient of its probabilities. With a `Critic`, that is unbiased.
+        """
+        actions, total = [], self.parameters.new_zeros(())
+        for part, its_noise in zip(self._parts(), self._split(noise), strict=True):
+            action, log_prob = part.rsample_with_log_prob(its_noise)
+            if isinstance(part, Categorical):
+                gumbel = -(-torch.special.log_ndtr(its_noise)).log()
+                action = one_hot((part.parameters + gumbel).argmax(-1), action.shape[-1]) + (action - action.detach())
+            actions.append(action)
+            total = total + log_prob.sum(-1)
+        return _joined(actions), total
+
+    def mode(self) -> Tensor:
+        return self.act(None)
+
+    def act(self, generator: torch.Generator | None) -> Tensor:
+        """A sample, or without a generator the mode."""
+        drawn = [(part.act(generator), part.parameters.shape[-1]) for part in self._parts()]
+        return _joined([action if action.is_floating_point() else one_hot(action, size) for action, size in drawn])
+
+    def kl(self, other: "Distribution") -> Tensor:
+        """KL(self ‖ other)."""
+        return self._total(lambda part, theirs: part.kl(theirs), Compound(other.parameters, self.sizes)._parts())
+
+    def nll_of_mode(self, other: "Distribution") -> Tensor:
+        theirs = Compound(other.parameters, self.sizes)._parts()
+        return self._total(lambda part, its: part.nll_of_mode(its), theirs)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return self._total(
+            lambda part, its: part.log_prob(its.argmax(-1) if isinstance(part, Categorical) else its),
+            self._split(action),
+        )
+
+    def entropy(self) -> Tensor:
+        return self._total(lambda part: part.entropy())
+
+    def uniform_entropy(self) -> Tensor:
+        """That of its choices, if they were uniform among the available options."""
+        return self._total(lambda part: part.uniform_entropy())
+
+    def score(self, generator: torch.Generator) -> Tensor:
+        return self._total(lambda part: part.score(generator))
+
+    def normalised(self) -> "Compound":
+        return Compound(_joined([part.normalised().parameters for part in self._parts()]), self.sizes)
+
+    def masked(self, available: Tensor | None) -> "Compound":
+        if available is None:
+            return self
+        parts = [part.masked(its).parameters for part, its in zip(self._parts(), self._split(available), strict=True)]
+        return Compound(_joined(parts), self.sizes)
+
+    def _parts(self) -> list[SquashedGaussian | Categorical]:
+        blocks = self._split(self.parameters)
+        gaussians = int(self.parameters.shape[-1] > sum(self.sizes))
+        return [*map(SquashedGaussian, blocks[:gaussians]), *map(Categorical, blocks[gaussians:])]
+
+    def _split(self, rows: Tensor) -> list[Tensor]:
+        """Any numbers as [..., 1, width], and then each run of equally wide factors as [..., factors, size]."""
+        numbers = rows.shape[-1] - sum(self.sizes)
+        shapes = [(1, numbers)] * bool(numbers) + [(len([*run]), size) for size, run in groupby(self.sizes)]
+        blocks = rows.split([*map(math.prod, shapes)], dim=-1)
+        return [block.unflatten(-1, shape) for block, shape in zip(blocks, shapes, strict=True)]
+
+    def _total(self, measure: Callable[..., Tensor], *others: Sequence[Any]) -> Tensor:
+        return torch.cat([*map(measure, self._parts(), *others)], dim=-1).sum(-1)
+
+
+def _joined(blocks: Sequence[Tensor]) -> Tensor:
+    return torch.cat([block.flatten(-2) for block in blocks], dim=-1)
+
+
 def _mean_size(mean: Tensor, variance: Tensor) -> Tensor:
     """E|x| of a Gaussian."""
     width = (2 * variance).sqrt()
     return width / math.sqrt(math.pi) * (-(mean / width).square()).exp() + mean * (mean / width).erf()
 
 
-Distribution = SquashedGaussian | Categorical
+Distribution = SquashedGaussian | Categorical | Compound
 
 
 def one_hot(indices: Tensor, size: int) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from habitus.core.actions import ActionSpec
 from habitus.core.settings import Count, Positive, Settings, Share, Widths
-from habitus.core.spaces import ActionSpec
 from habitus.networks.critics import Critic, ValueEstimator
 from habitus.networks.heads import action_vector
 from habitus.networks.layers import mlp

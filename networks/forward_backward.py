@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from habitus.core.actions import ActionSpec
 from habitus.core.settings import Settings
-from habitus.core.spaces import ActionSpec
 from habitus.networks.critics import Critic
 from habitus.networks.layers import mlp
 from habitus.networks.policies import ActingPolicy, Decision
@@ -48,8 +48,9 @@ class ForwardBackward(ActingPolicy):
         embedded: Tensor = self.behind(inputs[..., : self._seen])
         return embedded
 
-    def best(self, futures: Tensor, goal: Tensor) -> Tensor:
-        return (futures * goal[:, None]).sum(-1).argmax(-1)
+    def best(self, futures: Tensor, goal: Tensor, inputs: Tensor) -> Tensor:
+        values, available = (futures * goal[:, None]).sum(-1), self.preprocessor.available(inputs)
+        return (values if available is None else values.where(available, -torch.inf)).argmax(-1)
 
     def forward(
         self,
@@ -58,5 +59,5 @@ class ForwardBackward(ActingPolicy):
         state: Tensor,
         generator: torch.Generator | None = None,
     ) -> Decision:
-        goal = self.goals[task]
-        return Decision(self.best(self.futures(self.preprocessor(observation, task), goal), goal), {}, state)
+        goal, inputs = self.goals[task], self.preprocessor(observation, task)
+        return Decision(self.best(self.futures(inputs, goal), goal, inputs), {}, state)

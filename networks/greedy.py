@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from habitus.core.actions import ActionSpec
 from habitus.core.settings import Settings
-from habitus.core.spaces import ActionSpec
 from habitus.networks.critics import Critic
 from habitus.networks.distributions import Categorical
 from habitus.networks.policies import ActingPolicy, Decision

@@ -6,8 +6,9 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from habitus.core.spaces import ActionSpec, ArraySpec
-from habitus.networks.distributions import Categorical, Distribution, SquashedGaussian, one_hot
+from habitus.core.actions import ActionSpec
+from habitus.core.spaces import ArraySpec
+from habitus.networks.distributions import Categorical, Compound, Distribution, SquashedGaussian, one_hot
 
 Deviation = Literal["state", "learned", "fixed"]
 """Where a Gaussian's standard deviation comes from: the network's output, a parameter, or whoever owns the policy."""
@@ -48,13 +49,13 @@ class GaussianHead(ActionHead):
 
     def __init__(self, features: int, action: ActionSpec, std: Deviation, log_std: tuple[float, float]) -> None:
         super().__init__(features, action, std, log_std)
-        self._std, self._limits = std, log_std
+        self._std, self._limits, self._numbers = std, log_std, action.numbers
         if std == "fixed":
             self.register_buffer("log_std", torch.zeros(()))
         if std == "learned":
-            self.log_std = nn.Parameter(torch.zeros(action.width))
+            self.log_std = nn.Parameter(torch.zeros(action.numbers))
 
-    def from_outputs(self, outputs: Tensor) -> SquashedGaussian:
+    def from_outputs(self, outputs: Tensor) -> Distribution:
         (mean, raw), (low, high) = outputs.chunk(2, dim=-1), self._limits
         if self._std == "state":  # The offset makes an output of 0 a deviation of 1.
             log_std = low + (high - low) * torch.sigmoid(raw + math.log(-low / high))
@@ -66,24 +67,53 @@ class GaussianHead(ActionHead):
     def widen(self) -> None:
         """To the deviation of 1 with which it began."""
         for parameter in self.weight, self.bias:
-            parameter.chunk(2)[1].zero_()
+            parameter[self._numbers : 2 * self._numbers] = 0
         if self._std == "learned":
             self.log_std.zero_()
 
 
+class CompoundHead(GaussianHead):
+    def __init__(self, features: int, action: ActionSpec, std: Deviation, log_std: tuple[float, float]) -> None:
+        super().__init__(features, action, std if action.numbers else "state", log_std)
+        self._sizes = action.sizes
+
+    def from_outputs(self, outputs: Tensor) -> Compound:
+        if self._numbers:
+            numbers, logits = outputs.split([2 * self._numbers, sum(self._sizes)], dim=-1)
+            outputs = torch.cat([super().from_outputs(numbers).parameters, logits], dim=-1)
+        return Compound(outputs, self._sizes).normalised()
+
+    @torch.no_grad()
+    def widen(self) -> None:
+        super().widen()
+        for parameter in self.weight, self.bias:
+            parameter[2 * self._numbers :].div_(2)
+
+
 def head_type(action: ActionSpec) -> type[ActionHead]:
-    return CategoricalHead if action.choices else GaussianHead
+    return CategoricalHead if action.choices else CompoundHead if action.sizes else GaussianHead
 
 
 def distribution_over(action: ActionSpec, parameters: Tensor) -> Distribution:
     """The distribution whose `parameters` were stored."""
+    if action.sizes:
+        return Compound(parameters, action.sizes)
     return Categorical(parameters) if action.choices else SquashedGaussian(parameters)
 
 
 def parameters_column(action: ActionSpec) -> ArraySpec:
-    return ArraySpec(shape=(action.choices or 2 * action.width,))
+    return ArraySpec(shape=(action.width + action.numbers,))
 
 
 def action_vector(action: ActionSpec, given: Tensor) -> Tensor:
     """An action as `rsample_with_log_prob` gives it, and as a critic reads it: one-hot if it is discrete."""
     return one_hot(given, action.choices) if action.choices and not given.is_floating_point() else given
+
+
+def nearest_action(action: ActionSpec, vector: Tensor, available: Tensor | None) -> Tensor:
+    """The action, as replay holds it, that is most like a vector which has been smoothed."""
+    if not action.factors and not action.sizes:
+        return vector.clamp(-1, 1)
+    numbers, options = vector.split([action.numbers, action.width - action.numbers], dim=-1)
+    likeliest = distribution_over(action, torch.cat([numbers, numbers, options], dim=-1)).masked(available).mode()
+    return torch.cat([numbers.clamp(-1, 1), likeliest[..., action.numbers :]], dim=-1) if action.sizes else likeliest

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 import torch
 from torch import Tensor, nn
 
+from habitus.core.actions import ActionSpec
 from habitus.core.settings import Settings
-from habitus.core.spaces import ActionSpec
 from habitus.networks.convolutions import convolutions_for
 from habitus.networks.cores import Lstm
 from habitus.networks.distributions import Distribution
@@ -113,7 +113,7 @@ class Policy(ActingPolicy, Network):
 
     def set_std(self, std: float) -> None:
         """Sets the deviation with which it explores, before the tanh. Its spec's `std` must be `fixed`."""
-        if self.spec.std != "fixed" or self.spec.action.choices:
+        if self.spec.std != "fixed" or not self.spec.action.numbers:
             raise ValueError("only a policy with continuous actions, whose spec's std is fixed, has one to set")
         cast(Tensor, self.head.log_std).fill_(math.log(std))
 

@@ -9,16 +9,13 @@ from torch import Tensor, nn
 
 from habitus.core.errors import InputError, suggest
 from habitus.core.settings import Settings
-from habitus.core.spaces import SYMBOLS, VECTOR, ObservationSpec
+from habitus.core.spaces import FORBIDDEN, SYMBOLS, VECTOR, ObservationSpec
 from habitus.core.specs import Convolutions, RunSpec
 from habitus.networks.distributions import one_hot
 from habitus.networks.normaliser import CLIP, Normaliser, of_task
 
+_MASK = "forbidden_actions"
 _BY_TASK = ("by_task", "image_scales")
-
-
-def channels_last(shape: tuple[int, ...]) -> bool:
-    return len(shape) >= 3 and shape[-1] < shape[-3]
 
 
 class Space(Settings):
@@ -26,6 +23,8 @@ class Space(Settings):
     """That of its first task."""
     numbers: int
     actions: int
+    lacks: tuple[int, ...] = ()
+    """The places in a compound action that it has no use for."""
 
 
 class InputSpec(Settings):
@@ -51,7 +50,12 @@ class InputSpec(Settings):
             observation=run.observation,
             tasks=len(run.tasks) if run.task_input else 0,
             spaces=tuple(
-                Space(name=task.name, numbers=task.observation.vector_width, actions=task.action.width)
+                Space(
+                    name=task.name,
+                    numbers=task.observation.vector_width,
+                    actions=task.action.width,
+                    lacks=task.action.lacks,
+                )
                 for task in several.values()
             ),
             space_of=tuple(list(several).index(task.space) for task in run.tasks if several),
@@ -77,15 +81,16 @@ class InputSpec(Settings):
 
     @property
     def width(self) -> int:
-        return self.numbers + self.observation.width - self.observation.vector_width + len(self.spaces) + self.tasks
+        seen = self.numbers + self.observation.width - self.observation.vector_width
+        return seen + self.observation.mask_width + len(self.spaces) + self.tasks
 
     @property
     def feature_maps(self) -> list[list[tuple[int, int, int]]]:
         """For each image, its channels, height and width, and those after each convolution."""
         maps = []
         for leaf in self.observation.images.values():
-            height, width = leaf.shape[-3:-1] if channels_last(leaf.shape) else leaf.shape[-2:]
-            maps.append([(self.observation.frames * leaf.width // (height * width), height, width)])
+            height, width, channels = leaf.sides
+            maps.append([(self.observation.frames * channels, height, width)])
             for channels, size, stride in self.convolutions:
                 height, width = (height - size) // stride + 1, (width - size) // stride + 1
                 maps[-1].append((channels, height, width))
@@ -103,6 +108,7 @@ class InputSpec(Settings):
             *([(s.name, s.numbers) for s in self.spaces] or [(leaf.name, leaf.width) for leaf in observation.vectors]),
             *((leaf.name, leaf.width) for leaf in observation.symbols),
             *((leaf.name, observation.frames * leaf.width) for leaf in observation.images.values()),
+            (_MASK, observation.mask_width),
             ("space_id", len(self.spaces)),
             ("task_id", self.tasks),
         ]
@@ -139,7 +145,7 @@ class InputSpec(Settings):
 
 
 class Preprocessor(nn.Module):
-    """Joins normalised numbers, one-hot symbols, scaled images, and the one-hot space and task IDs, in that order.
+    """Joins normalised numbers, one-hot symbols, scaled images, the action mask, and the one-hot space and task IDs.
 
     The task ID is last, so that weights keep their places when tasks are added to a run.
     """
@@ -174,6 +180,8 @@ class Preprocessor(nn.Module):
                 "space_id": space_id,
                 "actions": (torch.arange(int(actions.max())) < actions[:, None]).float(),
             }
+            for row, space in zip(tables["actions"], spec.spaces, strict=True):
+                row[list(space.lacks)] = 0
             for name, table in tables.items():
                 self.register_buffer(name, table, persistent=False)
 
@@ -188,6 +196,8 @@ class Preprocessor(nn.Module):
         for index, size in enumerate(spec.symbol_sizes):
             parts.append(one_hot(observation[SYMBOLS][..., index], size))
         parts += self._scaled([observation[name].flatten(task.dim()) for name in spec.images], task)
+        if spec.mask_width:
+            parts.append(observation[FORBIDDEN].float())
         if self.spec.spaces:
             parts.append(self.space_id[task])
         if self.spec.tasks:
@@ -224,7 +234,9 @@ class Preprocessor(nn.Module):
             images = pixels.split(
                 [spec.observation.frames * leaf.width for leaf in spec.observation.images.values()], -1
             )
-            pixels = torch.cat([image * ratio for image, ratio in zip(images, ratios, strict=True)], -1).clamp(max=CLIP)
+            pixels = torch.cat([image * ratio for image, ratio in zip(images, ratios, strict=True)], -1).clamp(
+                -CLIP, CLIP
+            )
         return torch.cat([numbers, symbols, pixels, ids], dim=-1)
 
     def clipped(self, inputs: Tensor, task: Tensor) -> Tensor:
@@ -244,9 +256,11 @@ class Preprocessor(nn.Module):
 
     def available(self, inputs: Tensor) -> Tensor | None:
         """Which actions there are at these inputs. None if all are, everywhere."""
-        if len({space.actions for space in self.spec.spaces}) < 2:
-            return None
-        return inputs[..., self.spec.groups()["space_id"]] @ self.actions > 0.5
+        legal = inputs[..., self.spec.groups()[_MASK]] < 0.5 if self.spec.observation.mask_width else None
+        if len({(space.actions, space.lacks) for space in self.spec.spaces}) < 2:
+            return legal
+        owned = inputs[..., self.spec.groups()["space_id"]] @ self.actions > 0.5
+        return owned if legal is None else owned & legal
 
     def _scaled(self, images: list[Tensor], task: Tensor) -> list[Tensor]:
         if self.pixel_normaliser:
@@ -255,6 +269,6 @@ class Preprocessor(nn.Module):
             return [image.to(torch.float32, copy=True).div_(self.spec.image_scale) for image in images]
         scales = of_task(self.image_scales, task)
         return [
-            image.to(torch.float32, copy=True).div_(scales[..., at, None]).clamp_(max=CLIP)
+            image.to(torch.float32, copy=True).div_(scales[..., at, None]).clamp_(-CLIP, CLIP)
             for at, image in enumerate(images)
         ]

@@ -12,12 +12,13 @@ from habitus.learners.plasticity.selection import PlasticityKind
 from habitus.learners.retention.cloning import CloningKind, MemoryKind
 from habitus.networks.torsos import Mlp, Residual
 from habitus.orchestration.config import catalogue
-from habitus.orchestration.config.schema import ROLES, Config, PhaseConfig, kind_class
-from habitus.tasks.config import TaskConfig
+from habitus.orchestration.config.schema import ROLES, Config, LoggerConfig, PhaseConfig, kind_class
+from habitus.orchestration.config.search_settings import Range
+from habitus.tasks.config import EvaluatedTaskConfig, TaskConfig
 from habitus.tasks.drift import DriftConfig
 
 PAGE = Path(__file__).parent.parent / "docs" / "config.md"
-FAMILIES = CloningKind, ControlKind, DistilledKind, MemoryKind, OffPolicyKind, OnPolicyKind, PlasticityKind
+FAMILIES = CloningKind, ControlKind, DistilledKind, MemoryKind, OffPolicyKind, OnPolicyKind, PlasticityKind, TaskConfig
 MARK = "<!-- scripts/config_reference.py writes what follows. -->\n"
 
 
@@ -75,6 +76,7 @@ def page():
         if role == "control":
             sections |= {"A network": Mlp, "A network of the kind `residual`": Residual}
     sections |= {f"`{n}`": type(f.default) for n, f in Config.model_fields.items() if isinstance(f.default, Settings)}
+    sections |= {"A task of `evaluation.tasks`": EvaluatedTaskConfig, "A logger": LoggerConfig, "A range": Range}
     tables = ["\n".join([f"\n## {title}\n", *table(cls), ""]) for title, cls in sections.items()]
     return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "".join(tables)
 

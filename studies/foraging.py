@@ -119,7 +119,7 @@ def _agent(record: Record) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     def choose(states: np.ndarray, left: np.ndarray) -> np.ndarray:
         # A random walk on a grid is in each cell equally often.
         goal = torch.tensor(left).float() @ network.embed(seen)
-        return network.best(network.futures(seen[states], goal), goal).numpy()
+        return network.best(network.futures(seen[states], goal), goal, seen[states]).numpy()
 
     return choose
 

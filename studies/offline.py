@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from habitus import tabular
-from habitus.core.spaces import ActionSpec, Leaf, ObservationSpec
+from habitus.core.actions import ActionSpec
+from habitus.core.spaces import Leaf, ObservationSpec
 from habitus.learners.engine.group import Group
 from habitus.learners.representations.feature_learning import BaseLearner, LambdaLearner
 from habitus.networks.features import BaseFeatures, FeatureSpec, FeatureValues, FeatureValuesSpec

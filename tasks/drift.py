@@ -110,7 +110,9 @@ def drift_values(drifts: Sequence[DriftConfig], step: int, behaviour: Behaviour)
 
 
 def effort(spec: TaskSpec, action: np.ndarray) -> float:
-    return float(action != 0 if spec.action.choices else np.square(action[: spec.action.width]).mean())
+    if spec.action.choices:
+        return float(action != 0)
+    return float(np.append(np.square(action[: len(spec.action.low)]), spec.action.picks(action[None]) != 0).mean())
 
 
 class Drifting(gymnasium.Wrapper):
@@ -123,7 +125,7 @@ class Drifting(gymnasium.Wrapper):
         self._model: Any = base.model if isinstance(base, ControlSuiteEnv) else getattr(base, "model", None)
         has = {
             "a MuJoCo model": hasattr(self._model, "body_mass"),
-            "continuous actions": not spec.action.choices,
+            "continuous actions": bool(spec.action.low),
             "numbers to observe": bool(spec.observation.vectors),
             None: True,
         }
@@ -164,12 +166,14 @@ class Drifting(gymnasium.Wrapper):
 
     def restrict(self, action: np.ndarray) -> np.ndarray:
         spec, values = self._task.action, self._values
-        usable = _first(values.get("action_share", 1), spec.width)
+        share, most = values.get("action_share", 1), values.get("action_range", 1)
         if spec.choices:
-            return action * (action < usable)
-        most = values.get("action_range", 1)
+            return action * (action < _first(share, spec.choices))
         limited: np.ndarray = (action * values.get("action_gain", 1)).clip(-most, most)
-        limited[usable:] = 0
+        limited[_first(share, len(spec.low)) :] = 0
+        for factor in spec.factors:
+            usable = factor[: _first(share, len(factor))]
+            limited[usable] = action[usable]  # Where none is left, `unpack` takes the first option.
         return limited
 
     def escaped(self, row: Arrays) -> bool:

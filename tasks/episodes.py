@@ -12,7 +12,8 @@ from habitus.core.spaces import Arrays
 from habitus.tasks.copies import Copy
 from habitus.tasks.drift import Drifting, Values
 from habitus.tasks.faults import Attempt, Failures, explain
-from habitus.tasks.outcomes import LARGEST_REWARD, Outcome, read_success, snapshot
+from habitus.tasks.masks import read_mask
+from habitus.tasks.outcomes import LARGEST_REWARD, Outcome, Tally, read_success, snapshot
 from habitus.tasks.pools import LIFE_LOST, Slot, step_slots
 from habitus.tasks.stock import Env, Stock
 from habitus.tasks.task import Task
@@ -37,7 +38,10 @@ class Episode:
     over: bool = False
     failed: bool = False
     success: bool | None = None
+    blocked: bool = False
+    """Whether a mask has ruled out the action that was being repeated."""
     level: int = 0
+    tally: Tally = field(default_factory=Tally)
     shown: Any = None
     """The observation as the environment gave it. Only a simulator that `records` keeps this and `info`."""
     info: Mapping[str, Any] = field(default_factory=dict)
@@ -52,7 +56,7 @@ class Episode:
         return self.env.drifting if isinstance(self.env, Copy) else None
 
     def result(self) -> EpisodeResult:
-        return EpisodeResult(self.task, self.total, self.length, self.success, self.level)
+        return EpisodeResult(self.task, self.total, self.length, self.success, self.level, self.tally.values())
 
 
 class Simulator:
@@ -82,6 +86,7 @@ class Simulator:
         The episode may have failed already, and its observation is then blank.
         """
         episode, pool = Episode(task, self._stock.take(task), {}, drift or {}), self._tasks[task].pool
+        episode.tally = Tally(self._tasks[task].log_info)
         with Attempt() as attempt:
             if episode.env is None and pool and self._pool_size:
                 episode.env, *others = pool.make([self._next_seed() for _ in range(self._pool_size)], self._threads)
@@ -92,7 +97,7 @@ class Simulator:
                 episode.env = self._stock.add(self._tasks[task].start(seed))
             if drifting := episode.drifting:
                 drifting.hold(episode.drift)
-            self._observe(episode, episode.env.reset(seed=seed)[0])
+            self._observe(episode, *episode.env.reset(seed=seed))
         if attempt.error is not None:
             columns = self._tasks[task].spec.observation.columns
             episode.observation = {name: np.zeros(column.shape, column.dtype) for name, column in columns.items()}
@@ -101,7 +106,10 @@ class Simulator:
 
     def step(self, episodes: Sequence[Episode], actions: Iterable[np.ndarray], repeats: Iterable[int]) -> list[float]:
         """In each episode, takes its action up to `repeats` times. Returns the sums of the rewards to learn from."""
-        moves = [_Move(*given) for given in zip(episodes, actions, repeats, strict=False)]
+        moves = [
+            _Move(episode, action, repeat, self._tasks[episode.task].spec.success)
+            for episode, action, repeat in zip(episodes, actions, repeats, strict=False)
+        ]
         pooled: defaultdict[int, list[_Move]] = defaultdict(list)
         for move in moves:
             if isinstance(env := move.episode.env, Slot):
@@ -132,15 +140,21 @@ class Simulator:
 
     def _step_copy(self, move: "_Move", env: Copy) -> None:
         """Copies may share a buffer, so each one's observation is read before the next one steps."""
-        episode, action = move.episode, move.action
+        episode, action, spec = move.episode, move.action, self._tasks[move.episode.task].spec
         with Attempt() as attempt:
             if env.drifting:
                 env.drifting.hold(episode.drift)
                 action = env.drifting.restrict(action)
-            action = self._tasks[episode.task].spec.action.unpack(action)
+            action = spec.action.unpack(action)
             while move.left and not episode.over:
                 episode.length += 1
                 move.enter(env.step(action), env.reported)
+                if spec.mask_source and not episode.terminated:
+                    mask = read_mask(spec, env, move.observation, move.info)
+                    forbidden = spec.action.forbidden(mask, spec.observation.mask_width or spec.action.width)
+                    episode.terminated = episode.over and spec.action.has_none(forbidden)  # Nothing could follow.
+                    episode.blocked = spec.action.is_forbidden(move.action, forbidden)
+                    move.left *= not episode.blocked
             self._conclude(move)
         self._settle(episode, attempt.error)
 
@@ -166,7 +180,7 @@ class Simulator:
                 raise ValueError(f"the reward is {reward}")
         # No value is learned for what follows the end, so an environment need not show it.
         if not (move.observation is None and episode.over and episode.terminated):
-            self._observe(episode, move.observation)
+            self._observe(episode, move.observation, move.info)
         if self._records:
             episode.info = snapshot(move.info)
         episode.reported = move.reported
@@ -179,8 +193,12 @@ class Simulator:
             self._failures.forgive(self._tasks[episode.task].spec.name)
             self.release(episode)
 
-    def _observe(self, episode: Episode, observation: Any) -> None:
-        row = self._tasks[episode.task].spec.observation.pack(observation, episode.observation)
+    def _observe(self, episode: Episode, observation: Any, info: Mapping[str, Any]) -> None:
+        spec, ended = self._tasks[episode.task].spec, episode.over and episode.terminated
+        mask = None
+        if spec.mask_source and not ended:
+            mask = read_mask(spec, cast(Copy, episode.env), observation, info, first=not episode.length)
+        row = spec.pack(observation, episode.observation, mask)
         if drifting := episode.drifting:
             if episode.length and drifting.escaped(row):
                 episode.over = episode.terminated = True
@@ -204,6 +222,7 @@ class _Move:
     episode: Episode
     action: Any
     left: int
+    success_rule: str
     reward: float = 0.0
     reported: float = 0.0
     observation: Any = None
@@ -216,7 +235,7 @@ class _Move:
         self.reported += reported
         episode.over, episode.terminated = terminated or truncated, terminated
         if self.info:
-            if (success := read_success(self.info)) is not None:
-                episode.success = episode.success or success
+            episode.success = read_success(self.info, episode.success, self.success_rule)
+            episode.tally.add(self.info)
             episode.terminated = terminated or self.info.get(LIFE_LOST) is True
         self.left = 0 if episode.terminated else self.left - 1

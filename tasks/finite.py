@@ -47,3 +47,8 @@ class DeepSea(gymnasium.Env):
         found, ended = self._column == size, self._row == size
         cell = size * size if ended else self._row * size + self._column
         return cell, found - right * 0.01 / size, ended, False, {"success": found}
+
+    def scene(self) -> np.ndarray:
+        scene = np.full((self._size + 1, self._size + 1), ".")
+        scene[-1, -1], scene[self._row, self._column] = "G", "@"
+        return scene

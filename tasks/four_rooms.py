@@ -86,6 +86,11 @@ class FourRooms(gymnasium.Env):
         reward = self.best_return if arrived else 0.0 if free else -1.0
         return self._observe(int(action), reward), reward, arrived, False, {"success": arrived}
 
+    def scene(self) -> np.ndarray:
+        scene = np.where(WALLS, "#", ".")
+        scene[self._goal], scene[self._position] = "G", "@"
+        return scene
+
     def _draw_goal(self) -> Cell:
         return self._draw(self._goals, but=None)
 

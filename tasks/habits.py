@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,17 +12,16 @@ import cloudpickle
 import numpy as np
 
 from habitus.core.errors import InputError
-from habitus.core.spaces import as_array
+from habitus.core.spaces import FORBIDDEN, Arrays
 from habitus.core.specs import TaskSpec
 from habitus.tasks.copies import Copy, Factory
 from habitus.tasks.faults import Attempt, Fault, explain
 from habitus.tasks.generators import WatchedStreams
+from habitus.tasks.masks import read_mask
 
 _FIRST_STEP_TRIES = 3
 _STEPS, _FEWEST_STEPS, _SECONDS = 16, 4, 1.0
 """The length of a trace. That of a slow environment is shorter."""
-_MASK_STEPS = 64
-_MASK = "action_mask"
 _BUILD_SECONDS = 120
 _REMEDIES = {"OpenGL": " Set MUJOCO_GL=egl or MUJOCO_GL=osmesa.", "Qt": " Install Qt 5, which Debian calls libqt5gui5."}
 
@@ -66,25 +65,13 @@ class Checkup:
         """Raises `InputError` unless it resets and steps. A fault that passes is left for the run to contain."""
         for number in range(_FIRST_STEP_TRIES):
             with Attempt() as attempt:
-                observation, info = self.copy.reset(seed=None if number else 0)
-                spec.observation.pack(observation)
+                row = _reset(spec, self.copy, None if number else 0)
             if attempt.error is not None:
                 raise refusal("it does not start", attempt.error, self.copy, "reset")
-            mask = self._mask(spec, observation, info)
             with Attempt() as attempt:
-                observation, reward, terminated, _, info = self.copy.step(_action(spec, number, mask))
-                if observation is not None or not terminated:
-                    spec.observation.pack(observation)
-                if not np.isfinite(reward):
-                    raise ValueError(f"the reward is {reward}")
-            if attempt.error is None:
-                break
-        else:
-            raise refusal("it does not step", attempt.error, self.copy, "step")
-        if "is_success" in info and "success" not in info:
-            self.notes.append("an episode counts as a success if is_success holds at any step, not only at the last.")
-        if mask is not None or self._mask(spec, observation, info) is not None:
-            self._try_masked_action(spec)
+                _step(spec, self.copy, number, row)
+                return
+        raise refusal("it does not step", attempt.error, self.copy, "step")
 
     def compare_copies(self, spec: TaskSpec, neighbours: Sequence[Factory], culprit: Callable[[], str]) -> None:
         """Plays the same episodes on a new copy, on a used one, and beside other copies and `neighbours`.
@@ -147,26 +134,27 @@ class Checkup:
         """What the copy shows and gives for fixed actions, up to any fault. `between` runs before each step."""
         trace, over, began = _Trace(), False, time.monotonic()
         with Attempt():
-            trace.append(_bytes(spec, self.copy.reset(seed=seed)[0]))
+            trace.append(_bytes(row := _reset(spec, self.copy, seed)))
             for number in range(self._length):
                 if timed and number >= _FEWEST_STEPS and time.monotonic() - began > _SECONDS:
                     self._length = number
                     break
                 if over:
-                    trace.append(_bytes(spec, self.copy.reset()[0]))
+                    trace.append(_bytes(row := _reset(spec, self.copy)))
                 if between:
                     between(number)
-                observation, _, terminated, truncated, _ = self.copy.step(_action(spec, number))
-                over = terminated or truncated
-                trace.append((observation is None or _bytes(spec, observation), repr(self.copy.reported), over))
+                row, over = _step(spec, self.copy, number, row)
+                trace.append((_bytes(row), repr(self.copy.reported), over))
         return trace
 
     def _beside_others(self, spec: TaskSpec, neighbours: Sequence[Factory]) -> _Trace:
         """The copy's trace while others are built, played out of step with it, and closed."""
         others: list[Copy] = []
         failed: list[Factory] = []
+        row: Arrays = {}
 
         def disturb(number: int) -> None:
+            nonlocal row
             for make in [self._make, *neighbours] if number == 0 else ():
                 with Attempt() as attempt:
                     others.append(self._build(make))
@@ -176,10 +164,10 @@ class Checkup:
                     failed.append(make)
             for other in others[:1] if number < self._length - 1 else ():
                 with Attempt() as attempt:
-                    over = any(other.step(_action(spec, _STEPS + number))[2:4])
+                    row, over = _step(spec, other, _STEPS + number, row or _reset(spec, other))
                 if attempt.error is not None or over:
                     with Attempt():
-                        other.reset()
+                        row = _reset(spec, other)
             for other in others if number == self._length - 1 else ():
                 other.close()
 
@@ -194,36 +182,6 @@ class Checkup:
             self._alone = "process" if _starts_in_another_process(self._make) else "machine"
         return trace
 
-    def _mask(self, spec: TaskSpec, observation: Any, info: Mapping[str, Any]) -> np.ndarray | None:
-        """Which actions are legal, if the environment says so in one of the usual ways."""
-        with Attempt():
-            offers = [
-                source[_MASK] for source in (info, observation) if isinstance(source, Mapping) and _MASK in source
-            ]
-            mask = as_array(offers[0] if offers else self.copy.get_wrapper_attr("action_masks")()).ravel()
-            if spec.action.choices == len(mask) and mask.dtype.kind in "biuf":
-                return mask != 0
-        return None
-
-    def _try_masked_action(self, spec: TaskSpec) -> None:
-        over, observation, info = True, None, dict[str, Any]()
-        for number in range(_MASK_STEPS):
-            forbidden = None
-            with Attempt() as attempt:
-                observation, info = self.copy.reset() if over else (observation, info)
-                mask = self._mask(spec, observation, info)
-                forbidden = None if mask is None or mask.all() else ~mask
-                observation, _, terminated, truncated, info = self.copy.step(_action(spec, number, forbidden))
-                over = terminated or truncated
-            if attempt.error is not None and forbidden is not None:
-                self.objections.append(
-                    f"it has an action mask, which habitus does not use, and a masked action fails "
-                    f"({explain(attempt.error, self.copy)}). Wrap it so that every action can be taken."
-                )
-                return
-            over |= attempt.error is not None
-        self.notes.append("its action mask is not used, so the agent may take any action.")
-
 
 def refusal(what: str, error: BaseException | None, env: object = None, method: str = "step") -> InputError:
     assert error is not None
@@ -237,17 +195,33 @@ def remedy(fault: Fault) -> str:
     return next((remedy for word, remedy in _REMEDIES.items() if word in fault.what), "")
 
 
-def _action(spec: TaskSpec, number: int, among: np.ndarray | None = None) -> Any:
-    """One of a fixed sequence of actions."""
+def _action(spec: TaskSpec, number: int, row: Arrays) -> Any:
+    """One of a fixed sequence of actions, as far as the mask in `row` allows."""
     rng, action = np.random.default_rng(number), spec.action
-    if not action.choices:
-        return action.unpack(rng.uniform(-1, 1, action.width).astype(np.float32))
-    choices = np.flatnonzero(among) if among is not None and among.any() else np.arange(action.choices)
-    return action.unpack(np.asarray(rng.choice(choices)))
+    chosen = np.zeros(action.width, np.float32)
+    chosen[: action.numbers] = rng.uniform(-1, 1, action.numbers)
+    for factor in action.factors:
+        chosen[rng.choice([place for place in factor if FORBIDDEN not in row or not row[FORBIDDEN][place]])] = 1
+    return action.unpack(np.asarray(chosen.argmax()) if action.choices else chosen)
 
 
-def _bytes(spec: TaskSpec, observation: Any) -> list[bytes]:
-    return [column.tobytes() for column in spec.observation.pack(observation).values()]
+def _reset(spec: TaskSpec, copy: Copy, seed: int | None = None) -> Arrays:
+    observation, info = copy.reset(seed=seed)
+    return spec.pack(observation, mask=read_mask(spec, copy, observation, info, first=True))
+
+
+def _step(spec: TaskSpec, copy: Copy, number: int, row: Arrays) -> tuple[Arrays, bool]:
+    """The next row, and whether the episode is over."""
+    observation, reward, terminated, truncated, info = copy.step(_action(spec, number, row))
+    if not np.isfinite(reward):
+        raise ValueError(f"the reward is {reward}")
+    if terminated or truncated:
+        return {} if observation is None and terminated else spec.pack(observation), True
+    return spec.pack(observation, mask=read_mask(spec, copy, observation, info)), False
+
+
+def _bytes(row: Arrays) -> list[bytes]:
+    return [column.tobytes() for column in row.values()]
 
 
 def _starts_in_another_process(make: Factory) -> bool:

@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,13 @@ Outcome = tuple[Any, float, bool, bool, Any]
 """The observation, reward, terminated, truncated and info of one step."""
 LARGEST_REWARD = float(np.finfo(np.float32).max)
 SUCCESS_KEYS = ("success", "is_success")
+_SUMMARIES: dict[str, Callable[[list[float]], float]] = {
+    "last": operator.itemgetter(-1),
+    "sum": sum,
+    "mean": lambda seen: sum(seen) / len(seen),
+    "min": min,
+    "max": max,
+}
 
 
 def read_reset(returned: Any) -> tuple[Any, Any]:
@@ -39,12 +47,35 @@ def read_reward(reward: Any) -> float:
     return number
 
 
-def read_success(info: Mapping[str, Any]) -> bool | None:
-    """None unless one of the two usual keys holds one number. An environment may use them for something else."""
+def read_success(info: Mapping[str, Any], so_far: bool | None, rule: str) -> bool | None:
+    """That of an episode, after one more step. An environment may use the usual keys for something else."""
     for key in SUCCESS_KEYS:
         if key in info and (number := _number(info[key])) is not None:
-            return number >= 1
-    return None
+            return number >= 1 or bool(so_far and success_lasts(key, rule))
+    return so_far
+
+
+def success_lasts(key: str, rule: str) -> bool:
+    """Meta-World's `success` counts at any step, and Gymnasium-Robotics' `is_success` at the last."""
+    return rule == "any" or (rule == "auto" and key == "success")
+
+
+class Tally:
+    """What one episode's steps have said under the chosen keys of their `info`."""
+
+    def __init__(self, rules: Mapping[str, str] | None = None) -> None:
+        self._rules, self._seen = rules or {}, dict[str, list[float]]()
+
+    def add(self, info: Mapping[str, Any]) -> None:
+        for key in self._rules:
+            value: Any = info
+            for part in [key] if key in info else key.split("."):
+                value = value.get(part) if isinstance(value, Mapping) else None
+            if value is not None and (number := _number(value)) is not None:
+                self._seen.setdefault(key, []).append(number)
+
+    def values(self) -> dict[str, float]:
+        return {key: _SUMMARIES[self._rules[key]](seen) for key, seen in self._seen.items()}
 
 
 def snapshot(value: Any) -> Any:

@@ -64,15 +64,27 @@ class Lives:
 
 def find_pool(config: TaskConfig, spec: TaskSpec) -> PoolSpec:
     """EnvPool's copy of a task. `InputError`, with the reason, if there is none."""
-    if config.kwargs or config.wrappers or config.drift or config.levels or not spec.time_limit:
-        raise InputError("EnvPool runs only tasks that have a time limit, and no kwargs, wrappers, drift or levels.")
+    if spec.mask_source:
+        raise InputError("EnvPool gives no action masks. Give the task action_mask: none.")
+    if (
+        config.kwargs
+        or config.options
+        or config.log_info
+        or config.wrappers
+        or config.drift
+        or config.levels
+        or not spec.time_limit
+    ):
+        raise InputError(
+            "EnvPool runs only tasks with a time limit, and no kwargs, options, log_info, wrappers, drift or levels."
+        )
     suite, _, name = config.id.partition("/")
     if suite.lower() == "dmc":
         name = "".join(word[0].upper() + word[1:] for word in re.split("[-_]", name)) + "-v1"
     if name not in load_envpool().list_all_envs():
         raise InputError("EnvPool has no such task.")
     # Its observations have the parts of all of a domain's tasks. Only this task's own are read.
-    leaves = describe_observations(load_envpool().make_spec(name).gymnasium_observation_space).leaves
+    leaves = describe_observations(load_envpool().make_spec(name).gymnasium_observation_space, config.images).leaves
     if not set(spec.observation.leaves) <= set(leaves):
         raise InputError("EnvPool's copy of it has other observations.")
     return PoolSpec(name, spec.time_limit)

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from habitus.core.errors import InputError
+from habitus.tasks.sketches import plotted
 
 _SPEED = 0.1
 
@@ -33,3 +34,6 @@ class Reach(gymnasium.Env):
         self._position = (self._position + _SPEED * np.clip(action, -1, 1)).clip(-1, 1).astype(np.float32)
         reward = np.exp(-0.5 * np.square((self._position - self._target) / self._radius).sum())
         return self._position, float(reward), False, False, {}
+
+    def scene(self) -> np.ndarray:
+        return plotted({"G": self._target, "@": self._position})

@@ -7,6 +7,9 @@ import numpy as np
 
 from habitus.core.errors import InputError, suggest
 from habitus.tasks.pools import Lives, PoolSpec, load_envpool
+from habitus.tasks.sketches import plotted
+
+_TABLE_CENTRE = 0.0, 0.6
 
 
 class _Pooled(gymnasium.Env):
@@ -114,10 +117,22 @@ class MetaWorld(_Pooled):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._pool = None  # In a pool that is used again, the goals of hammer and shelf-place move further each time.
-        return super().reset(seed=seed)
+        self._seen, info = super().reset(seed=seed)
+        return self._seen, info
 
     def render(self) -> Any:
         raise InputError("EnvPool may end the whole process when it draws Meta-World")
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        outcome = super().step(action)
+        self._seen = outcome[0]
+        return outcome
+
+    def scene(self) -> np.ndarray:
+        """The goal, the first object and the hand, from above."""
+        return plotted(
+            {mark: (self._seen[at : at + 2] - _TABLE_CENTRE) * 2 for mark, at in (("G", 36), ("O", 4), ("@", 0))}
+        )
 
     def _told(self, info: dict[str, Any]) -> dict[str, Any]:
         return {"success": bool(info["success"][0])}

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
@@ -12,20 +12,22 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from habitus.core.errors import InputError, suggest
+from habitus.core.errors import InputError, listed, optional_module, suggest
 from habitus.core.specs import TaskSpec
+from habitus.tasks.callables import find_callable
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.copies import Copy, Factory
-from habitus.tasks.describe import describe_actions, describe_observations
+from habitus.tasks.describe import describe_actions, describe_observations, texts_in
 from habitus.tasks.dmc import ControlSuiteEnv, task_names
 from habitus.tasks.drift import DriftConfig, Drifting
 from habitus.tasks.faults import Attempt
 from habitus.tasks.generators import Streams
 from habitus.tasks.habits import Checkup, Habits, refusal
+from habitus.tasks.masks import find_mask
 from habitus.tasks.pools import TRUSTED, PoolSpec, find_pool
 from habitus.tasks.suites import SUITES, Atari
 from habitus.tasks.vectors import OneLane
-from habitus.tasks.wrappers import layers, replaces_normaliser, review, wrap
+from habitus.tasks.wrappers import WithOptions, layers, replaces_normaliser, review, wrap
 
 Backend = Literal["auto", "native", "envpool", "vector"]
 
@@ -51,6 +53,7 @@ class Task:
     """What the user has to know of it. Each is a sentence that follows the task's name and a colon."""
     objections: tuple[str, ...] = ()
     """Likewise, the reasons not to start a run on it."""
+    log_info: Mapping[str, str] = field(default_factory=dict)
 
     def start(self, seed: int) -> Copy:
         """An environment to play in. `seed` fixes what it draws from the global generators while it is built."""
@@ -85,16 +88,22 @@ def user_modules(config: TaskConfig) -> list[str]:
 
 
 def _checked(config: TaskConfig, siblings: Sequence[Task], stored: bool) -> Task:
-    make = partial(_wrapped, _factory(config), config)
+    make = _maker(config)
     with contextlib.closing(Checkup(make)) as checkup:
         env = checkup.copy.env
         spec = _describe(env, config)
         Drifting(env, spec, [drift.of for drift in config.drift])
         notes, objections = review(env)
         objections += _overridden(env, config)
+        mask_source, mask_notes = find_mask(spec, config.action_mask, checkup.copy)
+        spec, notes = spec.model_copy(update={"mask_source": mask_source}), notes + mask_notes
+        if mask_source and any(drift.of == "action_share" for drift in config.drift):
+            objections.append("action_share would put masked actions in place of others. Give it action_mask: none.")
+        if texts := texts_in(env.observation_space):
+            notes.append(f"the agent does not see {listed(texts)}, which is text.")
         plain = not (config.wrappers or config.drift or config.levels)
         pool = env.unwrapped.pool() if plain and isinstance(env.unwrapped, Atari) else None
-        task = Task(spec, make, pool, config.drift, getattr(env.unwrapped, "pool_id", None))
+        task = Task(spec, make, pool, config.drift, getattr(env.unwrapped, "pool_id", None), log_info=config.log_info)
         try:
             checkup.step_once(spec)
         except InputError as error:
@@ -120,7 +129,7 @@ def _is_foreign(env: gymnasium.Env, config: TaskConfig) -> bool:
     """Whether its habits are unknown. The suites' own environments repeat themselves, and share nothing."""
     base = env.unwrapped.vector.unwrapped if isinstance(env.unwrapped, OneLane) else env.unwrapped
     modules = [type(layer).__module__ for layer in (base, *layers(env))]
-    levelled = config.levels and config.id.lower().startswith("gym/")
+    levelled = config.levels and config.id.lower().startswith(("gym/", "python/"))
     return bool(config.wrappers or levelled) or not all(
         module.startswith(("gymnasium.", "habitus.")) for module in modules
     )
@@ -132,7 +141,7 @@ def _keeper_of_state(config: TaskConfig) -> str:
     for count, name in enumerate(names[:-1]):
         inner = config.model_copy(update={"wrappers": config.wrappers[:count]})
         # Without its outer wrappers, it may have spaces that habitus cannot read.
-        with Attempt(), contextlib.closing(Checkup(partial(_wrapped, _factory(inner), inner))) as checkup:
+        with Attempt(), contextlib.closing(Checkup(_maker(inner))) as checkup:
             if checkup.keeps_state(_describe(checkup.copy.env, inner)):
                 return name
     return names[-1]
@@ -146,6 +155,7 @@ def _overridden(env: gymnasium.Env, config: TaskConfig) -> list[str]:
     shortest = min((timer.max_episode_steps for timer in timers if timer and timer.max_episode_steps), default=None)
     problems = {
         f"time_limit replaces kwargs.{own_key}. Give only one of them.": limit and own_key in kwargs,
+        f"{suite} takes no options at a reset. Remove them.": config.options and suite not in ("gym", "python"),
         "Procgen ignores kwargs.max_episode_steps. Give it as time_limit.": suite == "procgen" and own_key in kwargs,
         "each episode is seeded anew, so kwargs.random has no effect. Set the run's seed, or give the task levels.": (
             suite == "dmc" and "random" in kwargs
@@ -169,10 +179,14 @@ def _factory(config: TaskConfig) -> Factory:
         if "max_episode_steps" in config.kwargs:
             raise InputError("Gymnasium keeps kwargs.max_episode_steps for itself. Give it as the task's time_limit.")
         return partial(_gymnasium, _registered(name), config)
+    if suite.lower() == "python":
+        return partial(_called, find_callable(name), config)
     if suite.lower() in SUITES:
         return partial(_pooled, SUITES[suite.lower()], name, config)
     known = [f"dmc/{name}" for name in task_names()] + [f"gym/{name}" for name in gymnasium.registry]
-    raise InputError(f"a task's id begins with dmc/, gym/, atari/, procgen/ or metaworld/. {suggest(config.id, known)}")
+    raise InputError(
+        f"a task's id begins with dmc/, gym/, atari/, procgen/, metaworld/ or python/. {suggest(config.id, known)}"
+    )
 
 
 def _registered(name: str) -> EnvSpec:
@@ -180,14 +194,24 @@ def _registered(name: str) -> EnvSpec:
     module, _, name = name.rpartition(":")
     if module:
         importlib.import_module(module)
+    if name not in gymnasium.registry:
+        _register_library(name)
     return gymnasium.spec(name)
+
+
+def _register_library(name: str) -> None:
+    if name.startswith(("MiniGrid-", "BabyAI-")):
+        optional_module("minigrid", extra="minigrid")
+    if name.startswith("MinAtar/") and not any(known.startswith("MinAtar/") for known in gymnasium.registry):
+        optional_module("minatar.gym", extra="minatar").register_envs()
 
 
 def _vector(config: TaskConfig, task: Task, backend: Backend) -> Callable[[int], VectorEnv] | None:
     """Where an id has both, its vector environment may not be quite its plain one, so the user has to ask for it."""
     suite, _, name = config.id.partition("/")
     spec = _registered(name) if suite.lower() == "gym" else None
-    possible = not (config.wrappers or config.drift or config.levels or task.habits.alone)
+    special = config.wrappers or config.options or config.log_info or config.drift or config.levels
+    possible = not (special or task.spec.mask_source or task.habits.alone)
     if (
         spec
         and spec.vector_entry_point
@@ -198,7 +222,7 @@ def _vector(config: TaskConfig, task: Task, backend: Backend) -> Callable[[int],
     if backend == "vector":
         raise InputError(
             "actors.backend is vector, which takes only Gymnasium ids that have a vector_entry_point, with no "
-            "wrappers, drift or levels. Set it to auto."
+            "wrappers, options, log_info, action masks, drift or levels. Set it to auto."
         )
     return None
 
@@ -250,13 +274,26 @@ def _gymnasium(spec: EnvSpec, config: TaskConfig) -> gymnasium.Env:
     return gymnasium.make(spec, config.time_limit, disable_env_checker=True, **_kwargs(config))
 
 
-def _wrapped(factory: Factory, config: TaskConfig) -> gymnasium.Env:
+def _called(make: Callable[..., Any], config: TaskConfig) -> gymnasium.Env:
+    env = make(**_kwargs(config))
+    if not isinstance(env, gymnasium.Env):
+        raise InputError(f"it gives {env!r:.40}, which is no gymnasium.Env.")
+    return gymnasium.wrappers.TimeLimit(env, config.time_limit) if config.time_limit else env
+
+
+def _maker(config: TaskConfig) -> Factory:
+    """It holds the classes and functions themselves, so that a worker need not be able to import them."""
+    wrappers = [(wrapper, find_callable(wrapper.id)) for wrapper in config.wrappers]
+    return partial(_wrapped, _factory(config), wrappers, config.options)
+
+
+def _wrapped(factory: Factory, wrappers: Sequence[Any], options: dict[str, Any]) -> gymnasium.Env:
     env = factory()
     with contextlib.ExitStack() as unless_wrapped:
         unless_wrapped.callback(Copy(lambda: env).close)
-        wrapped = wrap(env, config.wrappers)
+        wrapped = wrap(env, wrappers)
         unless_wrapped.pop_all()
-    return wrapped
+    return WithOptions(wrapped, options) if options else wrapped
 
 
 def _kwargs(config: TaskConfig) -> dict[str, Any]:
@@ -279,11 +316,12 @@ def _describe(env: gymnasium.Env, config: TaskConfig) -> TaskSpec:
         best_return = None
     return TaskSpec(
         name=config.name,
-        observation=describe_observations(env.observation_space),
+        observation=describe_observations(env.observation_space, config.images),
         action=describe_actions(env.action_space, config.action_bounds),
         time_limit=time_limit,
         best_return=best_return,
         levels=config.levels or 0,
         reward_unit=1.0 if isinstance(base, ControlSuiteEnv) and best_return else None,
         drifts=any(len({*drift.at.values()}) > 1 for drift in config.drift),
+        success=config.success,
     )

@@ -1,19 +1,19 @@
 """Gymnasium's vector environments, in any of the three modes in which they reset an episode that has ended."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import iterate
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from habitus.core.errors import InputError
 from habitus.core.messages import EpisodeResult
 from habitus.core.spaces import Arrays, as_array
 from habitus.core.specs import TaskSpec
 from habitus.tasks.faults import Attempt
-from habitus.tasks.outcomes import LARGEST_REWARD, SUCCESS_KEYS, read_reset
+from habitus.tasks.outcomes import LARGEST_REWARD, SUCCESS_KEYS, read_reset, success_lasts
 
 
 class Ending(NamedTuple):
@@ -111,7 +111,9 @@ class Lanes:
             values = as_array(info[key])
             if values.size == self.count and values.dtype.kind in "biuf":
                 said = lanes & self._column(info.get(f"_{key}", self._all), np.bool_)
-                self._success[said] = np.maximum(self._success, values.ravel() >= 1)[said]
+                self._success[said] = np.maximum(
+                    self._success * success_lasts(key, self._spec.success), values.ravel() >= 1
+                )[said]
                 return
 
     def _end(self, lane: int, packed: Arrays, info: Mapping[str, Any], terminated: bool) -> Ending:
@@ -137,16 +139,21 @@ class OneLane(gymnasium.Env):
         self.best_return = getattr(env.unwrapped, "best_return", None)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        seen, info = read_reset(self.vector.reset(seed=seed))
+        seen, info = read_reset(self.vector.reset(seed=seed, **({"options": options} if options else {})))
         return _lane(self.vector, seen, 0), dict(_first(info))
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        seen, reward, terminated, truncated, info = self.vector.step(np.array([action]))
+        seen, reward, terminated, truncated, info = self.vector.step(self._batched(action))
         if self._mode is AutoresetMode.SAME_STEP and (terminated[0] or truncated[0]):
             seen, info = _final_observation(self.vector, info, 0), info.get("final_info", {})
         else:
             seen = _lane(self.vector, seen, 0)
         return seen, reward[0], terminated[0], truncated[0], dict(_first(info))
+
+    def _batched(self, action: Any) -> Any:
+        if isinstance(action, dict | tuple):
+            return concatenate(self.action_space, [action], cast(Any, create_empty_array(self.action_space)))
+        return np.array([action])
 
     def render(self) -> Any:
         frames = self.vector.render()

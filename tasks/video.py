@@ -17,11 +17,13 @@ from habitus.tasks.faults import Attempt, explain
 from habitus.tasks.generators import Streams
 from habitus.tasks.habits import remedy
 from habitus.tasks.outcomes import snapshot
+from habitus.tasks.sketches import Sketched
 from habitus.tasks.task import Task, find_task
 
 _FORMATS: dict[str, tuple[Literal["h264", "gif"], str]] = {"mp4": ("h264", "yuv420p"), "gif": ("gif", "rgb8")}
 """The codec and its pixel format."""
 _USUAL_RATE = 30
+_SKETCHED = "gym/habitus/", "gym/habitus.tasks:", "metaworld/"
 
 
 class Video:
@@ -39,7 +41,10 @@ class Video:
     def filmed(self, task: Task, config: TaskConfig) -> Task:
         """The task, with all its steps added to this video."""
         with Attempt() as attempt:
-            drawn = find_task(config.model_copy(update={"kwargs": {**config.kwargs, "render_mode": "rgb_array"}}))
+            if config.id.lower().startswith(_SKETCHED):
+                drawn = replace(task, make=lambda: Sketched(task.make()))
+            else:
+                drawn = find_task(config.model_copy(update={"kwargs": {**config.kwargs, "render_mode": "rgb_array"}}))
             with Streams(0), drawn.start(0) as env:
                 env.reset(seed=0)
                 if as_array(env.render()).ndim != 3:

@@ -1,7 +1,6 @@
 """Applies a task's wrappers, and keeps those that only condition it for learning out of what is reported."""
 
 import copy
-import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,9 +33,20 @@ class Meter:
         return total
 
 
-def wrap(env: gymnasium.Env, configs: Sequence[WrapperConfig]) -> gymnasium.Env:
-    for config in configs:
-        inner, env = env, pkgutil.resolve_name(config.id)(env, **copy.deepcopy(config.kwargs))
+class WithOptions(gymnasium.Wrapper):
+    def __init__(self, env: gymnasium.Env, options: dict[str, Any]) -> None:
+        super().__init__(env)
+        self._options = options
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        return self.env.reset(seed=seed, options=copy.deepcopy(self._options))
+
+
+def wrap(env: gymnasium.Env, wrappers: Sequence[tuple[WrapperConfig, Callable[..., Any]]]) -> gymnasium.Env:
+    for config, wrapper in wrappers:
+        inner, env = env, wrapper(env, **copy.deepcopy(config.kwargs))
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(f"the wrapper {config.id} gives {env!r:.40}, which is no gymnasium.Env.")
         added = layers(env)[len(layers(inner)) :]
         if config.part_of_task is False and not added:
             raise InputError(f"{config.id} adds no gymnasium.Wrapper, so its part_of_task cannot be false.")
@@ -137,8 +147,8 @@ def _may_change_rewards(layer: gymnasium.Wrapper) -> bool:
 
 
 def _overrides(layer: gymnasium.Wrapper, method: str) -> bool:
-    """Whether that method is not one of Gymnasium's own."""
-    return not getattr(type(layer), method).__module__.startswith("gymnasium.")
+    """Whether that method is not one of Gymnasium's own, or of this module's."""
+    return not getattr(type(layer), method).__module__.startswith(("gymnasium.", __name__))
 
 
 def _names(chain: Sequence[gymnasium.Wrapper]) -> str:

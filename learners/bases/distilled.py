@@ -79,7 +79,7 @@ class DistilledKind(Kind):
                 f"{'starts_control' if self.starts_control else 'start_from'} works on the first layer of the policy, "
                 f"and that of {control.network.kind} is not known. Use an mlp or a residual network."
             )
-        if self.starts_control and control.policy_spec(run).std == "learned" and not run.action.choices:
+        if self.starts_control and control.policy_spec(run).std == "learned" and run.action.numbers:
             raise InputError(
                 "the default's standard deviation depends on the state, and this control's does not, so it cannot "
                 "be copied. Set starts_control to false."

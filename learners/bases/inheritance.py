@@ -56,8 +56,9 @@ def _shape(spec: PolicySpec) -> dict[str, object]:
     withheld = [at for wrapper in spec.wrappers if wrapper.kind == "gates" for at in wrapper.withheld]
     return {
         "its inputs": [(leaf.name, leaf.width) for leaf in inputs.observation.leaves],
-        "its spaces' numbers and actions": [(space.numbers, space.actions) for space in inputs.spaces],
-        "its actions": f"{spec.action.width} {'discrete' if spec.action.choices else 'continuous'}",
+        "its spaces' numbers and actions": [(space.numbers, space.actions, *space.lacks) for space in inputs.spaces],
+        "its actions": spec.action.description,
+        "action masks": bool(inputs.observation.mask_width),
         "images.frames": inputs.observation.frames,
         "images.convolutions": inputs.convolutions,
         "images.scale": inputs.image_scale or "auto",

@@ -46,6 +46,8 @@ class OnPolicyKind(ControlKind):
     """The weight in the loss of the policy's entropy."""
     reward_clip: Positive | None = None
     """The size to which rewards are clipped for learning. Logged returns are not clipped."""
+    state_dependent_std: bool = True
+    """Whether the network gives the standard deviation of a continuous action. If not, it is a learned parameter."""
 
     @property
     def sample_length(self) -> int:
@@ -58,7 +60,7 @@ class OnPolicyKind(ControlKind):
     def provides(self) -> set[Capability]:
         actor = {Capability.ACTOR, Capability.POLICY_NETWORK, Capability.POLICY_DISTRIBUTION}
         value = Capability.CRITIC if self.critic_network else Capability.VALUE_HEAD
-        learning = {Capability.ON_POLICY, Capability.STORED_DISTRIBUTIONS, value}
+        learning = {Capability.ON_POLICY, Capability.STORED_DISTRIBUTIONS, Capability.COMPOUND_ACTIONS, value}
         return super().provides() | actor | learning | ({Capability.RECURRENCE} if self.lstm_size else set())
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
@@ -82,6 +84,9 @@ class OnPolicyKind(ControlKind):
         for reason in (reason for reason, holds in refusals.items() if holds):
             raise InputError(reason)
 
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        return super().inert(run, control) | {"state_dependent_std": not run.action.numbers}
+
     def pacing(self, run: RunSpec, phase: PhaseSpec) -> Pacing:
         """One update for each batch, which the actors wait for."""
         return Pacing(updates_per_step=1 / self.batch_steps, max_lag=0, round_steps=self.batch_steps)
@@ -95,7 +100,8 @@ class OnPolicyKind(ControlKind):
         return {DISTRIBUTION: parameters_column(run.action), **value, **state}
 
     def policy_spec(self, run: RunSpec) -> PolicySpec:
-        return super().policy_spec(run).replace(lstm_size=self.lstm_size, value_head=not self.critic_network)
+        std = "state" if self.state_dependent_std else "learned"
+        return super().policy_spec(run).replace(lstm_size=self.lstm_size, value_head=not self.critic_network, std=std)
 
 
 class ActorCritic(Control):

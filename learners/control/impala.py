@@ -10,7 +10,6 @@ from habitus.extend import (
     Capability,
     Context,
     ControlKind,
-    InputError,
     Natural,
     OnPolicyKind,
     Pacing,
@@ -23,7 +22,7 @@ from habitus.networks.policies import ESTIMATE
 
 
 class ImpalaConfig(OnPolicyKind):
-    """A recurrent V-trace actor-critic, for discrete actions. When synchronous, it is A2C."""
+    """A recurrent V-trace actor-critic. When synchronous, it is A2C."""
 
     synchronous: bool = False
     """Whether actors wait for each update, so that every batch comes from the newest weights."""
@@ -32,11 +31,6 @@ class ImpalaConfig(OnPolicyKind):
 
     def provides(self) -> set[Capability]:
         return super().provides() | {Capability.REPLAYED_STEPS, Capability.ADVANTAGES, Capability.SAMPLED_WEIGHTS}
-
-    def check(self, run: RunSpec, control: ControlKind) -> None:
-        if not run.action.choices:
-            raise InputError("impala needs discrete actions, and these tasks' are continuous. Use sac or ppo.")
-        super().check(run, control)
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
         return super().inert(run, control) | {"max_lag": self.synchronous}

@@ -20,7 +20,6 @@ from habitus.extend import (
     Natural,
     Needs,
     OnPolicyKind,
-    PolicySpec,
     Positive,
     RunSpec,
     Share,
@@ -32,7 +31,7 @@ from habitus.networks.popart import PopArt, standardised
 
 
 class PpoConfig(OnPolicyKind):
-    """Proximal policy optimisation, for continuous or discrete actions."""
+    """Proximal policy optimisation, for any actions."""
 
     old_keys: ClassVar[Mapping[str, str]] = {**OnPolicyKind.old_keys, "trace": "gae_lambda"}
 
@@ -55,8 +54,6 @@ class PpoConfig(OnPolicyKind):
     """The steps over which advantages are given a mean of 0 and a standard deviation of 1."""
     popart: bool = True
     """Whether the value head predicts standardised returns, as in PopArt (van Hasselt et al., 2016)."""
-    state_dependent_std: bool = True
-    """Whether the network gives the standard deviation of a continuous action. If not, it is a learned parameter."""
 
     def provides(self) -> set[Capability]:
         return super().provides() | {Capability.ADVANTAGES, Capability.SAMPLED_WEIGHTS}
@@ -65,12 +62,6 @@ class PpoConfig(OnPolicyKind):
         super().check(run, control)
         if self.minibatches > (self.batch_size if self.lstm_size else self.batch_steps):
             raise InputError(f"a batch has too few {'unrolls' if self.lstm_size else 'steps'} for so many minibatches.")
-
-    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
-        return super().inert(run, control) | {"state_dependent_std": bool(run.action.choices)}
-
-    def policy_spec(self, run: RunSpec) -> PolicySpec:
-        return super().policy_spec(run).replace(std="state" if self.state_dependent_std else "learned")
 
     def build(self, context: Context) -> "Ppo":
         return Ppo(self, context)

@@ -17,6 +17,7 @@ from habitus.extend import (
     Control,
     ControlKind,
     Count,
+    InputError,
     Metrics,
     Moment,
     Needs,
@@ -30,10 +31,11 @@ from habitus.extend import (
 from habitus.losses import soft_policy_loss, soft_target, temperature_loss
 
 _HOTTEST = 1e8
+_MOST_OPTIONS = 512
 
 
 class SacConfig(OffPolicyKind):
-    """Soft actor-critic, for continuous or discrete actions."""
+    """Soft actor-critic, for any actions."""
 
     critics: Annotated[Count, Field(le=64)] = 2
     """The number of critics in the ensemble."""
@@ -45,20 +47,29 @@ class SacConfig(OffPolicyKind):
     """The learning rate of log α. auto: `learning_rate`."""
     entropy_target: Auto | float = "auto"
     """The entropy that α is tuned to keep: for each dimension of a continuous action (auto: `continuous_entropy`), or
-    as a share of the most that a discrete action can have (auto: 0.3)."""
+    as a share of the most that its legal discrete choices can have (auto: 0.3)."""
     continuous_entropy: float = -1.0
-    """What `entropy_target: auto` means in a run with continuous actions."""
+    """What `entropy_target: auto` means in a run with continuous actions. It is also the target for each continuous
+    dimension of a compound action."""
     log_std: tuple[Annotated[float, Field(lt=0, ge=-30)], Positive] = (-5.0, 2.0)
     """The limits of the policy's log standard deviation."""
 
     def provides(self) -> set[Capability]:
-        return super().provides() | {Capability.SAMPLED_WEIGHTS}
+        return super().provides() | {Capability.SAMPLED_WEIGHTS, Capability.COMPOUND_ACTIONS}
+
+    def check(self, run: RunSpec, control: ControlKind) -> None:
+        super().check(run, control)
+        if (options := sum(run.action.sizes)) > _MOST_OPTIONS:
+            raise InputError(
+                f"sac values each option of a compound action, and takes at most {_MOST_OPTIONS}. These tasks have "
+                f"{options:,}. Use ppo or impala."
+            )
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
         return super().inert(run, control) | {
-            "log_std": bool(run.action.choices),
+            "log_std": not run.action.numbers,
             "combine_critics": self.critics == 1,
-            "continuous_entropy": bool(run.action.choices) or self.entropy_target != "auto",
+            "continuous_entropy": not run.action.numbers or (self.entropy_target != "auto" and not run.action.sizes),
         }
 
     def policy_spec(self, run: RunSpec) -> PolicySpec:
@@ -71,6 +82,7 @@ class SacConfig(OffPolicyKind):
 class Sac(Control):
     repeatable = True
     entropy_targets: Tensor
+    """By task, that of its continuous dimensions."""
 
     def __init__(self, config: SacConfig, context: Context) -> None:
         super().__init__()
@@ -89,10 +101,11 @@ class Sac(Control):
         self.actor_optimiser = context.new_optimiser(
             (self.policy.parameters(), config.learning_rate), scalars=([self.log_temperature], rate)
         )
-        widths = torch.tensor([float(task.action.width) for task in run.tasks])
-        auto, units = (0.3, widths.log()) if run.action.choices else (config.continuous_entropy, widths)
-        targets = units * (auto if config.entropy_target == "auto" else config.entropy_target)
-        self.register_buffer("entropy_targets", targets, persistent=False)
+        given, chooses = config.entropy_target, bool(run.action.choices or run.action.sizes)
+        self._entropy_share = (0.3 if given == "auto" else given) if chooses else None
+        each = config.continuous_entropy if given == "auto" or chooses else given
+        dimensions = torch.tensor([float(len(task.action.low)) for task in run.tasks])
+        self.register_buffer("entropy_targets", dimensions * each, persistent=False)
 
     def needs(self, moment: Moment) -> Needs:
         config = self._config
@@ -137,7 +150,10 @@ class Sac(Control):
         action, log_prob = policy.rsample_with_log_prob(step.noise["action"])
         value = self._combine(self.critics(batch.inputs, action))
         loss, entropy = soft_policy_loss(value, log_prob, temperature), -log_prob.detach()
-        tuning = temperature_loss(temperature, entropy, self.entropy_targets.index_select(0, batch.task))
+        target = self.entropy_targets.index_select(0, batch.task)
+        if self._entropy_share is not None:
+            target = target + self._entropy_share * policy.uniform_entropy()
+        tuning = temperature_loss(temperature, entropy, target)
         self.actor_optimiser.minimise(sum(step.policy_terms(batch, policy), loss + tuning))
         step.log("actor_loss", loss)
         step.log("entropy", entropy)

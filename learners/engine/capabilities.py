@@ -30,6 +30,7 @@ class Capability(Enum):
     RESTARTED_POLICY = "a policy that starts each phase as the default", "", "Set starts_control to false."
     POLICY_LIBRARY = "a stored policy for each phase", "", ""
     MIXED_BATCHES = "old steps in the control's batches", "", ""
+    COMPOUND_ACTIONS = "a loss for compound actions", "", ""
 
     def __init__(self, description: str, to_gain: str, to_lose: str) -> None:
         self.description, self.to_gain, self.to_lose = description, to_gain, to_lose

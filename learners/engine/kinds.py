@@ -8,10 +8,11 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 from torch import Tensor
 
+from habitus.core.actions import ActionSpec
 from habitus.core.errors import InputError
 from habitus.core.seeds import derive_seed
 from habitus.core.settings import Auto, Count, Positive, Settings, Share, Widths
-from habitus.core.spaces import ActionSpec, ArraySpec
+from habitus.core.spaces import ArraySpec
 from habitus.core.specs import LEVEL, Feed, Pacing, PhaseSpec, RunSpec, TableSpec
 from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.group import Group

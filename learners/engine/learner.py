@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -71,7 +71,7 @@ class Learner:
         self.group = Group(membership.rank, membership.size, membership.device)
         if run.convolutions and self.group.device.type == "cpu":
             keep_freed_memory()
-        self.agent = Agent(run, kinds, self.group, execution)
+        self._run, self._kinds, self.agent = run, kinds, Agent(run, kinds, self.group, execution)
         self._prefetcher = Prefetcher(
             membership.size, derive_seed(run.seed, "feeder", membership.epoch, membership.rank)
         )
@@ -114,11 +114,14 @@ class Learner:
         )
         return Progress(report=self._checked(pending))
 
-    def consolidate(self, phase: PhaseSpec, shards: Shards) -> Progress | None:
-        """Does the next piece of the work that ends a phase, after a `report`. None when there is no more."""
+    def consolidate(self, phase: PhaseSpec, shards: Shards, done: Collection[str] = ()) -> Progress | None:
+        """Does the next piece of the work that ends a phase, after a `report`. None when there is no more.
+
+        `done` are the roles that have done theirs, in the run that this one is a branch of.
+        """
         if self._closing is None:
             self._prefetcher.drop()
-            self._closing = self._end_phase(_Boundary(self, phase, shards, self._execution.block))
+            self._closing = self._end_phase(_Boundary(self, phase, shards, self._execution.block), done)
         try:
             with threads(self._execution.threads), self._stopwatch.timing("updating"):
                 metrics = next(self._closing, None)
@@ -130,8 +133,14 @@ class Learner:
         report = self._checked(PendingReport(self.agent, phase, metrics, self._execution.block, snapshots=False))
         return Progress(report=report, seconds=self._stopwatch.take())
 
-    def start_phase(self, phase: PhaseSpec) -> None:
+    def start_phase(self, phase: PhaseSpec, kinds: Mapping[str, Kind] | None = None) -> None:
+        """`kinds` are the run's, with the settings that hold in this phase."""
         self._prefetcher.drop()
+        if kinds and kinds != self._kinds:
+            state = self.save()
+            self.close()
+            self._kinds, self.agent = kinds, Agent(self._run, kinds, self.group, self._execution)
+            self.load(state)
         self.agent.start_phase(phase)
 
     def save(self) -> bytes:
@@ -164,9 +173,9 @@ class Learner:
                 block[role][name] = upload(arrays, self.group.device)
         return block
 
-    def _end_phase(self, boundary: "_Boundary") -> Iterator[Metrics]:
+    def _end_phase(self, boundary: "_Boundary", done: Collection[str]) -> Iterator[Metrics]:
         parts = self.agent.parts.values()
-        for part in parts:
+        for part in (part for role, part in self.agent.parts.items() if role not in done):
             work = part.end_phase(boundary)  # A user's may do all at once, and return.
             yield from [work] if isinstance(work, dict) else work or ()
         if kept := [part.memory_bytes for part in parts if part.memory_bytes is not None]:

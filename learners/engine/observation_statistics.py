@@ -126,6 +126,7 @@ class ObservationStatistics(nn.Module):
         if self._preprocessor[0].spec.measures_images:
             # Whole bits, so that the divisor seldom moves, and is 255 for nearly every image.
             divisors = (self.brightest + 1).log2().ceil().exp2() - 1
+            divisors = divisors.where(self.brightest >= 1, self.brightest.log2().ceil().exp2())
             first = divisors[:, list(self._run.phases[0].weights)].amax(1, keepdim=True)
             first = self.inherited_scales.where(self.inherited_scales > 0, first.where(first > 0, 255))
             divisors = divisors.where((divisors > first) | ((divisors > 0) & (divisors < first / 4)), first)
@@ -155,7 +156,9 @@ class ObservationStatistics(nn.Module):
             moments = self._moments(torch.cat(images, dim=-1), task)
             self.pixels.absorb(moments * present, present.new_full((), bool(earlier)))
         if preprocessor.spec.measures_images:
-            seen = torch.stack([image.amax(1) for image in images]).float()
+            seen = torch.stack(
+                [(image.abs() if image.is_floating_point() else image).amax(1).float() for image in images]
+            )
             largest = torch.zeros_like(self.brightest).scatter_reduce(1, task.expand_as(seen), seen, "amax")
             # Several learners take the mean of their largest, which is near enough once it is rounded up.
             self.brightest.copy_(self.brightest.maximum(self._group.mean([largest])[0] * present))

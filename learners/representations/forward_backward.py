@@ -61,7 +61,7 @@ class ForwardBackwardConfig(Kind):
         if len(run.spaces) > 1:
             raise InputError("its features have one meaning in all tasks, so those must have one space.")
         if not run.action.choices:
-            raise InputError("forward_backward needs discrete actions, and these are continuous. Use lambda_features.")
+            raise InputError("forward_backward needs one Discrete action, and these are not. Use lambda_features.")
         if self.decay != 1 and run.observation.symbol_sizes != [run.observation.width]:
             raise InputError("a decay below 1 counts visits to states, so the observation must be one Discrete.")
 
@@ -130,7 +130,7 @@ class ForwardBackwardPart(Part):
             half = len(reached) // 2
             goal = torch.cat([functional.normalize(behind.roll(1, 0)[:half]), step.noise["goal"][half:]])
             futures = self.target.futures(reached, goal)
-            ahead = discount * self._pick(futures, network.best(futures, goal)) @ self.target.embed(reached).T
+            ahead = discount * self._pick(futures, network.best(futures, goal, reached)) @ self.target.embed(reached).T
         density = self._pick(network.futures(batch.inputs[:, 0], goal), batch["action"][:, 0]) @ behind.T
         worth = torch.ones_like(ahead[0])
         if len(self.frequencies):

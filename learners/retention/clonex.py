@@ -41,7 +41,7 @@ class ClonexConfig(ByTaskKind, CloningKind):
         return super().requires(control) | {Capability.LASTING_CONTROL}
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
-        if control.policy_spec(run).std == "learned" and not run.action.choices:
+        if control.policy_spec(run).std == "learned" and run.action.numbers:
             raise InputError("each head gives its own standard deviation. Set control.state_dependent_std to true.")
 
     def build(self, context: Context) -> "Clonex":

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from habitus.extend import (
+    ActionSpec,
     ArraySpec,
     Batch,
     Boundary,
@@ -38,6 +39,10 @@ _KEY = "key"
 _AT_ONCE = 512
 
 Arrays = dict[str, np.ndarray]
+
+
+def _label_shape(action: ActionSpec) -> tuple[int, int]:
+    return (1, action.width + action.numbers) if action.choices or action.sizes else (2, action.width)
 
 
 class MemoryKind(RetentionKind):
@@ -77,11 +82,8 @@ class MemoryKind(RetentionKind):
         )
 
     def memory_columns(self, run: RunSpec) -> dict[str, ArraySpec]:
-        """At their widest. A distribution has its means and deviations on one axis, and the dimensions on the last."""
-        return {
-            **run.observation.columns,
-            DISTRIBUTION: ArraySpec(shape=(2 - bool(run.action.choices), run.action.width)),
-        }
+        """At their widest. A Gaussian has its means and deviations on one axis, and the dimensions on the last."""
+        return {**run.observation.columns, DISTRIBUTION: ArraySpec(shape=_label_shape(run.action))}
 
 
 class CloningKind(MemoryKind):
@@ -146,12 +148,12 @@ class Rememberer(Retainer):
     @torch.no_grad()
     def _labels(self, inputs: Tensor) -> Tensor:
         parameters = self._context.policy().distribution(inputs).parameters
-        return parameters.unflatten(-1, (-1, self._context.run.action.width))
+        return parameters.unflatten(-1, _label_shape(self._context.run.action))
 
     def _narrowed(self, task: int, columns: Mapping[str, Tensor]) -> Arrays:
         """Without the padding that other tasks' spaces call for."""
         spec = self._context.run.tasks[task]
-        widths = {**spec.widths, DISTRIBUTION: spec.action.width}
+        widths = {**spec.widths, DISTRIBUTION: _label_shape(spec.action)[1]}
         return {name: column.numpy(force=True)[..., : widths.get(name)] for name, column in columns.items()}
 
     def _stored(self, rows: Arrays) -> Arrays:

@@ -27,7 +27,7 @@ from habitus.extend import (
     Stream,
 )
 from habitus.learners.retention.cloning import MEMORY, RECENT, Arrays, Cloner, CloningKind
-from habitus.networks.heads import action_vector
+from habitus.networks.heads import action_vector, nearest_action
 from habitus.networks.policies import DISTRIBUTION
 
 
@@ -59,9 +59,10 @@ class HippoConfig(CloningKind):
         return {Capability.MIXED_BATCHES} if self.use == "transitions" else set()
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
-        if run.observation.symbols or run.observation.images:
+        if run.observation.symbols or run.observation.images or run.observation.mask_width:
             raise InputError(
-                "hippo smooths observations over time, and discrete ones and images do not survive that. Use rehearsal."
+                "hippo smooths observations over time, and discrete ones, images and action masks do not survive that. "
+                "Use rehearsal."
             )
         for phase in run.phases:
             if phase.steps < max(run.tasks[task].time_limit or 0 for task in phase.weights):
@@ -96,11 +97,9 @@ class Hippo(Cloner):
         if self._config.use == "cloning":
             return batch
         old = step.batches["old"]
-        action, available = old["action"], self._context.preprocessor.available(old.inputs)
-        if self._context.run.action.choices:
-            action = (action if available is None else action.where(available, -torch.inf)).argmax(-1)
-        else:
-            action = action.clamp(-1, 1)
+        action = nearest_action(
+            self._context.run.action, old["action"], self._context.preprocessor.available(old.inputs)
+        )
         return batch.mixed(Batch({**old.columns, "action": action}), append=False)
 
     def _recollect(self, boundary: Boundary) -> Iterator[tuple[int, Arrays]]:

@@ -1,5 +1,6 @@
 """The callbacks that a config names."""
 
+import importlib.util
 import inspect
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,10 @@ from habitus.orchestration.config.schema import Config
 
 
 def callback_makers(config: Config) -> list[Callable[[], Callback]]:
-    """Checks their names and arguments, and runs no constructor."""
+    """Checks their names and arguments, and that the loggers are installed. It runs no constructor."""
+    for logger in config.loggers:
+        if not importlib.util.find_spec(logger.kind):
+            raise InputError(f"loggers: {logger.kind} is not installed. Install habitus with its extra {logger.kind}.")
     makers: list[Callable[[], Callback]] = []
     for at, section in enumerate(config.callbacks):
         name, arguments = str(section["kind"]), {key: value for key, value in section.items() if key != "kind"}

@@ -1,6 +1,7 @@
 """Refuses settings that are each valid, but make no sense together."""
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
@@ -8,8 +9,8 @@ from typing import cast
 
 import psutil
 
-from habitus.core.errors import InputError
-from habitus.core.specs import TaskSpec
+from habitus.core.errors import InputError, listed
+from habitus.core.specs import RunSpec
 from habitus.learners.engine.capabilities import Capability, Declaration, check_capabilities
 from habitus.learners.engine.kinds import ControlKind, Kind, shared_policy_spec
 from habitus.networks.preprocessor import InputSpec
@@ -23,21 +24,10 @@ _LARGE_NODE_BYTES = 64e9
 """What a learner is taken to have at the least, while it is not known whether it will run on a cluster."""
 
 
-def check_compatible(task: TaskSpec, first: TaskSpec) -> None:
-    def shared(spec: TaskSpec) -> object:
-        return bool(spec.action.choices), [leaf.shape for leaf in spec.observation.images.values()]
-
-    if shared(task) != shared(first):
-        raise InputError(
-            f"{task.name} has {task.space}, but {first.name} has {first.space}. "
-            "The tasks of a run must have images of the same shapes, and actions of one type."
-        )
-
-
 def objections(plan: Plan, written: Config) -> Iterator[tuple[int | None, str]]:
     """Why a run that could be started would drop a setting or give a wrong result, each with its task if it has one."""
     images, normalise = written.images, written.normalise.observations
-    for index, task in enumerate(plan.tasks):
+    for index, task in enumerate(plan.played):
         yield from ((index, f"{task.spec.name}: {reason}") for reason in task.objections)
         if task.needs_normaliser and normalise == "none":
             reason = "habitus's normaliser stands in for NormalizeObservation, but normalise.observations is none"
@@ -46,8 +36,8 @@ def objections(plan: Plan, written: Config) -> Iterator[tuple[int | None, str]]:
     inert = {"frames": 1, "convolutions": (), "scale": 255 if normalise == "per_space" else "auto"}
     for key, value in inert.items():
         if not plan.run.observation.images and getattr(images, key) not in ("auto", value):
-            reason = f"images.{key} is set, but no observation is an image: only a uint8 Box of two or more axes is"
-            yield None, f"{reason}. Wrap the task so that its images are uint8, or remove the setting."
+            reason = f"images.{key} is set, but no observation is taken for an image"
+            yield None, f"{reason}. Name one in its task's images, or remove the setting."
 
 
 def check_runtime(plan: Plan, in_process: bool) -> None:
@@ -105,6 +95,9 @@ def check_plan(plan: Plan) -> None:
     for name, count in Counter(evaluation.name for evaluation in plan.evaluations).items():
         if count > 1:
             raise InputError(f"{name} names both a task and another's evaluation. Give the task another name.")
+    for at in (at for at, phase in enumerate(config.phases) if phase.until_return is not None):
+        if (config.evaluation.every or math.inf) >= config.phases[at].steps:
+            raise InputError(f"phases.{at}.until_return needs an evaluation within the phase. Lower evaluation.every.")
     _check_kinds(plan)
     if config.control.batch_size % config.learners.count:
         raise InputError(
@@ -126,6 +119,12 @@ def _check_kinds(plan: Plan) -> None:
         with _blaming(f"control.{key}"):
             network.check()
     other_controls = [*_other_controls(plan)]
+    if not _takes_actions(control, run):
+        raise InputError(
+            f"control: {control.kind} has no loss for compound actions, which these tasks need: they have "
+            f"{listed([*dict.fromkeys(task.action.description for task in run.tasks)])}. "
+            f"Use {' or '.join(other.kind for other in other_controls)}."
+        )
     for at, (section, kind) in enumerate(sections.items()):
         with _blaming(section):
             others = [other for name, other in declared.items() if name != section]
@@ -142,7 +141,12 @@ def _other_controls(plan: Plan) -> Iterator[ControlKind]:
         control = cast(ControlKind, kind_class("control", {"kind": name})(kind=name))
         with contextlib.suppress(InputError):
             control.check(run, control)
-            yield control
+            if _takes_actions(control, run):
+                yield control
+
+
+def _takes_actions(control: ControlKind, run: RunSpec) -> bool:
+    return not run.action.sizes or Capability.COMPOUND_ACTIONS in control.provides()
 
 
 def _suits(kind: Kind, control: ControlKind) -> bool:

@@ -13,7 +13,7 @@ from habitus.core.settings import modules_of
 from habitus.learners.engine.agent import Agent
 from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.group import Group
-from habitus.learners.engine.kinds import ControlKind
+from habitus.learners.engine.kinds import ControlKind, shared_policy_spec
 from habitus.learners.engine.optimiser import Optimiser
 from habitus.learners.engine.state import resized
 from habitus.networks.greedy import GreedyPolicy
@@ -124,3 +124,23 @@ def _explaining(plan: Plan) -> Iterator[None]:
             f"control: it cannot be built and run ({explain(error)}). The parts of an observation have the shapes "
             f"{InputSpec.of(plan.run).torso_shapes()}."
         ) from error
+
+
+def check_same_agent(plan: Plan, changed: Plan, renewed: bool) -> None:
+    """Refuses the settings of one phase if an agent that has learned could not take them on.
+
+    In a phase whose control is `renewed`, that may start otherwise.
+    """
+    with torch.random.fork_rng(devices=[]):
+        ours, theirs = (Agent(its.run, its.config.kinds, Group(), Execution()) for its in (plan, changed))
+    old, new = ours.state_dict(), theirs.state_dict()
+    shapes = [{name: getattr(value, "shape", None) for name, value in state.items()} for state in (old, new)]
+    networks = [
+        (its.config.control.networks(), shared_policy_spec(its.run, its.config.control, [*its.config.kinds.values()]))
+        for its in (plan, changed)
+    ]
+    if shapes[0] != shapes[1] or networks[0] != networks[1] or plan.tables != changed.tables:
+        raise InputError("they would change the networks or the replay buffers, which hold for the whole run.")
+    for name in (name for name in old if isinstance(old[name], Tensor) and not torch.equal(old[name], new[name])):
+        if not (renewed and name.startswith("by_role.control.")):
+            raise InputError(f"one of them only says how {name.removeprefix('by_role.')} starts, and that has started.")

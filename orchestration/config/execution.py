@@ -63,7 +63,7 @@ def compiles(plan: Plan) -> bool:
 
 
 def _in_rounds(plan: Plan) -> bool:
-    return any(plan.config.control.pacing(plan.run, phase).round_steps for phase in plan.run.phases)
+    return any(plan.pacing(phase).round_steps for phase in plan.run.phases)
 
 
 def _products(plan: Plan) -> int:
@@ -75,5 +75,5 @@ def _products(plan: Plan) -> int:
 
 
 def _updates(plan: Plan) -> float:
-    pacings = [(phase, plan.config.control.pacing(plan.run, phase)) for phase in plan.run.phases]
+    pacings = [(phase, plan.pacing(phase)) for phase in plan.run.phases]
     return sum((phase.steps - pacing.warmup_steps) * (pacing.updates_per_step or 1) for phase, pacing in pacings)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 
 from habitus.core.errors import listed
@@ -11,17 +12,18 @@ from habitus.orchestration.config.plan import Plan
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.task import Task
 
-_LEAST_PICTURE_SIDE = 16
 _SAMPLER_KEYS = {"exploration": "ucb", "window": "ucb", "temperature": "plr", "staleness": "plr"}
 
 
 def plan_notes(plan: Plan) -> list[str]:
     """Tasks of which the same is to be said share a sentence."""
     about: defaultdict[str, list[str]] = defaultdict(list)
-    for task, config in zip(plan.tasks, plan.task_configs, strict=True):
+    for task, config in zip(plan.played, plan.played_configs, strict=True):
         for note in (*task.notes, *_task_notes(plan, task, config)):
             about[note].append(config.name)
-    return [*(f"{listed(names)}: {note}" for note, names in about.items()), *_run_notes(plan), *_inert_notes(plan)]
+    configs = [plan.config, *plan.phase_configs.values()]
+    inert = dict.fromkeys(note for config in configs for note in _inert_notes(replace(plan, config=config)))
+    return [*(f"{listed(names)}: {note}" for note, names in about.items()), *_run_notes(plan), *inert]
 
 
 def _task_notes(plan: Plan, task: Task, config: TaskConfig) -> Iterator[str]:
@@ -38,9 +40,6 @@ def _task_notes(plan: Plan, task: Task, config: TaskConfig) -> Iterator[str]:
             yield f"its {drift.of} follows the run's steps, so behaviour has no effect. Set driver to active or hybrid."
         if len(drift.at) > 1 and sorted(drift.at)[1] > plan.run.steps:
             yield f"its {drift.of} first changes at {sorted(drift.at)[1]:,}, after the run's {plan.run.steps:,} steps."
-    for leaf in task.spec.observation.vectors:
-        if len(leaf.shape) == 3 and sorted(leaf.shape)[1] >= _LEAST_PICTURE_SIDE:
-            yield f"{leaf.name} is read as {leaf.width:,} separate numbers, since only a uint8 Box is an image."
 
 
 def _run_notes(plan: Plan) -> Iterator[str]:
@@ -50,6 +49,8 @@ def _run_notes(plan: Plan) -> Iterator[str]:
             f"Phase {listed(idle)} will make no update, and so learn nothing. Give it more steps, or raise "
             "control.updates_per_step."
         )
+    if plan.config.search.space:
+        yield "Only habitus search reads the section search. This run has the settings as they are written."
     if sampler in ("uniform", "ucb") and any(len({task.weight for task in p.tasks}) > 1 for p in plan.config.phases):
         yield f"The {sampler} sampler chooses tasks by its own rule, and not by their weights."
     arms = [sum(plan.run.tasks[task].levels or 1 for task in phase.weights) for phase in phases]
@@ -74,5 +75,5 @@ def _inert_notes(plan: Plan) -> Iterator[str]:
 
 
 def _has_updates(plan: Plan, phase: PhaseSpec) -> bool:
-    pacing = plan.config.control.pacing(plan.run, phase)
+    pacing = plan.pacing(phase)
     return pacing.updates_per_step is None or bool(pacing.updates_in(phase.steps - pacing.warmup_steps))

@@ -154,7 +154,9 @@ def _with(node: Any, path: Sequence[str], value: Any) -> Any:
     key = path[0]
     if isinstance(node, Mapping) and node and all(str(label).isdecimal() for label in node):  # The readings of a drift.
         return {**{str(label): item for label, item in node.items()}, key: _with(None, path[1:], value)}
-    if key in ("0", "*") and isinstance(node, str | Mapping):  # A single phase or task needs no list.
+    if key in ("0", "*") and (
+        isinstance(node, str | Mapping) or callable(node)
+    ):  # A single phase or task needs no list.
         node = [node]
     if key == "*" and not node:
         raise InputError("* stands for every item of a list, and there is none here.")
@@ -164,6 +166,8 @@ def _with(node: Any, path: Sequence[str], value: Any) -> Any:
         if not (key.isdecimal() and int(key) < len(node)):
             raise InputError(f"{key} is not a position in that list, which has 0 to {len(node) - 1}.")
         return [_with(item, path[1:], value) if at == int(key) else item for at, item in enumerate(node)]
+    if callable(node):
+        node = {"id": node}
     if not isinstance(node, Mapping):
         node = {"id" if "/" in node else "kind": node} if isinstance(node, str) else {}
     return {**node, key: _with(node.get(key), path[1:], value)}

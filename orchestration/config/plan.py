@@ -1,12 +1,13 @@
 """A config worked out in full: its tasks, phases and tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from habitus.actors.evaluator import EvaluationJob
+from habitus.core.errors import InputError, suggest
 from habitus.core.settings import modules_of
-from habitus.core.specs import EXPERIENCE, Feed, PhaseSpec, RunSpec, TableSpec
+from habitus.core.specs import EXPERIENCE, Feed, Pacing, PhaseSpec, RunSpec, TableSpec, TaskSpec
 from habitus.orchestration.config.schema import Config
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.drift import Values
@@ -37,6 +38,46 @@ class Plan:
     task_configs: tuple[TaskConfig, ...]
     notes: tuple[str, ...] = ()
     """What the user has to know of this config, in whole sentences. They are shown whenever it starts."""
+    evaluated: tuple[Task, ...] = ()
+    """Those of `evaluation.tasks`."""
+    phase_configs: Mapping[int, Config] = field(default_factory=dict)
+    """For each phase that has settings of its own, a config whose kinds have them."""
+    stop_after: int | None = None
+    """If given, training stops when so many phases have ended."""
+
+    def in_phase(self, index: int) -> Config:
+        """Whose kinds hold in that phase."""
+        return self.phase_configs.get(index, self.config)
+
+    def pacing(self, phase: PhaseSpec) -> Pacing:
+        return self.in_phase(phase.index).control.pacing(self.run, phase)
+
+    @property
+    def played(self) -> tuple[Task, ...]:
+        """The tasks that are trained, and then those that are only evaluated."""
+        return self.tasks + self.evaluated
+
+    @property
+    def played_configs(self) -> tuple[TaskConfig, ...]:
+        return self.task_configs + self.config.evaluation.tasks
+
+    def stand_in(self, task: TaskSpec, played_as: str | None, phase: int) -> int:
+        """The trained task that a policy of that phase takes an untrained one for."""
+        run = self.run
+        trained = [at for its in (*run.phases[phase::-1], *run.phases[phase + 1 :]) for at in its.weights]
+        alike = {run.tasks[at].name: at for at in trained if run.tasks[at].space == task.space}
+        if not alike or (played_as and played_as not in alike and any(played_as == its.name for its in run.tasks)):
+            wanted = [its.space for its in run.tasks if its.name == played_as] or [its.space for its in run.spaces]
+            raise InputError(f"{task.name} has {task.space}, but the policy needs {' or '.join(wanted)}.")
+        if played_as is None and run.task_input and len(alike) > 1:
+            raise InputError(
+                f"the policy must be told which task {task.name} is. Give it played_as. {suggest('', alike)}"
+            )
+        if played_as is not None and played_as not in alike:
+            raise InputError(
+                f"{task.name} is played as {played_as}, which is no trained task. {suggest(played_as, alike)}"
+            )
+        return alike[played_as or next(iter(alike))]
 
     @property
     def capacity(self) -> int:
@@ -67,9 +108,9 @@ class Plan:
 
     @cached_property
     def evaluations(self) -> list[EvaluationSpec]:
-        """By task, so that those of a task that is added come last."""
+        """By task of `played`."""
         evaluations = []
-        for index, task in enumerate(self.task_configs):
+        for index, task in enumerate(self.played_configs):
             evaluations += [
                 EvaluationSpec(task.name, index),
                 *[EvaluationSpec(f"{task.name}/held-out", index, held_out=True)] * bool(task.levels),
@@ -80,15 +121,25 @@ class Plan:
             ]
         return evaluations
 
-    def evaluation_job(self, evaluation: EvaluationSpec, policy: bytes, drift: Sequence[Values]) -> EvaluationJob:
-        """`drift` is by task."""
-        config, values = self.config.evaluation, {**drift[evaluation.task], **evaluation.pins}
+    def evaluation_job(
+        self, evaluation: EvaluationSpec, policy: bytes, drift: Values, played_as: int | None
+    ) -> EvaluationJob:
+        config, values = self.config.evaluation, {**drift, **evaluation.pins}
         return EvaluationJob(
-            policy, evaluation.task, config.episodes, config.max_length, {}, values, evaluation.held_out, config.explore
+            policy,
+            evaluation.task,
+            config.episodes,
+            config.max_length,
+            {},
+            values,
+            evaluation.held_out,
+            config.explore,
+            played_as,
         )
 
     def feeds(self, phase: PhaseSpec) -> list[Feed]:
-        others = [kind.feeds(self.run, self.config.control, phase) for kind in self.config.kinds.values()]
+        config = self.in_phase(phase.index)
+        others = [kind.feeds(self.run, config.control, phase) for kind in config.kinds.values()]
         return [Feed(table=self.tables[0]), *(feed for feeds in others for feed in feeds)]
 
     def useful_envs(self, phase: PhaseSpec) -> int:
@@ -132,4 +183,4 @@ class Plan:
         """The modules that the config imports by name."""
         kinds = [module for kind in self.config.kinds.values() for module in modules_of(kind)]
         callbacks = [str(callback["kind"]).partition(":")[0] for callback in self.config.callbacks]
-        return sorted({*kinds, *callbacks, *(module for task in self.task_configs for module in user_modules(task))})
+        return sorted({*kinds, *callbacks, *(module for task in self.played_configs for module in user_modules(task))})

@@ -5,12 +5,15 @@ from dataclasses import replace
 from fractions import Fraction
 
 from habitus.core.errors import InputError
-from habitus.core.spaces import ObservationSpec, widest
+from habitus.core.settings import rebuilt
+from habitus.core.spaces import ObservationSpec, canvases_for, widest
 from habitus.core.specs import PhaseSpec, RunSpec, TaskSpec
 from habitus.learners.engine.capabilities import Capability
-from habitus.networks.preprocessor import InputSpec
-from habitus.orchestration.config.checks import check_compatible, check_plan, objections
+from habitus.orchestration.config.checks import check_plan, objections
+from habitus.orchestration.config.dry_build import check_same_agent
+from habitus.orchestration.config.files import labelled
 from habitus.orchestration.config.notes import plan_notes
+from habitus.orchestration.config.phases import phase_config
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.schema import Config
 from habitus.tasks.config import TaskConfig
@@ -66,26 +69,64 @@ def make_plan(config: Config, begun: int = 0) -> Plan:
             )
         fitted = [replace(task, vector=None) for task in fitted]
     plan = Plan(decided, run, tuple(fitted), tuple(named.values()))
+    plan = replace(plan, evaluated=tuple(_evaluated(plan, at) for at in range(len(config.evaluation.tasks))))
     stored, notes = {task for phase in phases[:begun] for task in phase.weights}, []
     for about, reason in objections(plan, config):
         if not begun or (about is not None and about not in stored):
             raise InputError(reason)
         notes.append(reason)
     check_plan(plan)
+    plan = replace(plan, phase_configs=_phase_configs(plan))
     return replace(plan, notes=(*notes, *plan_notes(plan)))
+
+
+def fitted_like(task: Task, known: TaskSpec) -> Task:
+    """Packed as a trained task of the same spaces is."""
+    if task.spec.mask_source and not known.observation.mask_width:
+        raise InputError(f"{task.spec.name} has action masks, and no trained task has. Give it action_mask: none.")
+    observation = rebuilt(known.observation, leaves=task.spec.observation.leaves)
+    return replace(
+        task,
+        spec=task.spec.model_copy(
+            update={"observation": observation, "action": task.spec.action.among([task.spec.action, known.action])}
+        ),
+    )
+
+
+def _evaluated(plan: Plan, at: int) -> Task:
+    config = plan.config.evaluation.tasks[at]
+    with labelled(f"evaluation.tasks.{at}"):
+        if config.weight != 1 or any(drift.driver != "passive" for drift in config.drift):
+            raise InputError("a task that is only evaluated has no weight, and no drift that its behaviour drives.")
+        task = find_task(config)
+        return fitted_like(task, plan.run.tasks[plan.stand_in(task.spec, config.played_as, 0)])
+
+
+def _phase_configs(plan: Plan) -> dict[int, Config]:
+    """Cycles repeat a phase's settings, which are checked once."""
+    configs, checked = dict[int, Config](), dict[str, Config]()
+    for index, phase in ((index, phase) for index, phase in enumerate(plan.config.phases) if phase.settings):
+        if (key := repr((phase.settings, not index))) not in checked:
+            changed = replace(plan, config=phase_config(plan.config, index))
+            with labelled(f"phases.{index}.settings"):
+                check_plan(changed)
+                check_same_agent(plan, changed, renewed=not index or changed.config.control.reset is True)
+            checked[key] = changed.config
+        configs[index] = checked[key]
+    return configs
 
 
 def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[PhaseSpec]) -> RunSpec:
     suites = {task_id.partition("/")[0].lower() for task_id in ids}
     repeat, task_input, images = config.action_repeat, config.task_input, config.images
     if repeat == "auto":
-        rendered = suites == {"dmc"} and bool(tasks[0].observation.images)
+        rendered = suites == {"dmc"} and all(task.observation.images for task in tasks)
         repeat = 1 + (rendered and Capability.ON_POLICY not in config.control.provides())
     if task_input == "auto":
         retains = any(kind.wants_task_input for kind in config.kinds.values())
         task_input = retains or any(len(phase.weights) > 1 for phase in phases)
     frames = min(_USUAL_FRAMES.get(suite, 1) for suite in suites) if images.frames == "auto" else images.frames
-    sides = [min(maps[0][1:]) for maps in InputSpec(observation=tasks[0].observation).feature_maps]
+    sides = [min(leaf.sides[:2]) for leaf in widest([task.observation for task in tasks]).images.values()]
     convolutions = images.convolutions
     if convolutions == "auto":
         convolutions = _USUAL_CONVOLUTIONS if min(sides, default=0) >= 36 else ()
@@ -111,12 +152,19 @@ def usual_statistics(config: Config) -> str:
 
 
 def fit(task: TaskSpec, tasks: Sequence[TaskSpec], frames: int) -> TaskSpec:
-    """With its observations packed into rows that any of `tasks` could have."""
+    """With its observations and actions in rows that any of `tasks` could have."""
     observation, stored = task.observation, widest([other.observation for other in tasks])
     padding = stored.vector_width - observation.vector_width, len(stored.symbol_sizes) - len(observation.symbol_sizes)
-    return task.model_copy(
-        update={"observation": ObservationSpec(leaves=observation.leaves, frames=frames, padding=padding)}
+    actions = [other.action for other in tasks]
+    masked = any(other.mask_source for other in tasks)
+    fitted = ObservationSpec(
+        leaves=observation.leaves,
+        frames=frames,
+        padding=padding,
+        canvases=canvases_for([other.observation for other in tasks]),
+        mask_width=max(action.among(actions).width for action in {*actions}) if masked else 0,
     )
+    return task.model_copy(update={"observation": fitted, "action": task.action.among(actions)})
 
 
 def _index(entry: TaskConfig, named: dict[str, TaskConfig], tasks: list[Task], backend: Backend, stored: bool) -> int:
@@ -126,7 +174,6 @@ def _index(entry: TaskConfig, named: dict[str, TaskConfig], tasks: list[Task], b
         siblings = [task for task, other in zip(tasks, named.values(), strict=True) if other.id == entry.id]
         named[entry.name] = entry
         tasks.append(find_task(entry, backend, siblings, stored))
-        check_compatible(tasks[-1].spec, tasks[0].spec)
     elif named[entry.name] != entry:
         raise InputError(f"two different tasks are called {entry.name}. Give each a name of its own.")
     return list(named).index(entry.name)

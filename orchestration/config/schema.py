@@ -13,7 +13,8 @@ from habitus.core.settings import Auto, Count, Label, Natural, NonNegative, Posi
 from habitus.core.specs import Normalisation
 from habitus.learners.engine.kinds import ControlKind, Kind
 from habitus.orchestration.config import catalogue
-from habitus.tasks.config import TaskConfig
+from habitus.orchestration.config.search_settings import SearchConfig
+from habitus.tasks.config import EvaluatedTaskConfig, TaskConfig
 from habitus.tasks.samplers import SamplerConfig
 from habitus.tasks.task import Backend
 
@@ -33,13 +34,18 @@ class PhaseConfig(Settings):
     """The tasks of the phase: one task, a list of them, or a mapping from id to weight."""
     steps: Count
     """The length of the phase in simulator steps, over all actors."""
+    until_return: float | None = None
+    """If given, the phase ends early once an evaluation's mean return is at least this on each of its tasks."""
+    settings: dict[str, JsonValue] = {}
+    """[Settings of the methods](runs.md#settings-for-one-phase) that hold in this phase alone, as in
+    `{control.learning_rate: 1e-4}`."""
 
     @field_validator("tasks", mode="before")
     @classmethod
     def _as_list(cls, tasks: Any) -> Any:
-        if isinstance(tasks, dict) and all("/" in str(key) for key in tasks):
+        if isinstance(tasks, dict) and all(callable(key) or "/" in str(key) for key in tasks):
             return [{"id": task, "weight": weight} for task, weight in tasks.items()]
-        return [tasks] if isinstance(tasks, str | dict) else tasks
+        return [tasks] if isinstance(tasks, str | dict) or callable(tasks) else tasks
 
 
 class _RoleConfig(Settings):
@@ -120,6 +126,31 @@ class EvaluationConfig(Settings):
     """The number of steps after which an episode is cut off, if the task has not ended it."""
     explore: bool = False
     """Whether policies draw their actions as in training, and do not take their best."""
+    tasks: tuple[EvaluatedTaskConfig, ...] = ()
+    """[Tasks that are only evaluated](tasks.md#tasks-that-are-only-evaluated). Each has the spaces of a trained one."""
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _as_list(cls, tasks: Any) -> Any:
+        return [tasks] if isinstance(tasks, str | dict) or callable(tasks) else tasks
+
+
+class LoggerConfig(Settings):
+    kind: Literal["wandb", "mlflow"]
+    """Weights & Biases, or MLflow."""
+    project: Label = "habitus"
+    """The project, which MLflow calls an experiment."""
+    address: str | None = None
+    """The server of Weights & Biases, or MLflow's tracking URI, as in `sqlite:///mlflow.db`. null: the library's own
+    setting."""
+    offline: bool = False
+    """Whether Weights & Biases only writes to the run's directory, for `wandb sync`."""
+
+    @model_validator(mode="after")
+    def _of_its_kind(self) -> Self:
+        if self.offline and self.kind != "wandb":
+            raise ValueError("offline is for wandb. For MLflow, give a local store as the address")
+        return self
 
 
 class ImagesConfig(Settings):
@@ -151,6 +182,12 @@ class Config(Settings):
     """The seed from which every other seed of the run is derived."""
     phases: Annotated[tuple[PhaseConfig, ...], Field(min_length=1)]
     """The phases of the run, in the order in which they are trained."""
+    repeat: Count = 1
+    """The number of cycles through the phases."""
+    shuffle: Literal["none", "once", "each_cycle"] = "none"
+    """Whether the seed draws the order of the phases: once for all cycles, or anew for each."""
+    branch_from: str | None = None
+    """The directory of a run that has trained the first phases. This one [goes on from it](runs.md#branching)."""
     action_repeat: Auto | _Few = "auto"
     """The number of simulator steps for which each action is held. auto: 2 if every task is from DeepMind Control, is
     seen as images, and the control learns from replay, and otherwise 1."""
@@ -170,6 +207,9 @@ class Config(Settings):
     callbacks: tuple[dict[str, JsonValue], ...] = ()
     """Your [callbacks](extending.md#callbacks), each as `module:Class`, or as a mapping of that `kind` and the
     arguments of its constructor."""
+    loggers: tuple[LoggerConfig, ...] = ()
+    """The [services](runs.md#loggers) that get the run's curves beside TensorBoard, each as a kind or a mapping."""
+    search: SearchConfig = SearchConfig()
     actors: ActorsConfig = ActorsConfig()
     replay: ReplayConfig = ReplayConfig()
     learners: LearnersConfig = LearnersConfig()
@@ -187,7 +227,7 @@ class Config(Settings):
     def _by_kind(cls, section: Any, info: ValidationInfo) -> Any:
         return _validated(str(info.field_name), section)
 
-    @field_validator("addons", "callbacks", mode="before")
+    @field_validator("addons", "callbacks", "loggers", mode="before")
     @classmethod
     def _as_sections(cls, sections: Any, info: ValidationInfo) -> Any:
         sections = [sections] if isinstance(sections, str | dict) else [] if sections is None else sections

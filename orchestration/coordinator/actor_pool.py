@@ -92,7 +92,7 @@ class ActorPool:
         placed = [member for member in self._members if member.worker.identity and not member.retiring]
         if not placed:
             return
-        config, useful, unroll = epoch.plan.config, epoch.plan.useful_envs(phase), self._config.unroll
+        config, useful, unroll = epoch.plan.in_phase(phase.index), epoch.plan.useful_envs(phase), self._config.unroll
         if ledger.pacing.round_steps:  # A round is one batch, however many actors share it.
             useful, unroll = min(useful, config.control.batch_size), config.control.sample_length
         envs = max(1, min(self._config.envs, useful // len(placed)))
@@ -150,7 +150,9 @@ class ActorPool:
         epoch.logs.gather({"system/policy_lag": ledger.updates - assignment.updates})
         for result in receipt.episodes:
             task = epoch.plan.run.tasks[result.task].name
-            event = EpisodeEvent(ledger.steps, ledger.phase.index, task, result.total, result.length, result.success)
+            event = EpisodeEvent(
+                ledger.steps, ledger.phase.index, task, result.total, result.length, result.success, result.info
+            )
             epoch.events.publish(Listener.on_episode, event)
         for message, count in Counter(receipt.failures).items():
             epoch.events.record("episode_dropped", f"Dropped an episode of {message}", episodes=count)

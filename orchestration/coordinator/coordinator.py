@@ -25,7 +25,7 @@ from habitus.orchestration.coordinator.shard_pool import ShardPool
 from habitus.orchestration.runtime.fleet import Fleet
 from habitus.orchestration.runtime.hosts import Runtime
 from habitus.orchestration.storage.checkpoints import Checkpoint, CheckpointStore
-from habitus.orchestration.storage.run_directory import RunDirectory, SavedPolicies
+from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.orchestration.storage.start_from import inheritance
 from habitus.orchestration.telemetry.callbacks import Callbacks
 from habitus.orchestration.telemetry.events import Events
@@ -90,7 +90,7 @@ class Coordinator:
         if not epoch.fleet.runtime.private:  # Learners go first, or actors could take the room that they need.
             self._wait(lambda: all(worker.identity for worker in learners.workers), "room for the learners")
         self._shards = ShardPool(epoch, self.store)
-        self._evaluations = Evaluations(epoch, saved.evaluations if saved else {})
+        self._evaluations = Evaluations(epoch, self._directory, saved.evaluations if saved else {})
         self._actors = ActorPool(epoch, self._shards)
         self._autoscaler.manage(self._actors, learners)
         self.monitor.follow(learners, self._shards, self._actors, self._evaluations)
@@ -138,7 +138,7 @@ class Coordinator:
             ends, callbacks.ends = callbacks.ends, None
             if following == len(phases):
                 break
-            if ends == "run" or callbacks.stopping:
+            if ends == "run" or callbacks.stopping or following == self._plan.stop_after:
                 raise StoppedError
             self._open_phase(phases[following])
             self._checkpoint()
@@ -157,7 +157,8 @@ class Coordinator:
         ledger, learners = self.epoch.ledger, self._learners
         self._evaluate_when_due()
         if self.epoch.callbacks.ends and ledger.end_early():
-            message = f"A callback ends phase {ledger.phase.index} at step {ledger.stop:,}."
+            cause = "Its return" if self._evaluations.reached else "A callback"
+            message = f"{cause} ends phase {ledger.phase.index} at step {ledger.stop:,}."
             self._events.record("phase_shortened", message, phase=ledger.phase.index, stop=ledger.stop)
         if shards := self._shards.view():
             if self._shards.whole and ledger.owed_updates and not shards.rows()[EXPERIENCE]:
@@ -221,9 +222,11 @@ class Coordinator:
         metrics: Scalars = {}
         phase, shards = self.epoch.ledger.phase, self._shards.view()
         assert shards
+        branch = self._directory.read(self._directory.manifest).get("branch", {})
+        done = branch["consolidated"] if branch.get("phase") == phase.index else []
         while True:
             answers: list[Progress | None] = []
-            self._learners.call(Learner.consolidate, phase, shards, then=answers.append)
+            self._learners.call(Learner.consolidate, phase, shards, done, then=answers.append)
             self._wait_regardless(lambda: self._learners.idle, "the learners to consolidate the phase")
             if answers[0] is None:
                 return metrics
@@ -239,7 +242,7 @@ class Coordinator:
         epoch.logs.forget()
         epoch.curriculum.start_phase(phase)
         self._shards.start_phase()
-        learners.call(Learner.start_phase, phase)
+        learners.call(Learner.start_phase, phase, self._plan.in_phase(phase.index).kinds)
         learners.refresh()
         self._wait_regardless(lambda: learners.idle and self._shards.idle, "the roles to begin the phase")
         self._announce_phase()
@@ -276,16 +279,8 @@ class Coordinator:
         return self.store.latest
 
     def _save_policies(self, phase: int | None) -> None:
-        run, ledger = self._plan.run, self.epoch.ledger
-        saved = SavedPolicies(
-            step=ledger.steps,
-            policies=self._learners.broadcast.policies,
-            tasks=run.tasks,
-            task_input=run.task_input,
-            last_task=next(iter(ledger.phase.weights)),
-            drift=self.epoch.curriculum.drift(ledger.steps),
-        )
-        self._directory.save_policies(saved, phase)
+        ledger, policies = self.epoch.ledger, self._learners.broadcast.policies
+        self._directory.save_policies(self.epoch.saved(ledger.steps, policies), phase)
 
     def _wait(self, condition: Callable[[], bool], what: str) -> None:
         while not condition():
@@ -307,4 +302,4 @@ class Coordinator:
         self.monitor.tick(waiting_for)
 
     def _new_ledger(self, phase: PhaseSpec, epoch: int, updates: int, not_taken: Iterable[tuple[int, int]]) -> Ledger:
-        return Ledger(phase, self._plan.config.control.pacing(self._plan.run, phase), epoch, updates, not_taken)
+        return Ledger(phase, self._plan.pacing(phase), epoch, updates, not_taken)

@@ -40,7 +40,7 @@ class LearnerPool:
                 partial(
                     Learner,
                     plan.run,
-                    plan.config.kinds,
+                    plan.in_phase(epoch.ledger.phase.index).kinds,
                     Membership(rank, count, self.device, epoch.number),
                     self.execution,
                 ),

@@ -19,12 +19,14 @@ from habitus.orchestration.coordinator.machine import on_device
 from habitus.orchestration.runtime.fleet import LossLimit
 from habitus.orchestration.runtime.hosts import LocalRuntime, Runtime
 from habitus.orchestration.runtime.signals import StopSignals, sparing_children
+from habitus.orchestration.storage.branching import Branching
 from habitus.orchestration.storage.history import History
 from habitus.orchestration.storage.resuming import check_startable
 from habitus.orchestration.storage.run_directory import RunDirectory, write_atomically
 from habitus.orchestration.storage.user_modules import describe_modules
 from habitus.orchestration.telemetry.callbacks import Callbacks
 from habitus.orchestration.telemetry.events import Events
+from habitus.orchestration.telemetry.loggers import Loggers
 from habitus.orchestration.telemetry.progress import Display
 from habitus.orchestration.telemetry.terminal import lasting_output
 
@@ -60,6 +62,8 @@ def train(
         directory.scale_request.unlink(missing_ok=True)
         if history is None:
             _adopt(plan, directory, None, facts)
+            if plan.config.branch_from:
+                Branching(plan).write(directory)
         events = Events(directory, began, display.say)
         display.say(f"Training in {directory.path}, with at most {math.ceil(plan.replay_bytes / 1e6):,} MB of replay.")
         for note in plan.notes:
@@ -70,7 +74,8 @@ def train(
             )
 
         callbacks = Callbacks(listening, directory.path, partial(events.record, "stall"))
-        events.listeners.append(callbacks)
+        loggers = Loggers(plan.config, directory, partial(events.record, "logger_failed"))
+        events.listeners += callbacks, loggers
 
         def stopping() -> bool:
             return bool(signals.received) or callbacks.stopping or directory.stop_request.exists()
@@ -85,7 +90,7 @@ def train(
                 if not adopted:  # Only now, so that a cluster that cannot be joined leaves a run as it was.
                     adopted = True
                     _adopt(plan, directory, history, facts)
-                with callbacks:
+                with loggers, callbacks:
                     _supervise(
                         events, lambda: Coordinator(placed, directory, runtime, events, display, callbacks, stopping)
                     )
@@ -164,10 +169,12 @@ def _facts(plan: Plan, runtime: str) -> dict[str, Any]:
                 "backend": "envpool" if task.pool_id else "vector" if task.vector else "native",
                 "simulator": task.pool_id or config.id.partition("/")[2],
                 "best_return": task.spec.best_return,
-                **task.spec.model_dump(mode="json", include={"observation", "action"}, exclude_defaults=True),
+                **task.spec.model_dump(
+                    mode="json", include={"observation", "action", "mask_source"}, exclude_defaults=True
+                ),
             }
             for evaluation in plan.evaluations
-            for config, task in [(plan.task_configs[evaluation.task], plan.tasks[evaluation.task])]
+            for config, task in [(plan.played_configs[evaluation.task], plan.played[evaluation.task])]
         ],
         **describe_modules(plan.modules),
     }
@@ -177,7 +184,7 @@ def _adopt(plan: Plan, directory: RunDirectory, history: History | None, facts: 
     """Makes `plan` the run's own. All checks have passed."""
     if history:
         history.withdraw_for(plan)
-        names = {task.name for task in plan.task_configs}
+        names = {task.name for task in plan.played_configs}
         facts = facts | {
             "former_tasks": {name: task for name, task in history.former_tasks.items() if name not in names}
         }

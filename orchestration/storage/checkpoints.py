@@ -52,6 +52,8 @@ class Checkpoint:
     evaluations: dict[str, Any]
     curriculum: dict[str, Any]
     callbacks: dict[str, Any] = field(default_factory=dict)
+    tasks: list[dict[str, Any]] = field(default_factory=list)
+    """The specs that it has been widened for, if it has. The manifest may not have them yet."""
 
     def deal(self, shards: int, index: int) -> Iterator[StoredPage]:
         """What shard `index` of `shards` is restored from, oldest first.

@@ -6,13 +6,17 @@ from typing import Any
 
 from habitus.core.errors import InputError
 from habitus.core.manifests import planned_steps
-from habitus.core.specs import TaskSpec
+from habitus.core.settings import rebuilt
+from habitus.core.specs import RunSpec, TaskSpec
 from habitus.orchestration.config.files import read_stored_config
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.schema import Config
 from habitus.orchestration.storage.checkpoints import Checkpoint, CheckpointStore
 from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.orchestration.storage.stored_settings import definition
+from habitus.orchestration.storage.widening import widened
+
+_OF_SPACES = "name", "observation", "action", "mask_source"
 
 
 @dataclass(frozen=True)
@@ -67,17 +71,32 @@ class History:
 
     @cached_property
     def former_tasks(self) -> dict[str, dict[str, Any]]:
-        """Likewise, with those that have been withdrawn, whose rows are still in the logs."""
-        return dict(self.directory.read(self.directory.manifest).get("former_tasks", {})) | self.tasks
+        """Likewise, with the others that have rows in the logs: those that are withdrawn, or only evaluated."""
+        evaluated = {task.name: definition(task) for task in self.config.evaluation.tasks}
+        return dict(self.directory.read(self.directory.manifest).get("former_tasks", {})) | evaluated | self.tasks
 
     @cached_property
     def specs(self) -> list[TaskSpec]:
         """The tasks' spaces as the run knows them. A manifest of the first release leaves that to the policies."""
-        tasks = self.directory.read(self.directory.manifest)["tasks"]
+        if (newest := self._store.newest()) and newest.tasks:
+            return [*map(TaskSpec.model_validate, newest.tasks)]
+        tasks = [task for task in self.directory.read(self.directory.manifest)["tasks"] if task["name"] in self.tasks]
         if all("action" in task for task in tasks):
-            return [TaskSpec(name=t["name"], observation=t["observation"], action=t["action"]) for t in tasks]
+            return [TaskSpec(**{key: task[key] for key in _OF_SPACES if key in task}) for task in tasks]
         has_policies = self.directory.policy_file(None).exists()
         return list(self.directory.load_policies(None).tasks) if has_policies else []
+
+    def run_like(self, run: RunSpec) -> RunSpec:
+        """`run`, with the tasks and the inputs that the stored networks were built for."""
+        return rebuilt(run, tasks=tuple(self.specs), task_input=self.config.task_input)
+
+    def needs_widening(self, plan: Plan) -> bool:
+        def inputs(run: RunSpec) -> object:
+            return len(run.spaces), run.observation.mask_width
+
+        return bool(self.specs and self.phases_kept(plan.config)) and inputs(self.run_like(plan.run)) != inputs(
+            plan.run
+        )
 
     def phases_kept(self, config: Config) -> int:
         """How many of the run's phases `config` begins with."""
@@ -105,14 +124,17 @@ class History:
     def withdraw_for(self, plan: Plan) -> None:
         """Leaves one checkpoint that suits both the stored config and `plan`, so a crash after this does no harm."""
         kept, directory = self.phases_kept(plan.config), self.directory
-        if kept == len(self.config.phases):
+        if kept == len(self.config.phases) and not self.needs_widening(plan):
             return
         checkpoint = self.checkpoint_before(kept)
+        if checkpoint and self.needs_widening(plan):
+            checkpoint = widened(checkpoint, self.run_like(plan.run), plan, self._store)
         if checkpoint:
             checkpoint = replace(checkpoint, evaluations=self._evaluations_for(plan, checkpoint.evaluations))
         self._store.replace_all(checkpoint)
         for phase in range(kept, len(self.config.phases)):
             directory.policy_file(phase).unlink(missing_ok=True)
+            directory.policy_file(phase, best=True).unlink(missing_ok=True)
         if checkpoint and checkpoint.closed and directory.policy_file(checkpoint.phase).exists():
             directory.save_policies(directory.load_policies(checkpoint.phase), None)
 

@@ -8,20 +8,24 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+from habitus.core.actions import ActionSpec
 from habitus.core.errors import InputError
 from habitus.core.specs import TaskSpec
 from habitus.orchestration.config.callbacks import callback_makers
 from habitus.orchestration.config.dry_build import check_room_for_tasks
-from habitus.orchestration.config.files import check_storable
+from habitus.orchestration.config.files import check_storable, read_stored_tree
+from habitus.orchestration.config.phases import unrolled
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.planning import make_plan, usual_statistics
 from habitus.orchestration.config.schema import Config, check_role
+from habitus.orchestration.storage.branching import Branching
 from habitus.orchestration.storage.history import History
 from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.orchestration.storage.sheets import COLUMNS, kept_rows
 from habitus.orchestration.storage.start_from import inheritance
 from habitus.orchestration.storage.stored_settings import MAY_CHANGE, definition, differences, with_stored
 from habitus.orchestration.storage.user_modules import check_unchanged
+from habitus.orchestration.storage.widening import widened_learner
 
 _DECIDED = ("task_input", "action_repeat", "images.frames", "images.convolutions")
 """Where these are `auto`, the phases decide them, and the run stores what was decided."""
@@ -31,6 +35,9 @@ def plan_anew(config: Config) -> Plan:
     """For a run that has not started. What only this refuses, a run that an earlier release stored may have."""
     for section, kind in config.sections.items():
         check_role(section, kind)
+    config = unrolled(config, config.seed)
+    if config.branch_from and config.task_input == "auto" and _is_told_task(config.branch_from):
+        config = config.model_copy(update={"task_input": True})
     plan = make_plan(config)
     for name, count in Counter(table.name for table in plan.tables).items():
         if count > 1:
@@ -46,6 +53,7 @@ def plan_anew(config: Config) -> Plan:
 
 def plan_after(history: History, given: Config, other_order: bool = False) -> Plan:
     """The keys that `given` leaves out take the run's values. In an `other_order`, its phases are not the run's."""
+    given = unrolled(given, given.seed if "seed" in given.model_fields_set else history.config.seed)
     config = with_stored(given, history.config, 0 if other_order else history.begun)
     plan = make_plan(config, begun=len(config.phases) if other_order else history.begun)
     kept = history.phases_kept(config)
@@ -77,7 +85,7 @@ def check_startable(plan: Plan, directory: RunDirectory) -> History | None:
     callback_makers(plan.config)
     history = History.of(directory)
     if history is None:
-        inheritance(plan)
+        (Branching if plan.config.branch_from else inheritance)(plan)
         return None
     _check_learned(history, plan.config)
     if history.is_all_of(plan.config):
@@ -97,7 +105,9 @@ def check_same_spaces(task: TaskSpec, stored: TaskSpec) -> None:
         leaves = [
             leaf.model_dump(include={"path", "kind", "shape", "sizes", "starts"}) for leaf in spec.observation.leaves
         ]
-        return {"observation": leaves, "action": spec.action.model_dump(include={"start", "shape", "low", "high"})}
+        action = spec.action.among([spec.action, ActionSpec(choices=1), ActionSpec(low=(0,), high=(0,))])
+        parts = action.model_dump(include={"low", "high", "leaves"})
+        return {"observation": leaves, "action": parts, "action_mask": spec.mask_source}
 
     found = [("", stored.space, task.space)] * (stored.space != task.space)
     for key, was, now in found or differences(layout(stored), layout(task)):
@@ -174,23 +184,34 @@ def _check_spaces(history: History, plan: Plan) -> None:
         check_same_spaces(task, stored.get(task.name, task))
     known = history.specs or [run.tasks[task] for phase in run.phases[:kept] for task in phase.weights]
     had, has = list(dict.fromkeys(task.space for task in known)), [task.space for task in run.spaces]
-    for task in (task for task in run.spaces if task.space not in had):
-        raise InputError(
-            f"{task.name} has {task.space}, for which the networks in {path} have no room. "
-            "A run's spaces must all be in its first config."
-        )
-    if had != has:
+    if had != has[: len(had)]:
         raise InputError(
             f"the networks in {path} are shaped for tasks with {'; then '.join(had)}. "
             "Keep a task of each of these spaces, in that order, or choose another --out."
         )
+    if history.needs_widening(plan) and (saved := history.checkpoint_before(kept)):
+        try:
+            if saved.evaluations["jobs"]:
+                raise InputError("an evaluation was under way when it stopped. Resume it as it is first")
+            widened_learner(saved.learner, history.run_like(run), plan, saved.phase)
+        except InputError as error:
+            new = [task for task in run.spaces if task.space not in had] or run.tasks[-1:]
+            raise InputError(
+                f"{new[0].name} has {new[0].space}, for which the networks in {path} have no room: {error}."
+            ) from error
+
+
+def _is_told_task(run: str) -> bool:
+    with contextlib.suppress(InputError):  # A later check says what is wrong with it.
+        return read_stored_tree(RunDirectory.open(run).config)["task_input"] is True
+    return False
 
 
 def _check_names(history: History, plan: Plan) -> None:
     """A task is evaluated before its phase too, and those rows must not pass for another task's."""
     former, path = history.former_tasks, history.directory.evaluations
     redefined = {
-        task.name: task for task in plan.task_configs if former.get(task.name, definition(task)) != definition(task)
+        task.name: task for task in plan.played_configs if former.get(task.name, definition(task)) != definition(task)
     }
     if not (redefined and path.exists() and history.phases_kept(plan.config)):
         return

@@ -145,13 +145,20 @@ class RunDirectory:
         self.write(self.manifest, manifest)
         return int(manifest["epoch"])
 
-    def save_policies(self, saved: SavedPolicies, phase: int | None) -> None:
-        """As those that ended `phase`, or with None as the latest."""
-        write_atomically(self.policy_file(phase), codec.seal(saved.model_dump()))
+    def save_policies(self, saved: SavedPolicies, phase: int | None, best: bool = False) -> None:
+        """As those that ended `phase` or were its `best`, or with None as the latest."""
+        write_atomically(self.policy_file(phase, best), codec.seal(saved.model_dump()))
 
-    def load_policies(self, phase: int | None) -> SavedPolicies:
-        path = self.policy_file(phase)
+    def load_policies(self, phase: int | None, best: bool = False) -> SavedPolicies:
+        if best and phase is None:
+            phase = max(
+                (int(path.stem[5:]) for path in self.policies.glob("best-*.msgpack") if path.stem[5:].isdecimal()),
+                default=0,
+            )
+        path = self.policy_file(phase, best)
         with reading(path):
+            if best and not path.exists():
+                raise InputError(f"{path} does not exist. A run saves it at an evaluation in phase {phase}.")
             if not path.exists():
                 when = (
                     "at each checkpoint once its first warm-up is over" if phase is None else f"when phase {phase} ends"
@@ -163,8 +170,8 @@ class RunDirectory:
         except (DamagedDataError, ValueError) as error:
             raise DamagedDataError(f"{path} is damaged: {error}.") from None
 
-    def policy_file(self, phase: int | None) -> Path:
-        return self.policies / ("latest.msgpack" if phase is None else f"phase-{phase}.msgpack")
+    def policy_file(self, phase: int | None, best: bool = False) -> Path:
+        return self.policies / ("latest.msgpack" if phase is None else f"{'best' if best else 'phase'}-{phase}.msgpack")
 
 
 def _environment() -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A run's CSV files. A resume cuts them back by their rows, so a spreadsheet may have saved them in between."""
 
+import contextlib
 import csv
 import io
 import os
@@ -146,3 +147,9 @@ def _of_size(rows: Iterator[Row], size: int, columns: Sequence[str]) -> Iterator
         yield row
     if len(text.getvalue().encode()) + rounded_off * (digits <= _SPREADSHEET_DIGITS) < size:
         raise ValueError("it lacks rows that it had at the last checkpoint")
+
+
+def rows_so_far(path: Path) -> Iterator[Row]:
+    """The whole rows of a file that a run may be writing."""
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file, contextlib.suppress(ValueError):
+        yield from _rows((line for line in file if line.endswith("\n")), COLUMNS[path.stem])

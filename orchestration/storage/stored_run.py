@@ -6,26 +6,28 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import gymnasium
 
 from habitus.actors.evaluator import Evaluator
 from habitus.actors.probes import Probe, ProbeSetting
 from habitus.core.errors import InputError, RunError, suggest
+from habitus.core.messages import Behaviour
 from habitus.core.settings import composed
-from habitus.core.specs import TaskSpec
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import deserialise
-from habitus.orchestration.config.files import read_stored_config
+from habitus.orchestration.config.files import labelled, read_stored_config
 from habitus.orchestration.config.plan import EvaluationSpec, Plan
-from habitus.orchestration.config.planning import fit, make_plan
+from habitus.orchestration.config.planning import fitted_like, make_plan
 from habitus.orchestration.storage.resuming import check_same_spaces
 from habitus.orchestration.storage.run_directory import RunDirectory, SavedPolicies
 from habitus.orchestration.storage.user_modules import UserModules
-from habitus.tasks.config import TaskConfig
+from habitus.tasks.config import EvaluatedTaskConfig, TaskConfig
+from habitus.tasks.drift import drift_values
 from habitus.tasks.task import Factory, Task, find_task
 
-_SUITES = ("dmc/", "gym/", "atari/", "procgen/", "metaworld/")
+_SUITES = ("dmc/", "gym/", "atari/", "procgen/", "metaworld/", "python/")
 
 
 def stored_plan(directory: RunDirectory) -> Plan:
@@ -38,7 +40,8 @@ def stored_task(plan: Plan, saved: SavedPolicies, index: int) -> Task:
     spec = saved.tasks[index]
     for task in (task for task in plan.tasks if task.spec.name == spec.name):
         check_same_spaces(task.spec, spec)
-        return task
+        packing = {"observation": spec.observation, "action": spec.action}  # Later phases may have widened the run's.
+        return replace(task, spec=task.spec.model_copy(update=packing))
     raise InputError(f"{spec.name} has been withdrawn from the run, so there is no environment for it.")
 
 
@@ -60,34 +63,51 @@ def _within(modules: UserModules, make: Factory) -> gymnasium.Env:
 
 
 class StoredEvaluator:
-    """Plays a stored policy in all of its run's evaluations, on the one called `name`, or on the task of that id."""
+    """Plays a stored policy in all of its run's evaluations, in the one of some name, or on another task."""
 
-    def __init__(self, directory: RunDirectory, saved: SavedPolicies, policy: bytes, name: str | None) -> None:
+    def __init__(self, directory: RunDirectory, saved: SavedPolicies, policy: bytes, wanted: Any) -> None:
         self._plan = plan = stored_plan(directory)
-        self._policy, self._drift = policy, list(saved.drift)
-        known = {spec.name: index for index, spec in enumerate(saved.tasks)}
-        configs = {config.name: config for config in plan.task_configs}
-        evaluations = [
-            replace(evaluation, task=known[task_name])
-            for evaluation in plan.evaluations
-            if (task_name := plan.task_configs[evaluation.task].name) in known
-        ]
-        self._evaluations = [
-            evaluation for evaluation in evaluations if name is None or evaluation.name == composed(name)
-        ]
-        self._configs = {
-            evaluation.task: configs[saved.tasks[evaluation.task].name] for evaluation in self._evaluations
-        }
+        self._policy, self._saved, self._drift = policy, saved, list(saved.drift)
+        self._known = known = {spec.name: index for index, spec in enumerate(saved.tasks)}
+        names = [e.name for e in plan.evaluations if e.task >= len(plan.tasks) or plan.tasks[e.task].spec.name in known]
+        if (
+            isinstance(wanted, str)
+            and (wanted := composed(wanted)) not in names
+            and not wanted.lower().startswith(_SUITES)
+        ):
+            raise InputError(f"the policy knows no task {wanted}. {suggest(wanted, names)}")
         # A task that is not played only holds its place, so that the others have the indices that the policy knows.
-        self._tasks = [stored_task(plan, saved, at) if at in self._configs else plan.tasks[0] for at in known.values()]
-        if name is not None and not self._evaluations:
-            if saved.task_input or len(plan.run.spaces) > 1 or not name.lower().startswith(_SUITES):
-                known_names = [evaluation.name for evaluation in evaluations]
-                raise InputError(f"the policy knows no task {name}. {suggest(name, known_names)}")
-            self._evaluations.append(EvaluationSpec(name, len(known)))
-            self._drift.append({})
-            self._configs[len(known)] = TaskConfig.model_validate(name)
-            self._tasks.append(_like(saved.tasks[0], self._configs[len(known)]))
+        self._tasks = [plan.tasks[0]] * len(known)
+        self._configs: dict[int, TaskConfig] = {}
+        self._played_as: dict[int, int] = {}
+        self._evaluations: list[EvaluationSpec] = []
+        if wanted is not None and wanted not in names:
+            with labelled("task"):
+                config = EvaluatedTaskConfig.model_validate(wanted)
+                self._add(EvaluationSpec(config.name, 0), config, find_task(config))
+        for evaluation in (e for e in plan.evaluations if e.name in names and wanted in (None, e.name)):
+            self._add(evaluation, plan.played_configs[evaluation.task], plan.played[evaluation.task])
+
+    def _add(self, evaluation: EvaluationSpec, config: TaskConfig, task: Task) -> None:
+        plan, saved = self._plan, self._saved
+        if isinstance(config, EvaluatedTaskConfig):
+            last = saved.tasks[saved.last_task].name
+            phase = max(
+                p.index
+                for p in plan.run.phases
+                if not p.index or (p.start < saved.step and last in [plan.run.tasks[t].name for t in p.weights])
+            )
+            name, at = plan.run.tasks[plan.stand_in(task.spec, config.played_as, phase)].name, len(self._tasks)
+            if name not in self._known:
+                raise InputError(f"this policy was saved before the run had {name}, whose spaces {config.name} has.")
+            self._played_as[at] = self._known[name]
+            self._tasks.append(fitted_like(task, saved.tasks[self._known[name]]))
+            self._drift.append(drift_values(config.drift, saved.step, Behaviour()))
+        else:
+            at = self._known[config.name]
+            self._tasks[at] = stored_task(plan, saved, at)
+        self._configs[at] = config
+        self._evaluations.append(replace(evaluation, task=at))
 
     def returns(self, episodes: int | None) -> dict[str, float]:
         return self._play(self._tasks, episodes)
@@ -105,7 +125,9 @@ class StoredEvaluator:
         run, returns = self._plan.run, {}
         with contextlib.closing(Evaluator(tasks, run.action_repeat, run.seed)) as evaluator:
             for evaluation in self._evaluations:
-                job = self._plan.evaluation_job(evaluation, self._policy, self._drift)
+                job = self._plan.evaluation_job(
+                    evaluation, self._policy, self._drift[evaluation.task], self._played_as.get(evaluation.task)
+                )
                 job = replace(job, episodes=episodes or job.episodes)
                 scores = evaluator.play(job)
                 assert scores is not None
@@ -116,10 +138,3 @@ class StoredEvaluator:
                     )
                 returns[evaluation.name] = fmean(result.total for result in scores.episodes.values())
         return returns
-
-
-def _like(known: TaskSpec, config: TaskConfig) -> Task:
-    task = find_task(config)
-    if task.spec.space != known.space:
-        raise InputError(f"{config.id} has {task.spec.space}, but the policy needs {known.space}.")
-    return replace(task, spec=fit(task.spec, [known], known.observation.frames))

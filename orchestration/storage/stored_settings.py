@@ -13,6 +13,9 @@ S = TypeVar("S", bound=Settings)
 MAY_CHANGE: dict[str, Any] = {
     "name": True,
     "callbacks": True,
+    "loggers": True,
+    "search": True,
+    "branch_from": True,
     "actors": True,
     "learners": True,
     "evaluation": True,
@@ -21,9 +24,19 @@ MAY_CHANGE: dict[str, Any] = {
     "replay": {"shards", "resources", "max_bytes", "timeout_seconds"},
 }
 """What a resume may give another value."""
-_REMEMBERED = ("name", "callbacks", "evaluation.", "actors.envs", "actors.unroll")
+_REMEMBERED = ("name", "callbacks", "loggers", "branch_from", "evaluation.", "actors.envs", "actors.unroll")
 """Those of them that bear on results. The others describe a machine, so each command says them anew."""
-_REMOVABLE = ("weight", "kwargs", "wrappers", "time_limit", "action_bounds", "levels", "score_range", "drift")
+_REMOVABLE = (
+    "weight",
+    "kwargs",
+    "options",
+    "wrappers",
+    "time_limit",
+    "action_bounds",
+    "levels",
+    "score_range",
+    "drift",
+)
 """To leave out one of these is how it is taken from a task that has not been trained."""
 
 

@@ -6,16 +6,20 @@ import itertools
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from habitus.core.errors import InputError, reading
 from habitus.core.settings import composed
-from habitus.orchestration.config.files import Source, labelled, read_written
+from habitus.orchestration.config.files import Source, Written, labelled, read_written
+from habitus.orchestration.config.phases import unrolled
 from habitus.orchestration.config.plan import Plan
+from habitus.orchestration.config.schema import Config
+from habitus.orchestration.storage.branching import check_fork
 from habitus.orchestration.storage.history import History
 from habitus.orchestration.storage.resuming import check_startable, noting, plan_after, plan_anew
 from habitus.orchestration.storage.run_directory import RunDirectory
@@ -52,49 +56,97 @@ def combine(named: Variants, vary: Mapping[str, Sequence[Any]]) -> Variants:
     return dict(chosen)
 
 
+def check_folder(out: Path) -> None:
+    with reading(out):
+        if RunDirectory(out).manifest.exists():
+            RunDirectory.open(out)
+            raise InputError(f"{out} holds a single run. Choose another --out.")
+
+
 def lay_out(
     source: Source, overrides: Sequence[str], variants: Variants, seeds: int, orders: Orders | None, out: Path
 ) -> dict[Path, Plan]:
     """By directory, with the first seed of every variant first, so that a partial result is a fair one."""
     if seeds < 1:
         raise InputError(f"seeds is {seeds}, but should be at least 1.")
+    check_folder(out)
     with reading(out):
-        if RunDirectory(out).manifest.exists():
-            RunDirectory.open(out)
-            raise InputError(f"{out} holds a single run. Choose another --out.")
-        return _seeded(_plans(source, overrides, variants, seeds, orders, out), seeds)
+        planners = dict(_planners(source, overrides, variants, seeds, orders, out))
+        runs = {}
+        for offset, (folder, planner) in itertools.product(range(seeds), planners.items()):
+            plan = planner(offset)
+            runs[path := folder / f"seed-{plan.config.seed}"] = plan
+            check_startable(plan, RunDirectory(path))
+    return runs
 
 
-def _plans(
+def _planners(
     source: Source, overrides: Sequence[str], variants: Variants, seeds: int, orders: Orders | None, out: Path
-) -> dict[Path, Plan]:
+) -> Iterator[tuple[Path, Callable[[int], Plan]]]:
     """By the folder of its seeds. A variant that has runs keeps their settings, for its new seeds and orders too."""
-    plans: dict[Path, Plan] = {}
     for name, variant_overrides in variants.items():
         with labelled(name) if name else contextlib.nullcontext():
             named = [f"name={json.dumps(name, ensure_ascii=False)}"] * bool(name)
             written, home = read_written(source, [*overrides, *variant_overrides, *named]), out / _folder(name)
             eldest = _furthest([*home.glob("seed-*"), *home.glob("order-*/seed-*")])
             config = written.config(eldest.config if eldest else None)
+            if orders and config.shuffle != "none":
+                raise InputError("shuffle draws an order, and --orders runs every one. Take one of the two.")
             given = range(len(config.phases))
             wanted = list(itertools.islice(orders(given), MOST_RUNS + 1)) if orders else [given]
             _limit(len(variants) * seeds * len(wanted))
             sequences: list[Any] = []
             for order in wanted:
-                if (phases := tuple(config.phases[index] for index in order)) in sequences:
-                    continue
-                sequences.append(phases)
-                folder = home / (f"order-{'-'.join(map(str, order))}" if orders else "")
-                ordered = config.model_copy(update={"phases": phases})
-                if eldest is None:
-                    plan = plan_anew(ordered)
-                else:
-                    history = _furthest(folder.glob("seed-*")) or eldest
-                    as_its_run = ordered.model_copy(update={"seed": history.config.seed})
-                    other_order = history.directory.path.parent != folder.absolute()
-                    plan = _with_seed(plan_after(history, as_its_run, other_order), config.seed)
-                plans[folder] = noting(plan, [*written.notes, *check_beside(plan.modules, written.folder)])
-    return plans
+                if (phases := tuple(config.phases[index] for index in order)) not in sequences:
+                    sequences.append(phases)
+                    folder = home / (f"order-{'-'.join(map(str, order))}" if orders else "")
+                    yield folder, _planner(written, config.model_copy(update={"phases": phases}), folder, eldest)
+
+
+def _planner(written: Written, config: Config, folder: Path, eldest: History | None) -> Callable[[int], Plan]:
+    """It takes how far a seed is from the config's. Unless they draw their orders, all seeds share one plan."""
+    shuffled = config.shuffle != "none"
+
+    @cache
+    def planned(seed: int) -> Plan:
+        ordered = unrolled(config, seed)
+        if eldest is None:
+            plan = plan_anew(ordered)
+        else:
+            own = _furthest(folder.glob(f"seed-{seed}" if shuffled else "seed-*"))
+            history = own or eldest
+            plan = plan_after(history, ordered.model_copy(update={"seed": history.config.seed}), other_order=not own)
+        if "branch_from" not in config.model_fields_set:  # Each seed of a comparison that shares has its own trunk.
+            plan = replace(plan, config=plan.config.model_copy(update={"branch_from": None}))
+        return noting(plan, [*written.notes, *check_beside(plan.modules, written.folder)])
+
+    planned(config.seed)
+    return lambda offset: _with_seed(planned(config.seed + offset * shuffled), config.seed + offset)
+
+
+def share_phases(
+    runs: Mapping[Path, Plan], trunks: Mapping[Path, Plan], phases: int
+) -> tuple[dict[Path, Plan], dict[Path, Plan]]:
+    """The runs as branches, and the trunks that some of them still need, which stop after so many `phases`."""
+    by_seed = {plan.config.seed: path for path, plan in trunks.items()}
+    branches, needed, checked = {}, {}, set()
+    for path, plan in runs.items():
+        with labelled(plan.config.name or "share"):
+            if plan.config.branch_from or plan.config.seed not in by_seed or not 0 < phases < len(plan.run.phases):
+                raise InputError(
+                    f"share is {phases}, but should be below the number of phases, and a variant that shares can have "
+                    "no seed or branch_from of its own."
+                )
+            trunk = trunks[home := by_seed[plan.config.seed]]
+            if path.parent not in checked:  # Before any trunk is trained, so with one that is not.
+                checked.add(path.parent)
+                check_fork(trunk, phases, plan)
+        branches[path] = replace(plan, config=plan.config.model_copy(update={"branch_from": str(home)}))
+        if (history := History.of(RunDirectory(path))) is None:
+            needed[home] = replace(trunk, stop_after=phases)
+        elif history.directory.read(history.directory.manifest).get("branch", {}).get("phase") != phases - 1:
+            raise InputError(f"{path} was not trained with share={phases}. Choose another --out.")
+    return branches, needed
 
 
 def _furthest(runs: Iterable[Path]) -> History | None:
@@ -106,15 +158,6 @@ def _furthest(runs: Iterable[Path]) -> History | None:
         if history.finished:
             break
     return furthest
-
-
-def _seeded(plans: Mapping[Path, Plan], seeds: int) -> dict[Path, Plan]:
-    runs = {}
-    for offset, (folder, plan) in itertools.product(range(seeds), plans.items()):
-        seed = plan.config.seed + offset
-        runs[path := folder / f"seed-{seed}"] = _with_seed(plan, seed)
-        check_startable(runs[path], RunDirectory(path))
-    return runs
 
 
 def _with_seed(plan: Plan, seed: int) -> Plan:

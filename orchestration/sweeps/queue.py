@@ -5,7 +5,7 @@ import re
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -15,6 +15,7 @@ from habitus.core.manifests import planned_steps
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.runtime.signals import StopSignals
 from habitus.orchestration.storage import requests
+from habitus.orchestration.storage.checkpoints import CheckpointStore
 from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.orchestration.sweeps.placement import ClusterRoom, MachineRoom, Room, Share
 from habitus.orchestration.sweeps.run_process import LOG, start
@@ -29,32 +30,73 @@ class _Job:
     share: Share
 
 
+class Backlog:
+    """The runs that are still to start. A subclass may make them up as it goes."""
+
+    def __init__(self, runs: Mapping[Path, Plan], out: Path) -> None:
+        self.out, self._runs = out, runs
+        self.failed: list[Path] = []
+
+    def open(self, say: Callable[[str], None]) -> None:
+        """Called once no other process can write to `out`."""
+        self._say = say
+        self._waiting = deque(path for path, plan in self._runs.items() if not is_finished(path, plan))
+
+    @property
+    def size(self) -> int:
+        return len(self._runs)
+
+    @property
+    def left(self) -> int:
+        return len(self._waiting)
+
+    def take(self) -> tuple[Path, Plan] | None:
+        return (path := self._waiting.popleft(), self._runs[path]) if self._waiting else None
+
+    def watch(self, running: Collection[Path]) -> None:
+        """Called often."""
+
+    def ended(self, path: Path, cause: str, to_go: int) -> None:
+        """`cause` says how its process ended."""
+        name = path.relative_to(self.out)
+        if is_finished(path, self._runs[path]):
+            self._say(f"Finished {name}; {to_go} to go.")
+        else:
+            self.failed.append(name)
+            self._say(f"{name} ended unfinished, {cause}")
+
+
 def train_all(runs: Mapping[Path, Plan], out: Path, address: str | None, jobs: int | None, quiet: bool) -> None:
     """Without an address, each run is `--in-process`. Finished runs are skipped, and the others resumed."""
-    if jobs is not None and jobs < 1:
-        raise InputError(f"jobs is {jobs}, but should be at least 1.")
-    say = Display(quiet).say
-    with RunDirectory(out).writing(), StopSignals() as signals:
-        waiting = {path: plan for path, plan in runs.items() if not _finished(path, plan)}
-        if not waiting:
-            say(f"0 of {len(runs)} runs are to train in {out}.")
-            return
-        with _room([*waiting.values()], address, say) as room:
-            signals.install()
-            at_once = min(jobs or room.jobs(), len(waiting))
-            say(f"{len(waiting)} of {len(runs)} runs are to train in {out}, {at_once} at a time.")
-            if 0 < room.gpu_jobs() < at_once and any(plan.config.learners.device == "auto" for plan in runs.values()):
-                say(
-                    f"Note: the GPUs have room for {room.gpu_jobs()} at a time, and the others learn on CPUs. "
-                    "Set learners.device to give every run the same."
-                )
-            failed = _work_through(waiting, out, address, jobs, room, say, lambda: bool(signals.received))
-        signals.reraise()
-    if failed:
+    work_through(backlog := Backlog(runs, out), [*runs.values()], address, jobs, quiet)
+    if failed := backlog.failed:
         raise RunError(
             f"{len(failed)} of {len(runs)} runs did not finish, the first of them {failed[0]}. Each has a {LOG}, "
             "and the same command tries them again."
         )
+
+
+def work_through(backlog: Backlog, plans: Sequence[Plan], address: str | None, jobs: int | None, quiet: bool) -> None:
+    """`plans` show how much room a run takes."""
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs is {jobs}, but should be at least 1.")
+    say, out = Display(quiet).say, backlog.out
+    with RunDirectory(out).writing(), StopSignals() as signals:
+        backlog.open(say)
+        if not backlog.left:
+            say(f"0 of {backlog.size} runs are to train in {out}.")
+            return
+        with _room(plans, address, say) as room:
+            signals.install()
+            at_once = min(jobs or room.jobs(), backlog.left)
+            say(f"{backlog.left} of {backlog.size} runs are to train in {out}, {at_once} at a time.")
+            if 0 < room.gpu_jobs() < at_once and any(plan.config.learners.device == "auto" for plan in plans):
+                say(
+                    f"Note: the GPUs have room for {room.gpu_jobs()} at a time, and the others learn on CPUs. "
+                    "Set learners.device to give every run the same."
+                )
+            _keep_busy(backlog, address, jobs, room, say, lambda: bool(signals.received))
+        signals.reraise()
 
 
 @contextlib.contextmanager
@@ -73,32 +115,27 @@ def _room(plans: Sequence[Plan], address: str | None, say: Callable[[str], None]
         yield ClusterRoom(plans, cluster_size)
 
 
-def _work_through(
-    runs: Mapping[Path, Plan],
-    out: Path,
+def _keep_busy(
+    backlog: Backlog,
     address: str | None,
     jobs: int | None,
     room: Room,
     say: Callable[[str], None],
     stopping: Callable[[], bool],
-) -> list[Path]:
-    """Returns the names of the runs that failed. However it ends, those in progress first write a checkpoint."""
-    waiting, failed, said_at = deque(runs), [], time.monotonic()
+) -> None:
+    """However it ends, the runs in progress first write a checkpoint."""
+    out, said_at = backlog.out, time.monotonic()
     running: dict[Path, _Job] = {}
     try:
-        while (waiting or running) and not stopping():
-            while waiting and len(running) < (jobs or room.jobs()):
-                path = waiting.popleft()
-                share = room.deal(runs[path], [job.share for job in running.values()])
-                running[path] = _Job(_start(path, runs[path], address, share), share)
+        while (backlog.left or running) and not stopping():
+            while len(running) < (jobs or room.jobs()) and (run := backlog.take()):
+                share = room.deal(run[1], [job.share for job in running.values()])
+                running[run[0]] = _Job(_start(*run, address, share), share)
             time.sleep(0.1)
-            for path in [path for path, job in running.items() if not job.process.is_alive()]:
-                status, name, said_at = running.pop(path).process.exitcode, path.relative_to(out), time.monotonic()
-                if _finished(path, runs[path]):
-                    say(f"Finished {name}; {len(waiting) + len(running)} to go.")
-                else:
-                    failed.append(name)
-                    say(f"{name} ended unfinished, {_cause(status or 0, path / LOG)}")
+            backlog.watch(running)
+            for path in [path for path, job in running.items() if not job.process.is_alive() and not stopping()]:
+                status, said_at = running.pop(path).process.exitcode, time.monotonic()
+                backlog.ended(path, _cause(status or 0, path / LOG), backlog.left + len(running))
             if time.monotonic() - said_at > _LINE_SECONDS:
                 said_at = time.monotonic()
                 for path in running:
@@ -110,7 +147,6 @@ def _work_through(
                 ending.callback(job.process.join)
             if running:
                 say(f"Waiting for {len(running)} runs to checkpoint and end. The same command resumes them.")
-    return failed
 
 
 def _start(path: Path, plan: Plan, address: str | None, share: Share) -> BaseProcess:
@@ -120,8 +156,11 @@ def _start(path: Path, plan: Plan, address: str | None, share: Share) -> BasePro
         raise RunError(f"{error}. Put that right, and the same command goes on.") from error
 
 
-def _finished(path: Path, plan: Plan) -> bool:
+def is_finished(path: Path, plan: Plan) -> bool:
     directory = RunDirectory(path)
+    if plan.stop_after:
+        saved = CheckpointStore(directory.checkpoints).newest()
+        return bool(saved and saved.closed and saved.phase + 1 == plan.stop_after and not saved.evaluations["jobs"])
     summary = directory.read(directory.summary)
     return bool(summary.get("finished")) and planned_steps(summary) == plan.run.steps
 

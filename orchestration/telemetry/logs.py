@@ -74,6 +74,7 @@ class Logs(Listener):
     def on_episode(self, event: EpisodeEvent) -> None:
         self._episodes.write([event.step, event.phase, event.task, *self._outcome(event)])
         self.gather({f"training/{event.task}": event.episode_return})
+        self.gather({f"info/training/{event.task}/{key}": value for key, value in event.info.items()})
 
     def on_evaluation(self, event: EvaluationEvent) -> None:
         """An episode that failed has a row with no outcome."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from habitus.core.spaces import VECTOR, ActionSpec, ArraySpec, Leaf, ObservationSpec
+from habitus.core.actions import ActionSpec
+from habitus.core.spaces import VECTOR, ArraySpec, Leaf, ObservationSpec
 from habitus.core.specs import PhaseSpec, RunSpec, TableSpec, TaskSpec
 from habitus.core.trajectories import HEADER, Trajectories
 

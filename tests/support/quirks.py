@@ -221,24 +221,6 @@ class Jinxed(Lamp):
         return super().step(action)
 
 
-class Fenced(Lamp):
-    """From its second step on, the last action is masked, and raises. `by` is how it offers the mask."""
-
-    def __init__(self, by):
-        super().__init__()
-        self.by = by
-        if by == "method":
-            self.action_masks = self.legal
-
-    def legal(self):
-        return np.array([True, True, not self.t])
-
-    def step(self, action):
-        if not self.legal()[action]:
-            raise ValueError("illegal move")
-        return *super().step(action)[:4], {"action_mask": self.legal()} if self.by == "info" else {}
-
-
 class Tiring(Lamp):
     """Pays less with each step of an episode, whatever is done. A reset puts `slope` back."""
 

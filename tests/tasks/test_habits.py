@@ -225,18 +225,6 @@ def test_a_step_that_returns_no_info_is_refused_at_the_start():
     assert "does not step" in make_plan(appended, begun=2).notes[0]
 
 
-@pytest.mark.parametrize("by", ["info", "method"])
-def test_a_mask_that_has_to_be_obeyed_is_refused_but_a_stored_run_still_opens(by):
-    config = read_config(small((quirk("Fenced", by=by), 100)))
-    with pytest.raises(InputError, match=r"action mask.*illegal move"):
-        make_plan(config)
-    assert "action mask" in make_plan(config, begun=1).notes[0]
-
-
-def test_a_mask_that_may_be_ignored_is_noted():
-    assert plan("gym/Taxi-v4").notes == ("gym/Taxi-v4: its action mask is not used, so the agent may take any action.",)
-
-
 def test_idle_environments_are_bounded_and_all_are_closed():
     simulator, before = Simulator([find(quirk("Lamp"))] * 200, lambda: 0, patience=1), Lamp.live
     for task in range(200):

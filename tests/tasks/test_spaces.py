@@ -5,7 +5,6 @@ import torch
 from agents import agent_of, last_agent
 from runs import SMALL_SAC, curves, small, summary, toy, train
 
-import habitus
 from habitus import InputError
 from habitus.core.spaces import VECTOR
 from habitus.networks.distributions import SquashedGaussian
@@ -52,8 +51,3 @@ def test_no_action_is_taken_that_a_task_lacks(out, control):
     train(small((tasks, 300), control={**control, "hidden": [8]}), out)
     assert "episode_dropped" not in (out / "events.jsonl").read_text()
     assert curves(out)["control/critic_loss"]
-
-
-def test_discrete_and_continuous_actions_do_not_mix(out):
-    with pytest.raises(InputError, match="actions of one type"):
-        habitus.train(small((NARROW, 100), (toy("Match"), 100)), out=out)

@@ -94,7 +94,7 @@ def test_unbounded_actions_are_refused_until_bounds_are_given(task):
         ("gym/Pendulun-v1", "Did you mean: `Pendulum`"),
         ("gym/absent:Thing-v0", "No module named 'absent'"),
         ("gym/LunarLander-v3", "gymnasium[box2d]"),
-        (toy("Wordy"), "its observations hold Text"),
+        (toy("Wordy"), "its observations are only text"),
         (toy("Counter", colour="red"), "unexpected keyword argument 'colour'"),
     ],
 )

@@ -33,7 +33,6 @@ def test_a_time_limit_is_no_termination(out):
 @pytest.mark.parametrize(
     ("task", "override", "message"),
     [
-        ("Aim", "seed=0", "needs discrete actions"),
         ("Chain", "action_repeat=2", "action_repeat must be 1"),
         ("Chain", "control.batch_size=100", "would learn nothing"),
         (

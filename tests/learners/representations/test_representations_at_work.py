@@ -190,7 +190,7 @@ def test_forward_and_backward_multiply_to_the_lambda_representation_of_the_best_
         (toy("Aim"), {**FEATURES, "corrects": True}, "control.n_step to 1"),
         (toy("Chain"), {**FEATURES, "features": {"kind": "rbf"}}, "it has none"),
         ([toy("Aim"), toy("Aim", "b")], {**FEATURES, "compose": {"enabled": True}}, "must have one task"),
-        (toy("Aim"), "forward_backward", "needs discrete actions"),
+        (toy("Aim"), "forward_backward", "needs one Discrete action"),
         (toy("Nested"), {"kind": "forward_backward", "decay": 0.5}, "must be one Discrete"),
     ],
 )

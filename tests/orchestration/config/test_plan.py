@@ -30,7 +30,7 @@ def plan(task, *overrides):
         (LAMP, "control.n_step=1e11", "Lower control.n_step"),
         (LAMP, "representation={kind: lambda_features, hidden: [1e6, 1e6]}", "Lower representation.hidden"),
         (LAMP, "retention={kind: rehearsal, bytes: 9e15}", "Lower retention.bytes"),
-        (LAMP | {"options": {"hard": True}}, "seed=0", "no options to reset"),
+        ({"id": "dmc/cartpole-balance", "options": {"hard": True}}, "seed=0", "dmc takes no options"),
         (LAMP | {"time_limit": 9, "wrappers": [TIMER]}, "seed=0", "ends its episodes at 3 steps"),
         (quirk("Lamp", max_episode_steps=3), "seed=0", "Give it as the task's time_limit"),
         (quirk("Lamp", pay=datetime.date(2020, 1, 1)), "seed=0", "kwargs: .* of type date, which a run cannot store"),

@@ -1,0 +1,52 @@
+"""What a config says of its phases beyond their tasks: their cycles, their order, and the settings of each."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from habitus.core.errors import InputError
+from habitus.core.seeds import derive_seed
+from habitus.orchestration.config.files import labelled
+from habitus.orchestration.config.overrides import Override, overridden
+from habitus.orchestration.config.schema import ROLES, Config
+
+MOST_PHASES = 10_000
+
+
+def unrolled(config: Config, seed: int) -> Config:
+    """With every cycle written out, in the order that `seed` draws. More cycles leave the first as they were."""
+    if config.repeat == 1 and config.shuffle == "none":
+        return config
+    count = len(config.phases)
+    if count * config.repeat > MOST_PHASES:
+        raise InputError(f"repeat makes {count * config.repeat:,} phases, and the limit is {MOST_PHASES:,}.")
+
+    def order(cycle: int) -> list[int]:
+        rng = np.random.default_rng(derive_seed(seed, "order", cycle * (config.shuffle == "each_cycle")))
+        return [*range(count)] if config.shuffle == "none" else rng.permutation(count).tolist()
+
+    phases = tuple(config.phases[at] for cycle in range(config.repeat) for at in order(cycle))
+    return config.model_copy(update={"phases": phases, "repeat": 1, "shuffle": "none"})
+
+
+def phase_config(config: Config, index: int) -> Config:
+    """With that phase's `settings` in its kinds."""
+    if not (overrides := [*_overrides(config.phases[index].settings, ())]):
+        return config
+    with labelled(f"phases.{index}.settings"):
+        for override in overrides:
+            if override.path[0] not in (*ROLES, "addons") or override.path[-1] in ("kind", *ROLES, "addons"):
+                raise InputError(
+                    f"{override.key} holds for the whole run. A phase can change the settings of the control and of "
+                    "the other methods, but not their kinds."
+                )
+        tree = config.model_dump(mode="json", include={*ROLES, "addons"}) | {"phases": config.phases[:1]}
+        changed = Config.model_validate(overridden(tree, overrides)[0])
+    return config.model_copy(update={section: getattr(changed, section) for section in (*ROLES, "addons")})
+
+
+def _overrides(settings: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[Override]:
+    for key, value in settings.items():
+        whole = (*path, *key.split("."))
+        yield from _overrides(value, whole) if isinstance(value, Mapping) else [Override(whole, value)]
