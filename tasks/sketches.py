@@ -79,6 +79,6 @@ def _draw_numbers(pen: ImageDraw.ImageDraw, observation: Mapping[str, Any]) -> N
     for row, (name, part) in enumerate(observation.items()):
         middle, width = (row + 0.5) * height, min(40, 0.7 * _SIDE / np.size(part))
         pen.text((4, middle - 5), name, "black")
-        for at, value in enumerate(np.tanh(np.ravel(part))):
+        for at, value in enumerate(np.tanh(np.ravel(part)).tolist()):
             left, ends = 0.3 * _SIDE + at * width, sorted([middle, middle - 0.45 * height * value])
             pen.rectangle((left, ends[0], left + 0.8 * width, ends[1]), _COLOURS["O" if value >= 0 else "@"])

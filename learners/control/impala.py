@@ -24,6 +24,7 @@ from habitus.networks.policies import ESTIMATE
 class ImpalaConfig(OnPolicyKind):
     """A recurrent V-trace actor-critic. When synchronous, it is A2C."""
 
+    state_dependent_std: bool = False
     synchronous: bool = False
     """Whether actors wait for each update, so that every batch comes from the newest weights."""
     max_lag: Auto | Natural = "auto"

@@ -5,6 +5,7 @@ known by how it grows. So Adam's moments, Fisher information and stored copies a
 """
 
 from collections.abc import Collection, Mapping
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -25,7 +26,7 @@ from habitus.learners.engine.state import export_state, restore_structure
 from habitus.networks.preprocessor import InputSpec
 
 _MORE_TASKS, _MORE_NUMBERS, _MORE_ACTIONS = 7, 53, 17
-_READ = "inputs", "features", "critic"
+_READ = "inputs", "features", "features and task", "critic"
 """The layouts that a first layer reads."""
 _MEASURED = "preprocessor.", "observation_statistics."
 
@@ -39,16 +40,31 @@ def grown(
     runs = old, run, _larger(run)
     agent, probe = (_built(its, kinds, stored) for its in runs[1:])
     state, probed, layouts = agent.state_dict(), probe.state_dict(), [_layouts(its, run) for its in runs]
-    wanted = {name for name in state if not name.startswith(new)}
-    for name in sorted(wanted - stored.keys()):
+    wanted, roles = {name for name in state if not name.startswith(new)}, tuple(f"by_role.{role}." for role in kinds)
+    for name in sorted((wanted - stored.keys()) | {name for name in stored.keys() - wanted if name.startswith(roles)}):
         if not any(part in name for part in _MEASURED):
-            raise InputError(f"it has no {name}")
-    loaded = {}
-    for name in wanted & stored.keys():
-        if isinstance(state[name], Tensor):
-            loaded[name] = _placed(
-                name, torch.tensor(np.asarray(stored[name])), state[name], probed[name].shape, layouts
-            )
+            raise InputError(f"its networks are others, and only one of the two runs has a {name}")
+
+    @cache
+    def with_phase() -> dict[str, Any]:
+        last = run.phases[-1].model_copy(update={"index": len(run.phases)})
+        return _built(rebuilt(run, phases=(*run.phases, last)), kinds, stored).state_dict()
+
+    def segments(name: str, axis: int) -> tuple[str, list[int], list[int]]:
+        sizes = tuple(its[name].shape[axis] for its in (stored, state, probed))
+        for kind in (kind for kind in layouts[0] if sizes == tuple(sum(its[kind]) for its in layouts)):
+            return kind, layouts[0][kind], layouts[1][kind]
+        if sizes[0] == sizes[1] or sizes[2] == sizes[1] < with_phase()[name].shape[axis]:
+            return "", [sizes[0]], [sizes[1]]
+        raise InputError(f"its {name} has the shape {stored[name].shape}, and {tuple(state[name].shape)} is needed")
+
+    loaded = {
+        name: _placed(
+            name, torch.tensor(stored[name]), state[name], [segments(name, at) for at in range(state[name].dim())]
+        )
+        for name in wanted & stored.keys()
+        if isinstance(state[name], Tensor)
+    }
     # Networks share tensors, so those of the new roles must not be loaded over these.
     agent.load_state_dict(loaded, strict=False)
     agent.observation_statistics.refresh()
@@ -99,6 +115,7 @@ def _layouts(run: RunSpec, widest: RunSpec) -> dict[str, list[int]]:
     return {
         "inputs": [*before, observation.pixels, *after],
         "features": features,
+        "features and task": [*features[:-1], len(run.tasks)],
         "critic": [action.width, *features],
         "head": parameter_segments(action),
         "action": [action.width],
@@ -108,21 +125,10 @@ def _layouts(run: RunSpec, widest: RunSpec) -> dict[str, list[int]]:
     }
 
 
-def _placed(
-    name: str, stored: Tensor, initial: Tensor, probed: torch.Size, layouts: list[dict[str, list[int]]]
-) -> Tensor:
-    refusal = InputError(f"its {name} has the shape {tuple(stored.shape)}, and {tuple(initial.shape)} is needed")
-    if stored.dim() != initial.dim():
-        raise refusal
-    result, there, here = initial.detach().clone(), [], []
-    for axis, sizes in enumerate(zip(stored.shape, initial.shape, probed, strict=True)):
-        kind = next((kind for kind in layouts[0] if sizes == tuple(sum(its[kind]) for its in layouts)), None)
-        if kind is None and sizes[0] != sizes[1]:
-            raise refusal
-        old, new = (layouts[0][kind], layouts[1][kind]) if kind else ([sizes[0]], [sizes[1]])
-        there.append(places(old, new))
-        here.append(places(new, old))
-        if kind in _READ and name.endswith("weight") and axis:  # Some new inputs are 1 on the old tasks.
-            result.zero_()
+def _placed(name: str, stored: Tensor, initial: Tensor, axes: list[tuple[str, list[int], list[int]]]) -> Tensor:
+    result = initial.detach().clone()
+    if name.endswith("weight") and any(kind in _READ for kind, _, _ in axes[1:]):
+        result.zero_()  # Some new inputs are 1 on the old tasks.
+    there, here = [places(old, new) for _, old, new in axes], [places(new, old) for _, old, new in axes]
     result[np.ix_(*there)] = stored[np.ix_(*here)]
     return result

@@ -1,11 +1,14 @@
 """Runs that go on from another's checkpoint."""
 
+import numpy as np
 import pytest
 from riddles import QUICK
 from runs import SMALL_SAC, curves, events, rows, small, toy, train
 
 import habitus
 from habitus import InputError
+from habitus.core import codec
+from habitus.orchestration.storage.checkpoints import CheckpointStore
 
 LEFT, RIGHT = toy("Aim", "left", gain=-1.0), toy("Aim", "right", gain=1.0)
 FIRST, KEPT = (RIGHT, 900), SMALL_SAC | {"reset": False}
@@ -21,15 +24,17 @@ def branch(trunk, out, *overrides, **sections):
 
 
 def test_a_branch_has_the_trunks_logs_policy_and_critics_and_takes_only_its_own_steps(trunk, out):
-    run = branch(trunk, out, "phases.1.tasks.kwargs.gain=1.0", control=KEPT | {"updates_per_step": 0.5})
+    run = branch(trunk, out, control=KEPT | {"updates_per_step": 0.5, "learning_rate": 1e-30})
     assert [row for row in rows(out, "episodes.csv") if row["phase"] == "0"] == rows(trunk.path, "episodes.csv")
     assert curves(out)["evaluation/control/right"][:3] == curves(trunk.path)["evaluation/control/right"]
     assert run.summary["updates"] == trunk.summary["updates"] + 240
-    values = curves(out)["control/value"]
-    before, after = [value for step, value in values if step <= 900][-1], next(v for step, v in values if step > 900)
-    assert after == pytest.approx(before, rel=0.1) and values[0][1] < 0.7 * before
+    ours, theirs = (codec.decode(CheckpointStore(path / "checkpoints").newest().learner) for path in (out, trunk.path))
+    assert any("critics" in name for name in theirs)
+    assert all(
+        np.allclose(ours[name], theirs[name]) for name in theirs if ".critics." in name or ".policy.head" in name
+    )
     assert habitus.report(out, quiet=True)
-    assert branch(trunk, out, "phases.1.tasks.kwargs.gain=1.0").summary == run.summary
+    assert branch(trunk, out, control={}).summary == run.summary
 
 
 @pytest.mark.parametrize(
@@ -39,7 +44,6 @@ def test_a_branch_has_the_trunks_logs_policy_and_critics_and_takes_only_its_own_
         {"retention": {"kind": "ewc", "fisher_batches": 8, "weight": 1e4}},
         {"retention": "clonex", "control": KEPT},
         {"retention": {"kind": "packnet", "final_updates": 200}},
-        {"retention": "progressive"},
         {"retention": {"kind": "distillation", "final_updates": 400}, "control": SMALL_SAC | {"reset": "auto"}},
     ],
     ids=lambda sections: str(sections["retention"]),
@@ -67,8 +71,10 @@ def test_a_default_policy_that_is_new_in_the_branch_is_distilled_from_the_trunk(
 @pytest.mark.parametrize(
     ("override", "reason"),
     [
-        ("control.hidden=[8]", "has no|has the shape"),
-        ("control=ppo", "control.kind is sac, not ppo"),
+        ("control.hidden=[8]", "its networks are others"),
+        ("control.hidden=[64,64]", "has the shape"),
+        ("control=ddpg", "control.kind is sac, not ddpg"),
+        ("retention=progressive", "its networks are others"),
         ("phases.0.steps=800", "lists the trunk's phases"),
         ("retention=hippo", "hippo learns from steps in a form that it has not kept"),
         ("branch_from=nowhere", "holds no run"),

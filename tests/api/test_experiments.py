@@ -2,9 +2,10 @@
 
 import json
 
+import gymnasium
 import numpy as np
 import pytest
-from riddles import QUICK, Gated, Lever, Picture, Riddle, riddle
+from riddles import QUICK, Gated, Lever, Riddle, riddle
 from runs import command, curves, events, rows, small, toy, train
 
 import habitus
@@ -118,17 +119,25 @@ def test_a_phase_ends_once_it_reaches_its_return(out):
 
 
 def test_the_best_policy_of_each_phase_is_kept(out):
-    train(small((RIGHT, 600), (LEFT, 600), control=QUICK["sac"] | {"learning_rate": 0.1}), out, "evaluation.every=50")
+    train(small((RIGHT, 600), (LEFT, 600), control=QUICK["sac"] | {"learning_rate": 0.1}), out, "evaluation.every=25")
     for phase, task in enumerate(["right", "left"]):
         returns = [mean for step, mean in curves(out)[f"evaluation/control/{task}"] if (step > 600) == phase]
-        assert max(returns) > returns[-1]
         assert habitus.load(out, phase=phase, best=True).evaluate(task)[task] == pytest.approx(max(returns))
+    assert any(
+        habitus.load(out, phase=p, best=True).evaluate() != habitus.load(out, phase=p).evaluate() for p in (0, 1)
+    )
     assert json.loads(command("eval", out, "--best", "--json").stdout)["left"] == pytest.approx(max(returns))
 
 
 PENDULUM, HOPPER = ({"id": f"gym/{name}", "name": name, "time_limit": 20} for name in ("Pendulum-v1", "Hopper-v5"))
 CARTPOLE, ACROBOT = ({"id": f"gym/{name}", "name": name, "time_limit": 20} for name in ("CartPole-v1", "Acrobot-v1"))
 BRIEFLY = {"final_updates": 20}
+
+
+def as_image(env):
+    return gymnasium.wrappers.TransformObservation(
+        env, lambda _: np.zeros((4, 4), np.uint8), gymnasium.spaces.Box(0, 9, (4, 4), np.uint8)
+    )
 
 
 @pytest.mark.parametrize(
@@ -149,6 +158,7 @@ BRIEFLY = {"final_updates": 20}
 def test_a_phase_with_a_new_space_is_appended_and_the_old_tasks_are_played_as_before(out, old, new, sections):
     phases = [(task, 200) for task in old]
     before = train(small(*phases, evaluation=SELDOM, **sections), out).summary["final_return"]
+    saved = habitus.load(out).evaluate()
     config = small(*phases, (new, 200), evaluation=SELDOM, **sections)
     config["phases"][-1]["settings"] = {"control.learning_rate": 1e-12}
     if sections.get("control", {}).get("reset") != "auto" and "retention" not in sections:
@@ -157,11 +167,14 @@ def test_a_phase_with_a_new_space_is_appended_and_the_old_tasks_are_played_as_be
     assert {name: after[name] for name in before} == pytest.approx(
         before, rel=0.3 if "final_updates" in str(sections.get("retention")) else 1e-3
     )
-    assert habitus.load(out, phase=len(old) - 1).evaluate() == before
+    assert habitus.load(out, phase=len(old) - 1).evaluate() == saved
     assert not events(out, "episode_dropped") and len(read_stored_config(out / "config.yaml").phases) == len(old) + 1
 
 
-@pytest.mark.parametrize(("new", "reason"), [(CARTPOLE, "actions are of another type"), (riddle(Picture), "another")])
+@pytest.mark.parametrize(
+    ("new", "reason"),
+    [(CARTPOLE, "actions are of another type"), (PENDULUM | {"name": "seen", "wrappers": [as_image]}, "other shapes")],
+)
 def test_a_space_that_needs_another_kind_of_network_is_refused_and_the_run_stays(out, new, reason):
     train(small((PENDULUM, 100)), out)
     with pytest.raises(InputError, match=f"have no room: .*{reason}"):

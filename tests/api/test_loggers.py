@@ -1,6 +1,7 @@
 """Weights & Biases offline, and MLflow on a local store."""
 
 import json
+import struct
 import threading
 
 import pytest
@@ -44,14 +45,26 @@ def test_mlflow_has_one_run_with_the_config_and_every_point(out, tmp_path):
     assert sorted((point.step, point.value) for point in logged) == [(s, pytest.approx(v)) for s, v in points]
 
 
+def messages(data):
+    """The file is LevelDB's log: blocks of 32 KiB, in which each piece of a message has a header of 7 bytes."""
+    at, message = 7, b""
+    while at < len(data):
+        if (left := -at % 2**15) and left < 7:
+            at += left
+            continue
+        _, size, piece = struct.unpack_from("<IHB", data, at)
+        message, at = message + data[at + 7 : at + 7 + size], at + 7 + size
+        if piece in (1, 4):  # A whole one, or the last.
+            yield message
+            message = b""
+
+
 def test_weights_and_biases_has_one_id_with_the_config_and_every_point(out):
     from wandb.proto.wandb_internal_pb2 import Record
-    from wandb.sdk.internal.datastore import DataStore
 
     points, records = train_in_two_goes(out, {"kind": "wandb", "offline": True}), []
     for file in sorted(out.glob("wandb/offline-run-*/*.wandb")):
-        (store := DataStore()).open_for_scan(str(file))
-        records += map(Record.FromString, iter(store.scan_data, None))
+        records += map(Record.FromString, messages(file.read_bytes()))
     runs = [record.run for record in records if record.HasField("run")]
     assert len({(run.run_id, run.run_group) for run in runs}) == 1 and runs[0].run_group == "mine"
     assert {item.key: json.loads(item.value_json) for item in runs[0].config.update}["control"]["batch_size"] == 32
