@@ -60,22 +60,31 @@ def page():
     kinds = dict.fromkeys(cls for some in (*classes.values(), networks) for cls in some.values())
     references, schema = models_json_schema([(cls, "validation") for cls in (Config, *kinds)])
     known = schema["$defs"]
-    config, phase, task = known.pop("Config"), known["PhaseConfig"]["properties"], known["TaskConfig"]
+    config, phase = known.pop("Config"), known["PhaseConfig"]["properties"]
     for cls in kinds:
         known[cls.__name__].pop("required", None)
     with_old_keys(Settings, known)
     known["NetworkKind"] = by_kind(networks, references, usual="mlp")
     del known["ControlKind"], known["Kind"]
-    task["required"] = ["id"]
 
-    for section, key in [(config["properties"], "phases"), (task["properties"], "drift"), (phase, "tasks")]:
+    tasks = {name: known[name] for name in ("TaskConfig", "EvaluatedTaskConfig")}
+    lists = [(config["properties"], "phases"), (config["properties"], "loggers"), (phase, "tasks")]
+    lists.append((known["EvaluationConfig"]["properties"], "tasks"))
+    for task in tasks.values():
+        task["required"], keys = ["id"], task["properties"]
+        lists.append((keys, "drift"))
+        keys["images"]["anyOf"].append(TEXT)
+        described = {"description": keys["log_info"]["description"]}
+        keys["log_info"] = any_of(keys["log_info"], TEXT, {"type": "array", "items": TEXT}) | described
+    for section, key in lists:
         section[key] = any_of(section[key], section[key]["items"]) | {"description": section[key]["description"]}
     phase["tasks"]["anyOf"].append(
         {"type": "object", "propertyNames": {"pattern": "/"}, "additionalProperties": {"type": "number"}}
     )
-    for name, short in {"TaskConfig": TEXT, "WrapperConfig": TEXT}.items():
-        known[name] = any_of(short, known[name])
-    known["SamplerConfig"] = any_of(known["SamplerConfig"]["properties"]["kind"], known["SamplerConfig"])
+    for name in (*tasks, "WrapperConfig"):
+        known[name] = any_of(TEXT, known[name])
+    for name in "SamplerConfig", "LoggerConfig":
+        known[name] = any_of(known[name]["properties"]["kind"], known[name])
     config["properties"] |= {role: by_kind(classes[role], references, ROLES[role], [None]) for role in ROLES}
     callback = any_of(OWN_KIND, {"type": "object", "properties": {"kind": OWN_KIND}, "required": ["kind"]})
     for key, item in {"addons": by_kind(classes["addons"], references), "callbacks": callback}.items():
