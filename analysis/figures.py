@@ -181,7 +181,8 @@ def _plot(axes: Axes, panel: Panel, pens: Mapping[str, Line2D], spread: str) -> 
         elif spread != "none":
             axes.fill_between(band.steps, *band.edges(spread), color=colour, alpha=0.15, linewidth=0)
     for start, stop in panel.shaded:
-        axes.axvspan(start, stop, color="0.92", linewidth=0, zorder=0)
+        axes.axvspan(start, stop, color="0.95", linewidth=0, zorder=0)
+        axes.axvspan(start, stop, 0.98, 1, color="0.4", linewidth=0)  # In grey, a shade alone looks like a band.
     for step in panel.marks:
         axes.axvline(step, color="0.8", linewidth=0.8, zorder=0)
     if bands:  # The interval of two or three seeds can dwarf all that any of them did.

@@ -54,7 +54,7 @@ def search(
     if seeds:
         fresh = [*overrides, f"seed={trials.config.seed + 1}", "search={}"]
         home = folder / f"final-{winner['trial']}"
-        runs = lay_out(config, fresh, {"as written": [], "winner": winner["overrides"]}, seeds, None, home)
+        runs = lay_out(config, fresh, {"untuned": [], "winner": winner["overrides"]}, seeds, None, home)
         train_all(runs, home, address, jobs, quiet)
         for run, plan in runs.items():
             result["fresh_seeds"].setdefault(plan.config.name, []).append(trials.objective(run, plan))

@@ -31,7 +31,7 @@ def test_the_winner_is_run_on_fresh_seeds_and_a_search_goes_on(out, tmp_path):
     assert rows(out / "trial-0", "evaluations.csv") == first, said.stderr
     assert len({tuple(trial["overrides"]) for trial in result["trials"]}) == 3
     assert result["overrides"] == max(result["trials"], key=lambda trial: trial["objective"])["overrides"]
-    assert min(result["fresh_seeds"]["winner"]) > max(result["fresh_seeds"]["as written"])
+    assert min(result["fresh_seeds"]["winner"]) > max(result["fresh_seeds"]["untuned"])
     assert {path.name for path in out.glob("final-*/winner/*")} == {"seed-1", "seed-2"}
     assert "on fresh seeds" in said.stdout
     with pytest.raises(InputError, match=r"holds a search whose control\.epochs is 2, not 3"):
