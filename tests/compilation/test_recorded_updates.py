@@ -4,6 +4,7 @@ import pytest
 import torch
 from agents import last_agent, tensors
 from gauges import side
+from riddles import Console, GatedDials, riddle
 from runs import EXAMPLES, curves, events, grid, reach, small, train
 
 from habitus.compilation.c.program import CProgram
@@ -116,6 +117,15 @@ def test_so_do_they_with_addons_and_users_code(tmp_path, replayed, monkeypatch, 
     monkeypatch.syspath_prepend(EXAMPLES)
     control, addons = WITH_ADDONS[case]
     config = small(*((task, 120) for task in CONTINUOUS), control=TINY | control, addons=addons)
+    assert_recorded_as_eager(config, tmp_path, replayed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "control", [{"kind": "sac"}, {"kind": "ppo", "epochs": 1, "minibatches": 2, **ROUNDS}], ids=str
+)
+def test_so_do_they_with_compound_actions_and_masks(tmp_path, replayed, control):
+    config = small(([riddle(Console), riddle(GatedDials)], 600), control=TINY | control)
     assert_recorded_as_eager(config, tmp_path, replayed)
 
 
