@@ -62,7 +62,7 @@ class Record:
 
     @cached_property
     def settings(self) -> Resolved:
-        return resolve(self.config, self._task_specs())
+        return resolve(self.config, self._task_specs(), self.tasks_with_success)
 
     @cached_property
     def phases(self) -> list[Phase]:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,17 +20,26 @@ _OF_RUNNING = (
     *("actors.", "learners.", "evaluation.every", "evaluation.episodes", "evaluation.other_tasks", "evaluation.tasks"),
     *("replay.shards", "replay.resources", "replay.max_bytes", "replay.timeout_seconds"),
 )
+_OF_THE_AGENT = "action_mask", "images"
 _CAPACITIES = {"sac": 10**6, "ddpg": 10**6, "dqn": 10**6, "impala": 10**5, "ppo": 10**5}
 
 
-def resolve(config: Mapping[str, Any], specs: Sequence[TaskSpec]) -> Resolved:
-    """Of a config as a run stores it, whatever the order of its phases. `specs` are its tasks', if they are known."""
+def resolve(config: Mapping[str, Any], specs: Sequence[TaskSpec], with_success: Set[str] | None = None) -> Resolved:
+    """Of a config as a run stores it, whatever the order of its phases. `specs` are its tasks', if they are known.
+
+    `with_success` are the tasks that have reported success, if the run has been trained.
+    """
     tree = {key: value for key, value in config.items() if key not in _NOT_COMPARED}
     found = dict(_flat(tree | _curriculum(config["phases"]), ""))
     found |= _addons(config.get("addons", ()))
     found |= {key: value for key, value in _usual(found, config["phases"]) if found.get(key) == "auto"}
     if specs and not any(spec.observation.images for spec in specs):
         found.pop("images.scale", None)
+    for spec in specs:  # What these come to, since an earlier release stored other words for the same.
+        found[f"tasks.{spec.name}.action_mask"] = spec.mask_source or "none"
+        found[f"tasks.{spec.name}.images"] = [leaf.name for leaf in spec.observation.own_images]
+        if with_success is not None and spec.name not in with_success:
+            found.pop(f"tasks.{spec.name}.success", None)
     if specs and all(spec.reward_unit == 1 for spec in specs):
         found["normalise.rewards"] = "none"
     if found.get("control.entropy_target") != "auto" or any(spec.action.choices for spec in specs):
@@ -47,8 +56,10 @@ def of_variant(settings: Resolved) -> Resolved:
 
 
 def definition(config: Mapping[str, Any], name: str) -> frozenset[tuple[str, str]]:
-    """`task_settings`, in a form that is equal for equal tasks."""
-    return frozenset((key, _text(value)) for key, value in _flat(task_settings(config, name), ""))
+    """`task_settings`, in a form that is equal for equal tasks, however the agent was shown them."""
+    own = {key: value for key, value in task_settings(config, name).items() if key not in _OF_THE_AGENT}
+    own["success"] = own.get("success") == "last"
+    return frozenset((key, _text(value)) for key, value in _flat(own, ""))
 
 
 def task_settings(config: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -132,7 +143,10 @@ def _curriculum(phases: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 def _tasks(phases: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
     named = {task["name"]: task for phase in phases for task in phase["tasks"]}
-    return {name: {key: value for key, value in task.items() if key != "weight"} for name, task in named.items()}
+    return {
+        name: {key: value for key, value in task.items() if key not in ("weight", "log_info")}
+        for name, task in named.items()
+    }
 
 
 def _shares(phase: Mapping[str, Any]) -> list[tuple[str, float]]:

@@ -26,7 +26,7 @@ PINNED = Path(__file__).parent.parent / "tests" / "api" / "interface.txt"
 EXTENSION = {
     "ActingPolicy": "forward initial_state",
     "ActingSpan": "envs name policy start stop",
-    "ActionSpec": "choices column width",
+    "ActionSpec": "choices column numbers sizes width",
     "ActorCritic": "behaviour forward next_values rewards unrolls",
     "ArraySpec": "dtype shape",
     "Batch": "columns inputs mixed next_inputs replayed task",

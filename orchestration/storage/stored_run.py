@@ -83,7 +83,7 @@ class StoredEvaluator:
         self._evaluations: list[EvaluationSpec] = []
         if wanted is not None and wanted not in names:
             with labelled("task"):
-                config = EvaluatedTaskConfig.model_validate(wanted)
+                config = _read_alike(EvaluatedTaskConfig.model_validate(wanted), plan.task_configs)
                 self._add(EvaluationSpec(config.name, 0), config, find_task(config))
         for evaluation in (e for e in plan.evaluations if e.name in names and wanted in (None, e.name)):
             self._add(evaluation, plan.played_configs[evaluation.task], plan.played[evaluation.task])
@@ -138,3 +138,11 @@ class StoredEvaluator:
                     )
                 returns[evaluation.name] = fmean(result.total for result in scores.episodes.values())
         return returns
+
+
+def _read_alike(config: EvaluatedTaskConfig, trained: Sequence[TaskConfig]) -> EvaluatedTaskConfig:
+    """Unless it says otherwise, its masks and images are found as all the trained tasks' are."""
+    usual = {
+        key: {getattr(task, key) for task in trained} for key in {"action_mask", "images"} - config.model_fields_set
+    }
+    return config.model_copy(update={key: values.pop() for key, values in usual.items() if len(values) == 1})

@@ -27,7 +27,7 @@ def jinx(monkeypatch):
 def test_a_fault_that_passes_costs_an_evaluation_nothing(out, jinx, explore):
     train(CONFIG, out)
     plan, saved = stored_plan(RunDirectory(out)), RunDirectory(out).load_policies(None)
-    job = replace(plan.evaluation_job(plan.evaluations[0], saved.policies["control"], [{}]), explore=explore)
+    job = replace(plan.evaluation_job(plan.evaluations[0], saved.policies["control"], {}, None), explore=explore)
     sound = Evaluator(plan.tasks, 1, 0).play(job)
     jinx(2)
     scores = Evaluator(plan.tasks, 1, 0).play(job)

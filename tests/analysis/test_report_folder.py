@@ -46,7 +46,7 @@ def test_a_later_report_takes_the_place_of_an_earlier_one_and_of_nothing_else(ru
     (folder / "regret-9.svg").write_text("mine")
     write_run(run.parent / "1", "x", 0, "c", {"c": [0, 1, 2]})
     habitus.report(run.parent)
-    figures = ["continual-1", "learning-1", "learning-2", "regret-1", "regret-2", "regret-9"]
+    figures = ["aggregate-1", "continual-1", "learning-1", "learning-2", "regret-1", "regret-2", "regret-9"]
     assert sorted(path.stem for path in folder.glob("*.svg")) == figures
 
 
@@ -55,7 +55,7 @@ def test_foreign_names_are_text_in_tables_figures_and_the_terminal(tmp_path, cap
     for at, name in enumerate(["=1+1", " @SUM(A1)", "歩く\x1b[2J"]):
         returns = {"-a": [-3e-7, -2e-7, -1e-7]}
         write_run(tmp_path / str(at), name, 0, ["-a"], returns, best=None, kwargs={"k": ["+x", -0.5, "-1+2"][at]})
-    made, folder = _report.write(tmp_path, (), None, 1)
+    made, folder = _report.write(tmp_path, (), None, 1, "ci")
     cells = set()
     for path in folder.glob("*.csv"):
         cells |= {cell for row in csv.reader(path.read_text(encoding="utf-8-sig").splitlines()) for cell in row}

@@ -145,4 +145,4 @@ def test_a_report_names_a_run_that_was_ended_early(tmp_path):
     train_with(Recorder("episode", 10), tmp_path / "runs" / "short")
     habitus.report(tmp_path / "runs", out=tmp_path / "report")
     page = (tmp_path / "report" / "report.html").read_text()
-    assert "short, a callback ended phase 0 after" in page and "are the same seed 0" in page
+    assert "short, a callback or until_return ended phase 0 after" in page and "are the same seed 0" in page

@@ -121,7 +121,7 @@ def test_help_and_status_import_neither_torch_nor_ray():
         (lambda run: run.evaluate(policy="default"), "has no default policy"),
         (lambda run: run.evaluate(episodes=0), "at least 1"),
         (lambda run: run.act([0, 0], {"id": "gym/toys:Aim-v0"}), "should be the name of one"),
-        (lambda run: run.export(run.path / "policy.onnx", "two"), "should end in .pt2"),
+        (lambda run: run.export(run.path / "policy.tflite", "two"), "should end in .pt2"),
         (lambda run: habitus.load(run.path, phase=4), "phase-4.msgpack does not exist"),
         (lambda run: habitus.load(run.path / "policies"), "holds no run"),
     ],

@@ -37,6 +37,7 @@ def as_tensors(observations):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_a_batch_an_exported_program_and_onnx_act_as_act_does(out, tmp_path, case):
     cls, kwargs, others, sections = CASES[case]
     sections = {"control": QUICK["sac"], "evaluation": {"every": None, "episodes": 1}, **sections}

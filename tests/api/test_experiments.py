@@ -64,6 +64,7 @@ def test_cycles_are_in_the_order_that_the_seed_draws():
         order(repeat=10**9)
 
 
+@pytest.mark.slow
 def test_each_seed_of_a_comparison_has_its_order_and_more_cycles_can_follow(out):
     config = small(
         *((toy("Aim", name), 20) for name in "abcd"), shuffle="once", evaluation={"every": None, "episodes": 1}

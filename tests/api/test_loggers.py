@@ -29,6 +29,7 @@ def train_in_two_goes(out, logger):
     return curves(out)["evaluation/control/a=1"]
 
 
+@pytest.mark.slow
 def test_mlflow_has_one_run_with_the_config_and_every_point(out, tmp_path):
     import mlflow
 

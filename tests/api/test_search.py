@@ -17,6 +17,7 @@ def searching(space, steps=640, **search):
     return small((riddle(Riddle), steps), control=control, evaluation={"every": 64, "episodes": 4}, search=settings)
 
 
+@pytest.mark.slow
 def test_the_winner_is_run_on_fresh_seeds_and_a_search_goes_on(out, tmp_path):
     config = searching(
         {"control.learning_rate": {"low": 1e-3, "high": 2e-2, "log": True}, "control.hidden": [[16], [32]]}

@@ -146,7 +146,7 @@ def test_a_part_acts_for_just_its_span_and_is_told_what_it_earned(out):
         ({"control": {"network": "residual"}, "retention": "progressive"}, "Set control.network to mlp"),
         ({"control": A2C | {"critic_learning_rate": 1}}, "needs a critic_network"),
         ({"control": A2C, "addons": {"kind": "redo", "networks": "critic"}}, "Give it a control.critic_network"),
-        ({"control": A2C, "default_policy": "vdo"}, "samples variational weights.* Use sac or ddpg or ppo"),
+        ({"control": A2C, "default_policy": "vdo"}, "samples variational weights.* Use sac or ddpg or impala or ppo"),
         ({"addons": ["redo", "l2init"]}, "addons.1: there is no add-on l2init. Did you mean l2_init"),
         ({"addons": [{"kind": "redo", "evry": 1}]}, "addons.0.evry is not a setting"),
         ({"addons": "user_methods:A2c"}, "is a kind of control"),

@@ -40,6 +40,7 @@ def test_sac_learns_factors_that_have_no_value_of_their_own(out):
 
 
 @pytest.mark.parametrize("control", ["sac", "ppo", "impala"])
+@pytest.mark.slow
 def test_tasks_with_nested_discrete_and_continuous_actions_are_learned_together(out, control):
     returns = learned(out, [riddle(Console), riddle(Riddle), riddle(Lever)], control, 6000)
     assert min(returns.values()) > 8, returns
@@ -195,6 +196,7 @@ def test_what_gives_no_environment_is_refused():
     ],
     ids=lambda sections: str(next(iter(sections.values()))),
 )
+@pytest.mark.slow
 def test_other_methods_work_with_compound_actions_and_a_retention_keeps_them(out, sections):
     run = train(small((riddle(Dials), 900), (riddle(Console), 300), **{"control": QUICK["sac"], **sections}), out)
     assert np.isfinite(curves(out)["control/actor_loss"]).all()

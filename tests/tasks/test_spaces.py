@@ -5,7 +5,6 @@ import torch
 from agents import agent_of, last_agent
 from runs import SMALL_SAC, curves, small, summary, toy, train
 
-from habitus import InputError
 from habitus.core.spaces import VECTOR
 from habitus.networks.distributions import SquashedGaussian
 
@@ -26,8 +25,8 @@ def test_one_policy_learns_two_bodies_and_each_normaliser_is_frozen_after_its_fi
     train(config, out)
     assert last_agent(out).preprocessor.normaliser.moments.equal(moments)
     config["phases"].append({"tasks": toy("Copy", "new", numbers=2, motors=1), "steps": 50})
-    with pytest.raises(InputError, match=r"new has 2 numbers .* no room"):
-        train(config, out)
+    assert train(config, out).summary["final_return"]["wide"] > 4
+    assert last_agent(out).preprocessor.normaliser.moments[:, :4].equal(moments)
 
 
 def test_a_motor_that_a_task_lacks_adds_nothing():

@@ -194,7 +194,7 @@ def test_with_a_byte_budget_memory_is_flat_from_4_tasks_to_40(out):
         ),
         (SHIFTED, {**IMPALA, "lstm_size": 8}, {"retention": "rehearsal"}, "Set control.lstm_size to 0"),
         (SHIFTED, {**DQN, "reset": True}, {"retention": "ewc"}, "Set control.reset to false"),
-        ([(toy("Moving"), 100)], IMPALA, {"retention": "hippo"}, "images do not survive"),
+        ([(toy("Moving"), 100)], IMPALA, {"retention": "hippo"}, "action masks do not survive"),
         (OPPOSITE, SAC, {"retention": {"kind": "rehearsal", "bytes": 40}}, "on each shard takes 48"),
         (
             OPPOSITE,

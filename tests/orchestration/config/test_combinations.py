@@ -14,12 +14,12 @@ DEFAULTS = ("mdlc", "rpo", "distral", "manual_ia", "tvpo", "vdo")
 REFUSED = [
     ("control", {"ddpg", "discrete"}),
     ("control", {"dqn", "continuous"}),
-    ("control", {"impala", "continuous"}),
     *(("default_policy", {"dqn", default}) for default in DEFAULTS),
     ("representation", {"forward_backward", "continuous"}),
     *(("retention", {retention, "dqn"}) for retention in ("progressive", "distillation", "clonex", "packnet")),
     ("retention", {"packnet", "vdo"}),
     ("retention", {"progressive", "vdo"}),
+    ("retention", {"clonex", "impala", "continuous"}),  # Its heads share no deviation.
     ("retention", {"clear", "ppo"}),
     ("retention", {"clear", "impala", "vdo"}),
     ("retention", {"hippo", "discrete"}),  # These tasks' observations are discrete too.

@@ -169,7 +169,7 @@ def test_a_bad_file_is_refused_with_the_cause(read, text, message):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        (small((toy("Aim"), 99), (toy("Chain"), 99)), "phases.1.tasks: chain has symbols of [4] values"),
+        (small((toy("Aim"), 99), (toy("Chain"), 99), control="dqn"), "dqn has no loss for compound actions"),
         (small((toy("Aim"), 99), (toy("Aim", gain=2), 99)), "two different tasks are called aim"),
         (small((toy("Aim"), 99), control={"warmup_steps": 99}), "control: warmup_steps is 99"),
         (small((toy("Aim"), 99), learners={"count": 3}), "multiple of learners.count"),

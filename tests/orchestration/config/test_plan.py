@@ -22,9 +22,9 @@ def plan(task, *overrides):
 @pytest.mark.parametrize(
     ("task", "override", "message"),
     [
-        (LAMP, "images.frames=2", "images.frames is set.*uint8"),
-        (LAMP, "images.convolutions=[[4, 3, 1]]", "images.convolutions is set.*uint8"),
-        (LAMP, "images.scale=255", "images.scale is set.*uint8"),
+        (LAMP, "images.frames=2", "images.frames is set.*taken for an image"),
+        (LAMP, "images.convolutions=[[4, 3, 1]]", "images.convolutions is set.*taken for an image"),
+        (LAMP, "images.scale=255", "images.scale is set.*taken for an image"),
         (LAMP, "control.hidden=[1e10]", "Lower control.hidden"),
         (LAMP, "control.batch_size=1e11", "Lower control.batch_size"),
         (LAMP, "control.n_step=1e11", "Lower control.n_step"),

@@ -51,6 +51,7 @@ def test_a_run_ends_on_its_exact_budgets(finished):
         ("2", "c"),
     }
     assert sorted(path.stem for path in (finished / "policies").iterdir()) == [
+        *("best-0", "best-1", "best-2"),
         "latest",
         "phase-0",
         "phase-1",
