@@ -14,7 +14,7 @@ from torch.utils import _pytree
 
 from habitus.core.errors import optional_module
 from habitus.core.spaces import FORBIDDEN, SYMBOLS, VECTOR, Leaf, nested, part_at
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.networks.by_task import Dispatching
 from habitus.networks.policies import ActingPolicy
 

@@ -12,7 +12,7 @@ import torch
 from habitus.core.errors import InputError, suggest
 from habitus.core.seeds import derive_seed
 from habitus.core.spaces import Arrays, stack
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.networks.distributions import Categorical, Distribution
 from habitus.networks.heads import distribution_over
 from habitus.networks.policies import DISTRIBUTION, ActingPolicy, Policy

@@ -122,7 +122,7 @@ def _svg(figure: Figure) -> str:
 
 def _pen(at: int) -> Line2D:
     """Each differs from the others in its dashes or its markers too, so it can be told in grey, and under another."""
-    colour, dashes, marker = (choices[at % len(choices)] for choices in (_COLOURS, _DASHES, _MARKERS))
+    colour, dashes, marker = _COLOURS[at % len(_COLOURS)], _DASHES[at % len(_DASHES)], _MARKERS[at % len(_MARKERS)]
     return Line2D(
         [], [], color=colour, linestyle=dashes, linewidth=1.4, marker=marker, markersize=4, markerfacecolor="white"
     )

@@ -22,7 +22,7 @@ from habitus.configs.upgrades import upgraded
 from habitus.core import codec
 from habitus.core.errors import DamagedDataError, InputError
 from habitus.core.manifests import MANIFEST, TRUNKS, planned_steps, read_json, read_manifest
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 
 
 class Record:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 
 Resolved = Mapping[str, str]
 """Values as text, by `key.path`."""

@@ -19,7 +19,7 @@ from habitus.core.manifests import read_json
 from habitus.core.paths import local_path
 from habitus.core.settings import composed
 from habitus.core.spaces import Arrays, as_array, stack
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.networks.columns import Columns
 from habitus.networks.composition import GPI, Composer
 from habitus.networks.policies import ActingPolicy

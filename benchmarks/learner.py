@@ -20,7 +20,8 @@ from habitus.compilation.execution import Execution, has_bfloat16
 from habitus.compilation.recorder import record
 from habitus.core.actions import ActionSpec
 from habitus.core.spaces import Leaf, ObservationSpec
-from habitus.core.specs import PhaseSpec, RunSpec, TaskSpec
+from habitus.core.specs import PhaseSpec, RunSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.learners.control.sac import SacConfig
 from habitus.learners.engine.agent import Agent
 from habitus.learners.engine.group import Group

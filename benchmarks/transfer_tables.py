@@ -129,7 +129,9 @@ def figure(runs, sequences):
         its = runs["scratch"][sequence]
         _, phases, evaluations = its.learning.shape
         steps = its.every * np.arange(1, phases * evaluations + 1)
-        bands = {name: Band(steps, runs[name][sequence].learning.reshape(-1, len(steps))) for name in DRAWN}
+        bands = {
+            name: Band(steps, runs[name][sequence].learning.reshape(-1, len(steps))) for name in DRAWN if name in runs
+        }
         marks = steps[evaluations - 1 : -1 : evaluations]
         return Panel(f"transfer-{sequence}", "Steps", "Score on the present task", bands, marks)
 

@@ -40,8 +40,8 @@ class CategoricalHead(ActionHead):
 
     @torch.no_grad()
     def widen(self) -> None:
-        self.weight /= 2
-        self.bias /= 2
+        self.weight.div_(2)
+        self.bias.div_(2)
 
 
 class GaussianHead(ActionHead):

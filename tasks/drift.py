@@ -14,7 +14,7 @@ from habitus.core.errors import InputError, suggest
 from habitus.core.messages import Behaviour
 from habitus.core.settings import Count, Natural, Positive, Settings
 from habitus.core.spaces import VECTOR, Arrays
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.tasks.dmc import ControlSuiteEnv
 from habitus.tasks.outcomes import read_step
 

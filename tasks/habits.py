@@ -13,7 +13,7 @@ import numpy as np
 
 from habitus.core.errors import InputError
 from habitus.core.spaces import FORBIDDEN, Arrays
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.tasks.copies import Copy, Factory
 from habitus.tasks.faults import Attempt, Fault, explain
 from habitus.tasks.generators import WatchedStreams

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from habitus.core.errors import InputError
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.tasks.faults import Attempt, explain
 
 _METHOD = "action_masks"

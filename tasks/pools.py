@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from habitus.core.errors import InputError
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.describe import describe_observations
 from habitus.tasks.outcomes import Outcome

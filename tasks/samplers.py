@@ -9,7 +9,8 @@ from pydantic import Field, model_validator
 
 from habitus.core.messages import EpisodeResult
 from habitus.core.settings import NonNegative, Positive, Settings, Share
-from habitus.core.specs import PhaseSpec, TaskSpec
+from habitus.core.specs import PhaseSpec
+from habitus.core.task_spec import TaskSpec
 
 _QUICK, _SLOW = 0.3, 0.1
 """How far the two averages of an arm's return move at each episode."""

@@ -1,33 +1,30 @@
 """From a task's config to something that any process can make environments with."""
 
 import contextlib
-import copy
-import importlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from habitus.core.errors import InputError, listed, optional_module, suggest
-from habitus.core.specs import TaskSpec
-from habitus.tasks.callables import find_callable
+from habitus.core.errors import InputError, listed
+from habitus.core.task_spec import TaskSpec
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.copies import Copy, Factory
 from habitus.tasks.describe import describe_actions, describe_observations, texts_in
-from habitus.tasks.dmc import ControlSuiteEnv, task_names
+from habitus.tasks.dmc import ControlSuiteEnv
 from habitus.tasks.drift import DriftConfig, Drifting
 from habitus.tasks.faults import Attempt
 from habitus.tasks.generators import Streams
 from habitus.tasks.habits import Checkup, Habits, refusal
+from habitus.tasks.makers import maker, registered, vector_env
 from habitus.tasks.masks import find_mask
 from habitus.tasks.pools import TRUSTED, PoolSpec, find_pool
 from habitus.tasks.suites import SUITES, Atari
 from habitus.tasks.vectors import OneLane
-from habitus.tasks.wrappers import WithOptions, layers, replaces_normaliser, review, wrap
+from habitus.tasks.wrappers import layers, replaces_normaliser, review
 
 Backend = Literal["auto", "native", "envpool", "vector"]
 
@@ -88,7 +85,7 @@ def user_modules(config: TaskConfig) -> list[str]:
 
 
 def _checked(config: TaskConfig, siblings: Sequence[Task], stored: bool) -> Task:
-    make = _maker(config)
+    make = maker(config)
     with contextlib.closing(Checkup(make)) as checkup:
         env = checkup.copy.env
         spec = _describe(env, config)
@@ -141,7 +138,7 @@ def _keeper_of_state(config: TaskConfig) -> str:
     for count, name in enumerate(names[:-1]):
         inner = config.model_copy(update={"wrappers": config.wrappers[:count]})
         # Without its outer wrappers, it may have spaces that habitus cannot read.
-        with Attempt(), contextlib.closing(Checkup(_maker(inner))) as checkup:
+        with Attempt(), contextlib.closing(Checkup(maker(inner))) as checkup:
             if checkup.keeps_state(_describe(checkup.copy.env, inner)):
                 return name
     return names[-1]
@@ -171,45 +168,10 @@ def _is_envpools_own(config: TaskConfig) -> bool:
     return config.id.partition("/")[0].lower() in SUITES
 
 
-def _factory(config: TaskConfig) -> Factory:
-    suite, _, name = config.id.partition("/")
-    if suite.lower() == "dmc":
-        return partial(_control_suite, name, config)
-    if suite.lower() == "gym":
-        if "max_episode_steps" in config.kwargs:
-            raise InputError("Gymnasium keeps kwargs.max_episode_steps for itself. Give it as the task's time_limit.")
-        return partial(_gymnasium, _registered(name), config)
-    if suite.lower() == "python":
-        return partial(_called, find_callable(name), config)
-    if suite.lower() in SUITES:
-        return partial(_pooled, SUITES[suite.lower()], name, config)
-    known = [f"dmc/{name}" for name in task_names()] + [f"gym/{name}" for name in gymnasium.registry]
-    raise InputError(
-        f"a task's id begins with dmc/, gym/, atari/, procgen/, metaworld/ or python/. {suggest(config.id, known)}"
-    )
-
-
-def _registered(name: str) -> EnvSpec:
-    """The spec travels to the workers, so they need not have seen the call that registered it."""
-    module, _, name = name.rpartition(":")
-    if module:
-        importlib.import_module(module)
-    if name not in gymnasium.registry:
-        _register_library(name)
-    return gymnasium.spec(name)
-
-
-def _register_library(name: str) -> None:
-    if name.startswith(("MiniGrid-", "BabyAI-")):
-        optional_module("minigrid", extra="minigrid")
-    if name.startswith("MinAtar/") and not any(known.startswith("MinAtar/") for known in gymnasium.registry):
-        optional_module("minatar.gym", extra="minatar").register_envs()
-
-
 def _vector(config: TaskConfig, task: Task, backend: Backend) -> Callable[[int], VectorEnv] | None:
     """Where an id has both, its vector environment may not be quite its plain one, so the user has to ask for it."""
     suite, _, name = config.id.partition("/")
-    spec = _registered(name) if suite.lower() == "gym" else None
+    spec = registered(name) if suite.lower() == "gym" else None
     special = config.wrappers or config.options or config.log_info or config.drift or config.levels
     possible = not (special or task.spec.mask_source or task.habits.alone)
     if (
@@ -218,21 +180,13 @@ def _vector(config: TaskConfig, task: Task, backend: Backend) -> Callable[[int],
         and possible
         and (backend == "vector" or (backend == "auto" and not spec.entry_point))
     ):
-        return partial(_vector_env, spec, config)
+        return partial(vector_env, spec, config)
     if backend == "vector":
         raise InputError(
             "actors.backend is vector, which takes only Gymnasium ids that have a vector_entry_point, with no "
             "wrappers, options, log_info, action masks, drift or levels. Set it to auto."
         )
     return None
-
-
-def _vector_env(spec: EnvSpec, config: TaskConfig, lanes: int) -> VectorEnv:
-    limit: dict[str, Any] = {"max_episode_steps": config.time_limit} if config.time_limit else {}
-    env = gymnasium.make_vec(spec, lanes, "vector_entry_point", **_kwargs(config), **limit)
-    if getattr(env, "num_envs", lanes) != lanes:
-        raise InputError(f"it was asked for {lanes} environments, and num_envs is {env.num_envs}.")
-    return env
 
 
 def _pool(config: TaskConfig, spec: TaskSpec, backend: Backend) -> PoolSpec | None:
@@ -249,56 +203,6 @@ def _pool(config: TaskConfig, spec: TaskSpec, backend: Backend) -> PoolSpec | No
         if backend == "auto":
             return None
         raise InputError(f"{error} Or set actors.backend to auto.") from error
-
-
-def _control_suite(name: str, config: TaskConfig) -> gymnasium.Env:
-    env = ControlSuiteEnv(name, **_kwargs(config))
-    if config.time_limit is None:
-        return env
-    env.lift_time_limit()
-    return gymnasium.wrappers.TimeLimit(env, config.time_limit)
-
-
-def _pooled(suite: Callable[..., gymnasium.Env], name: str, config: TaskConfig) -> gymnasium.Env:
-    if config.time_limit is None:
-        return suite(name, **_kwargs(config))
-    # EnvPool's own limit may be lower than this one, and Procgen does not heed it.
-    env = suite(name, **_kwargs(config) | {"max_episode_steps": config.time_limit})
-    return gymnasium.wrappers.TimeLimit(env, config.time_limit)
-
-
-def _gymnasium(spec: EnvSpec, config: TaskConfig) -> gymnasium.Env:
-    if spec.entry_point is None:
-        env, limit = OneLane(_vector_env(spec, config, 1)), config.time_limit or spec.max_episode_steps
-        return gymnasium.wrappers.TimeLimit(env, limit) if limit else env
-    return gymnasium.make(spec, config.time_limit, disable_env_checker=True, **_kwargs(config))
-
-
-def _called(make: Callable[..., Any], config: TaskConfig) -> gymnasium.Env:
-    env = make(**_kwargs(config))
-    if not isinstance(env, gymnasium.Env):
-        raise InputError(f"it gives {env!r:.40}, which is no gymnasium.Env.")
-    return gymnasium.wrappers.TimeLimit(env, config.time_limit) if config.time_limit else env
-
-
-def _maker(config: TaskConfig) -> Factory:
-    """It holds the classes and functions themselves, so that a worker need not be able to import them."""
-    wrappers = [(wrapper, find_callable(wrapper.id)) for wrapper in config.wrappers]
-    return partial(_wrapped, _factory(config), wrappers, config.options)
-
-
-def _wrapped(factory: Factory, wrappers: Sequence[Any], options: dict[str, Any]) -> gymnasium.Env:
-    env = factory()
-    with contextlib.ExitStack() as unless_wrapped:
-        unless_wrapped.callback(Copy(lambda: env).close)
-        wrapped = wrap(env, wrappers)
-        unless_wrapped.pop_all()
-    return WithOptions(wrapped, options) if options else wrapped
-
-
-def _kwargs(config: TaskConfig) -> dict[str, Any]:
-    """A copy, which the environment may keep or change."""
-    return copy.deepcopy(config.kwargs)
 
 
 def _describe(env: gymnasium.Env, config: TaskConfig) -> TaskSpec:

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from habitus.core.errors import InputError
 from habitus.core.messages import EpisodeResult
 from habitus.core.spaces import Arrays, as_array
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.tasks.faults import Attempt
 from habitus.tasks.outcomes import LARGEST_REWARD, SUCCESS_KEYS, read_reset, success_lasts
 

@@ -7,7 +7,8 @@ from functools import cached_property
 from habitus.actors.evaluator import EvaluationJob
 from habitus.core.errors import InputError, suggest
 from habitus.core.settings import modules_of
-from habitus.core.specs import EXPERIENCE, Feed, Pacing, PhaseSpec, RunSpec, TableSpec, TaskSpec
+from habitus.core.specs import EXPERIENCE, Feed, Pacing, PhaseSpec, RunSpec, TableSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.orchestration.config.schema import Config
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.drift import Values

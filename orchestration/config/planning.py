@@ -7,7 +7,8 @@ from fractions import Fraction
 from habitus.core.errors import InputError
 from habitus.core.settings import rebuilt
 from habitus.core.spaces import ObservationSpec, canvases_for, widest
-from habitus.core.specs import PhaseSpec, RunSpec, TaskSpec
+from habitus.core.specs import PhaseSpec, RunSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.learners.engine.capabilities import Capability
 from habitus.orchestration.config.checks import check_plan, objections
 from habitus.orchestration.config.dry_build import check_same_agent

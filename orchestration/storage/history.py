@@ -7,7 +7,8 @@ from typing import Any
 from habitus.core.errors import InputError
 from habitus.core.manifests import planned_steps
 from habitus.core.settings import rebuilt
-from habitus.core.specs import RunSpec, TaskSpec
+from habitus.core.specs import RunSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.orchestration.config.files import read_stored_config
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.schema import Config

@@ -10,7 +10,7 @@ from typing import Any
 
 from habitus.core.actions import ActionSpec
 from habitus.core.errors import InputError
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.orchestration.config.callbacks import callback_makers
 from habitus.orchestration.config.dry_build import check_room_for_tasks
 from habitus.orchestration.config.files import check_storable, read_stored_tree

@@ -17,7 +17,7 @@ from habitus.core.errors import DamagedDataError, InputError, reading
 from habitus.core.manifests import FORMAT, MANIFEST, read_json, read_manifest
 from habitus.core.paths import local_path
 from habitus.core.settings import Settings
-from habitus.core.specs import TaskSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.orchestration.runtime.capacity import usable_cpus, usable_memory
 
 _PACKAGES = (

@@ -4,7 +4,8 @@ import numpy as np
 
 from habitus.core.actions import ActionSpec
 from habitus.core.spaces import VECTOR, ArraySpec, Leaf, ObservationSpec
-from habitus.core.specs import PhaseSpec, RunSpec, TableSpec, TaskSpec
+from habitus.core.specs import PhaseSpec, RunSpec, TableSpec
+from habitus.core.task_spec import TaskSpec
 from habitus.core.trajectories import HEADER, Trajectories
 
 
