@@ -89,6 +89,12 @@ class Experiment:
         """Where the seeds are not the like samples that they are taken for."""
         orders: dict[frozenset[Hashable], str] = {}
         for variant in self.variants:
+            trunks = Counter(runs[0].config.get("branch_from") for runs in variant.seeds)
+            for trunk in (trunk for trunk, seeds in trunks.items() if trunk and seeds > 1):
+                yield (
+                    f"{trunks[trunk]} seeds of {variant.name} are branches of one run, {trunk}. Their intervals leave "
+                    "out how the shared phases vary with the seed."
+                )
             for seed_runs in variant.seeds:
                 seed = f"seed {seed_runs[0].config['seed']} of {variant.name}"
                 orders.setdefault(frozenset(map(_order, seed_runs)), seed)

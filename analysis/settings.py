@@ -1,5 +1,6 @@
 """What a run's settings come to once they are resolved, and how they differ between variants."""
 
+import itertools
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -15,7 +16,7 @@ ROLES = ("control", "default_policy", "representation", "retention")
 NEXT_POLICY = "policy in each later phase"
 """No key of a config, but what several of them come to."""
 
-_NOT_COMPARED = ("name", "seed", "phases", "checkpoint", "cluster", "loggers", "search", "branch_from")
+_NOT_COMPARED = ("name", "seed", "phases", "checkpoint", "cluster", "loggers", "search", "branch_from", "unrolled_from")
 _OF_RUNNING = (
     *("actors.", "learners.", "evaluation.every", "evaluation.episodes", "evaluation.other_tasks", "evaluation.tasks"),
     *("replay.shards", "replay.resources", "replay.max_bytes", "replay.timeout_seconds"),
@@ -30,7 +31,8 @@ def resolve(config: Mapping[str, Any], specs: Sequence[TaskSpec], with_success: 
     `with_success` are the tasks that have reported success, if the run has been trained.
     """
     tree = {key: value for key, value in config.items() if key not in _NOT_COMPARED}
-    found = dict(_flat(tree | _curriculum(config["phases"]), ""))
+    shuffled = (config.get("unrolled_from") or {}).get("shuffle", "none") != "none"
+    found = dict(_flat(tree | _curriculum(config["phases"], shuffled), ""))
     found |= _addons(config.get("addons", ()))
     found |= {key: value for key, value in _usual(found, config["phases"]) if found.get(key) == "auto"}
     if specs and not any(spec.observation.images for spec in specs):
@@ -46,7 +48,8 @@ def resolve(config: Mapping[str, Any], specs: Sequence[TaskSpec], with_success: 
         found.pop("control.continuous_entropy", None)
     found["branched"] = bool(config.get("branch_from"))
     if len(config["phases"]) > 1:
-        found[NEXT_POLICY] = _next_policy(found)
+        by_phase = any("control.reset" in dict(_flat(phase.get("settings", {}), "")) for phase in config["phases"][1:])
+        found[NEXT_POLICY] = "as each phase's settings say" if by_phase else _next_policy(found)
     return {key: _text(value) for key, value in found.items()}
 
 
@@ -123,7 +126,7 @@ def _addons(addons: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _curriculum(phases: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def _curriculum(phases: Sequence[Mapping[str, Any]], shuffled: bool) -> dict[str, Any]:
     """The tasks by name, and the steps and shares of the phases by their tasks."""
     steps, shares, own = defaultdict(list), defaultdict(list), defaultdict(list)
     for phase in sorted(phases, key=lambda phase: (phase["steps"], _shares(phase))):
@@ -131,10 +134,10 @@ def _curriculum(phases: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         steps[" + ".join(names)].append(phase["steps"])
         if len(names) > 1:
             shares[" + ".join(names)].append(list(phase_shares))
-    for phase in phases:
-        for key in (key for key in ("until_return", "settings") if phase.get(key) not in (None, {})):
-            own[key, " + ".join(name for name, _ in _shares(phase))].append(_text(phase[key]))
-    return {f"{key}.{names}": _one_or_all(values) for (key, names), values in own.items()} | {
+    for phase, key in itertools.product(phases, ("until_return", "settings")):
+        own[f"{key}.{' + '.join(name for name, _ in _shares(phase))}"].append(_text(phase.get(key)))
+    given = {key: values for key, values in own.items() if set(values) - {"null", "{}"}}
+    return {key: _one_or_all(sorted(values) if shuffled else values) for key, values in given.items()} | {
         "steps": {names: _one_or_all(phase_steps) for names, phase_steps in steps.items()},
         "weights": {names: _one_or_all(phase_shares) for names, phase_shares in shares.items()},
         "tasks": _tasks(phases),

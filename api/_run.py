@@ -118,7 +118,7 @@ class Run:
         seen = spec.take_in_batch(observations, self._batch_seen, masks, begun)
         rows = len(next(iter(seen.values())))
         state = self._batch_states.get(policy, blank.repeat(rows, 1))
-        if len(state) != rows or (first is not None and len(first) != rows):
+        if len(state) != rows or (first is not None and np.shape(first) != (rows,)):
             raise InputError(f"this batch has {rows} rows, and first or the last batch had not. Call reset() between.")
         state[begun] = blank
         actions, state = self._decide(network, seen, index, state, explore)

@@ -91,7 +91,7 @@ def tables(runs, sequences):
         return shares([share for of_sequence in pooled(method, measure) for share in of_sequence()])
 
     table(
-        ["Method", "Seeds", *sequences, "Mean", "Back", "Kept", "Time"],
+        ["Method", "Seeds", *sequences, "Mean", "Back", "Kept"],
         [
             [
                 method,
@@ -100,7 +100,6 @@ def tables(runs, sequences):
                 f"{np.mean([*map(np.mean, pooled(method, 'later'))]):.2f}",
                 gathered(method, "returned"),
                 gathered(method, "kept"),
-                f"{seconds(method) / seconds('fine-tuning'):.2f}",
             ]
             for method in runs
         ],
@@ -117,6 +116,7 @@ def tables(runs, sequences):
             if {ours, theirs} <= runs.keys()
         ],
     )
+    print(f"auto takes {seconds('auto') / seconds('fine-tuning'):.2f} times as long as fine-tuning.\n")
     longest = max(sequences, key=lambda sequence: len(runs["scratch"][sequence].tasks))
     table(
         [f"Method, on {longest}", "The first phase", "The last"],

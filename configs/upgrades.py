@@ -19,6 +19,7 @@ ADDED_KEYS: dict[str, Any] = {
     "phases.*.settings": {},
     "repeat": 1,
     "shuffle": "none",
+    "unrolled_from": None,
     "branch_from": None,
     "loggers": [],
     "search": {"space": {}, "trials": 20, "objective": "learning", "prune": True, "final_seeds": 3},

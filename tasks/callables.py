@@ -3,9 +3,9 @@
 import hashlib
 import pkgutil
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Set
 from functools import partial
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -14,6 +14,7 @@ from habitus.core.errors import InputError
 from habitus.tasks.faults import Attempt, explain
 
 _MARK = "#"
+_DEPTH = 3
 _GIVEN: dict[str, Callable[..., Any]] = {}
 """Those that no import gives, such as lambdas."""
 
@@ -49,13 +50,30 @@ def find_callable(name: str) -> Callable[..., Any]:
     return found
 
 
-def _gist(value: Any) -> str:
-    """What tells functions of one name apart, and stays the same when their file is edited elsewhere."""
-    if isinstance(value, partial):
-        return repr([_gist(value.func), value.args, value.keywords])
-    if isinstance(value, FunctionType):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return repr([_gist(value.__code__), value.__defaults__, value.__kwdefaults__, cells])
+def _gist(value: Any, names: Collection[str] = (), depth: int = _DEPTH) -> str:
+    """What tells functions of one name apart, and stays the same when their file is edited elsewhere.
+
+    Of an object such as a program's parsed arguments, only the attributes count that the code `names`, if it names any.
+    """
+    parts: list[Any] = []
     if isinstance(value, CodeType):
-        return repr([value.co_code, value.co_names, [*map(_gist, value.co_consts)]])
-    return repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)
+        parts, depth = [value.co_code, value.co_names, *value.co_consts], depth + 1
+    elif isinstance(value, partial):
+        parts = [value.func, *value.args, *value.keywords, *value.keywords.values()]
+    elif isinstance(value, FunctionType):
+        names, cells = _names_in(value.__code__), [cell.cell_contents for cell in value.__closure__ or ()]
+        read = [value.__globals__[name] for name in names if name in value.__globals__]
+        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *cells, *read]
+    elif isinstance(value, type | ModuleType):
+        return value.__name__
+    elif attributes := getattr(value, "__dict__", None):
+        wanted = sorted(attributes.keys() & set(names) or attributes)
+        parts = [type(value), *wanted, *map(attributes.get, wanted)]
+    else:
+        return repr(sorted(map(repr, value)) if isinstance(value, Set) else value)
+    return repr([_gist(part, names, depth - 1) for part in parts if depth])
+
+
+def _names_in(code: CodeType) -> list[str]:
+    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names_in(constant)]
+    return [*code.co_names, *inner]

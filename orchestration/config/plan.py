@@ -30,6 +30,15 @@ class EvaluationSpec:
     pins: Values = field(default_factory=dict)
 
 
+def evaluations_of(task: TaskConfig, index: int) -> list[EvaluationSpec]:
+    pins = [(drift.of, value) for drift in task.drift for value in dict.fromkeys(drift.pins)]
+    return [
+        EvaluationSpec(task.name, index),
+        *[EvaluationSpec(f"{task.name}/held-out", index, held_out=True)] * bool(task.levels),
+        *(EvaluationSpec(f"{task.name}/{of}={value:.12g}", index, pins={of: value}) for of, value in pins),
+    ]
+
+
 @dataclass(frozen=True)
 class Plan:
     config: Config
@@ -110,17 +119,7 @@ class Plan:
     @cached_property
     def evaluations(self) -> list[EvaluationSpec]:
         """By task of `played`."""
-        evaluations = []
-        for index, task in enumerate(self.played_configs):
-            evaluations += [
-                EvaluationSpec(task.name, index),
-                *[EvaluationSpec(f"{task.name}/held-out", index, held_out=True)] * bool(task.levels),
-            ]
-            pins = [(drift.of, value) for drift in task.drift for value in dict.fromkeys(drift.pins)]
-            evaluations += [
-                EvaluationSpec(f"{task.name}/{of}={value:.12g}", index, pins={of: value}) for of, value in pins
-            ]
-        return evaluations
+        return [its for index, task in enumerate(self.played_configs) for its in evaluations_of(task, index)]
 
     def evaluation_job(
         self, evaluation: EvaluationSpec, policy: bytes, drift: Values, played_as: int | None

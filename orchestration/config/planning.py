@@ -17,7 +17,7 @@ from habitus.orchestration.config.notes import plan_notes
 from habitus.orchestration.config.phases import phase_config
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.schema import Config
-from habitus.tasks.config import TaskConfig
+from habitus.tasks.config import EvaluatedTaskConfig, TaskConfig
 from habitus.tasks.task import Backend, Task, find_task
 
 _USUAL_FRAMES = {"atari": 4, "dmc": 3}
@@ -94,12 +94,15 @@ def fitted_like(task: Task, known: TaskSpec) -> Task:
     )
 
 
+def evaluated_task(config: EvaluatedTaskConfig) -> Task:
+    if config.weight != 1 or any(drift.driver != "passive" for drift in config.drift):
+        raise InputError("a task that is only evaluated has no weight, and no drift that its behaviour drives.")
+    return find_task(config)
+
+
 def _evaluated(plan: Plan, at: int) -> Task:
-    config = plan.config.evaluation.tasks[at]
     with labelled(f"evaluation.tasks.{at}"):
-        if config.weight != 1 or any(drift.driver != "passive" for drift in config.drift):
-            raise InputError("a task that is only evaluated has no weight, and no drift that its behaviour drives.")
-        task = find_task(config)
+        task = evaluated_task(config := plan.config.evaluation.tasks[at])
         return fitted_like(task, plan.run.tasks[plan.stand_in(task.spec, config.played_as, 0)])
 
 

@@ -175,6 +175,12 @@ class ClusterConfig(Settings):
     """The seconds that a run waits for room for a learner, a shard or the first actor."""
 
 
+class Cycles(Settings):
+    phases: Count
+    repeat: Count
+    shuffle: Literal["none", "once", "each_cycle"]
+
+
 class Config(Settings):
     name: Label | None = None
     """The name that reports give the runs of this config."""
@@ -186,6 +192,8 @@ class Config(Settings):
     """The number of cycles through the phases."""
     shuffle: Literal["none", "once", "each_cycle"] = "none"
     """Whether the seed draws the order of the phases: once for all cycles, or anew for each."""
+    unrolled_from: Cycles | None = None
+    """What a run stores of those two keys, once it has written out the phases that come of them."""
     branch_from: str | None = None
     """The directory of a run that has trained the first phases. This one [goes on from it](runs.md#branching)."""
     action_repeat: Auto | _Few = "auto"

@@ -35,6 +35,7 @@ class Epoch:
         run, last_task = self.plan.run, next(iter(self.ledger.phase.weights))
         return SavedPolicies(
             step=step,
+            phase=self.ledger.phase.index,
             policies=dict(policies),
             tasks=run.tasks,
             task_input=run.task_input,

@@ -53,6 +53,10 @@ def train(
         if history and history.is_all_of(plan.config):
             for note in plan.notes:
                 display.say(f"Note: {note}")
+            if plan.config.evaluation.tasks != history.config.evaluation.tasks:
+                display.say(
+                    "Note: no evaluation is left for the new evaluation.tasks. Give each to habitus eval --task."
+                )
             display.say(f"The run in {directory.path} is finished. Add a phase to go on, or choose another --out.")
             return
         listening = [*_named_callbacks(plan), *given]

@@ -1,5 +1,6 @@
 """Starts a run, the *branch*, from the end of a phase of another, its *trunk*."""
 
+import itertools
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from habitus.learners.engine.agent import Agent
 from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.group import Group
 from habitus.learners.engine.growth import grown
-from habitus.orchestration.config.phases import phase_config
+from habitus.learners.engine.kinds import ControlKind
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.schema import Config
 from habitus.orchestration.storage.checkpoints import Checkpoint, CheckpointStore, StoredPage
@@ -76,12 +77,17 @@ class Fork:
             t.space for t in self.plan.run.spaces
         ]:
             check_room(self.run, self.plan)
-        if phase_config(self.config, self.phases - 1).control.extras(self.plan.run) != config.control.extras(
-            self.plan.run
-        ):
-            raise InputError("its control stores other columns with each step")
+        shapes = [_shape(control, self.plan.run) for control in (self.config.control, config.control)]
+        for key, was, now in differences(*shapes):
+            raise InputError(f"its networks are others: their {key} is {was}, not {now}")
         _ = self.filled
         return codec.encode(grown(state, self.run, self.plan.run, kinds, self.new_roles))
+
+
+def _shape(control: ControlKind, run: RunSpec) -> dict[str, Any]:
+    """All that says what the control's weights compute."""
+    policy = control.policy_spec(run).model_dump(mode="json", exclude={"inputs", "action", "network"})
+    return policy | {key: network.model_dump(mode="json") for key, network in control.networks().items()}
 
 
 def check_fork(trunk: Plan, phases: int, plan: Plan) -> None:
@@ -108,6 +114,8 @@ class Branching:
             self._fork = Fork(trunk.config, trunk.run_like(plan.run), self._saved.phase + 1, plan)
             if len(plan.config.phases) <= self._fork.phases:
                 raise InputError(f"it has trained {self._fork.phases} phases. List those, and then the branch's own")
+            if not CheckpointStore(trunk.directory.checkpoints).has_replay_of(self._saved):
+                raise InputError("the replay of its checkpoint is gone")
             self._learner = self._fork.learner(codec.decode(self._saved.learner))
         except InputError as error:
             raise InputError(f"branch_from: {path} cannot be the trunk: {str(error).removesuffix('.')}.") from error
@@ -120,12 +128,12 @@ class Branching:
         directory.write(directory.manifest, directory.read(directory.manifest) | facts)
         if source.tensorboard.is_dir():
             shutil.copytree(source.tensorboard, directory.tensorboard, dirs_exist_ok=True)
-        for phase, best in ((phase, best) for phase in range(saved.phase + 1) for best in (False, True)):
-            if source.policy_file(phase, best).exists():
-                directory.save_policies(source.load_policies(phase, best), phase, best)
         directory.write(directory.status, {"seconds": source.read(source.summary).get("seconds", 0), "time": {}})
         store = CheckpointStore(directory.checkpoints)
         pages = [*self._pages(store, kept)]
+        for phase, best in itertools.product(range(saved.phase), (False, True)):  # The last phase's are made again.
+            if source.policy_file(phase, best).exists():
+                directory.save_policies(source.load_policies(phase, best), phase, best)
         store.replace_all(
             Checkpoint(
                 phase=saved.phase,

@@ -105,6 +105,9 @@ class CheckpointStore:
     def exists(self) -> bool:
         return bool(self._files())
 
+    def has_replay_of(self, checkpoint: Checkpoint) -> bool:
+        return all((self._pages / page.digest).exists() for page in checkpoint.pages)
+
     def read_page(self, digest: str) -> bytes:
         try:
             data = (self._pages / digest).read_bytes()

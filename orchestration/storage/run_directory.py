@@ -66,6 +66,8 @@ class SavedPolicies(Settings):
     """A task of the phase in which they were trained."""
     drift: Sequence[dict[str, float]]
     """By task, where its drift stood."""
+    phase: int | None = None
+    """That in which they were trained. The first release did not say."""
 
 
 class RunDirectory:

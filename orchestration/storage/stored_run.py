@@ -18,14 +18,14 @@ from habitus.core.settings import composed
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import deserialise
 from habitus.orchestration.config.files import labelled, read_stored_config
-from habitus.orchestration.config.plan import EvaluationSpec, Plan
-from habitus.orchestration.config.planning import fitted_like, make_plan
+from habitus.orchestration.config.plan import EvaluationSpec, Plan, evaluations_of
+from habitus.orchestration.config.planning import evaluated_task, fitted_like, make_plan
 from habitus.orchestration.storage.resuming import check_same_spaces
 from habitus.orchestration.storage.run_directory import RunDirectory, SavedPolicies
 from habitus.orchestration.storage.user_modules import UserModules
 from habitus.tasks.config import EvaluatedTaskConfig, TaskConfig
 from habitus.tasks.drift import drift_values
-from habitus.tasks.task import Factory, Task, find_task
+from habitus.tasks.task import Factory, Task
 
 _SUITES = ("dmc/", "gym/", "atari/", "procgen/", "metaworld/", "python/")
 
@@ -84,19 +84,16 @@ class StoredEvaluator:
         if wanted is not None and wanted not in names:
             with labelled("task"):
                 config = _read_alike(EvaluatedTaskConfig.model_validate(wanted), plan.task_configs)
-                self._add(EvaluationSpec(config.name, 0), config, find_task(config))
+                task = evaluated_task(config)
+                for evaluation in evaluations_of(config, 0):
+                    self._add(evaluation, config, task)
         for evaluation in (e for e in plan.evaluations if e.name in names and wanted in (None, e.name)):
             self._add(evaluation, plan.played_configs[evaluation.task], plan.played[evaluation.task])
 
     def _add(self, evaluation: EvaluationSpec, config: TaskConfig, task: Task) -> None:
         plan, saved = self._plan, self._saved
         if isinstance(config, EvaluatedTaskConfig):
-            last = saved.tasks[saved.last_task].name
-            phase = max(
-                p.index
-                for p in plan.run.phases
-                if not p.index or (p.start < saved.step and last in [plan.run.tasks[t].name for t in p.weights])
-            )
+            phase = len(plan.run.phases) - 1 if saved.phase is None else saved.phase
             name, at = plan.run.tasks[plan.stand_in(task.spec, config.played_as, phase)].name, len(self._tasks)
             if name not in self._known:
                 raise InputError(f"this policy was saved before the run had {name}, whose spaces {config.name} has.")

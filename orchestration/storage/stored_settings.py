@@ -16,6 +16,7 @@ MAY_CHANGE: dict[str, Any] = {
     "loggers": True,
     "search": True,
     "branch_from": True,
+    "unrolled_from": True,
     "actors": True,
     "learners": True,
     "evaluation": True,
@@ -24,7 +25,16 @@ MAY_CHANGE: dict[str, Any] = {
     "replay": {"shards", "resources", "max_bytes", "timeout_seconds"},
 }
 """What a resume may give another value."""
-_REMEMBERED = ("name", "callbacks", "loggers", "branch_from", "evaluation.", "actors.envs", "actors.unroll")
+_REMEMBERED = (
+    "name",
+    "callbacks",
+    "loggers",
+    "branch_from",
+    "unrolled_from",
+    "evaluation.",
+    "actors.envs",
+    "actors.unroll",
+)
 """Those of them that bear on results. The others describe a machine, so each command says them anew."""
 _REMOVABLE = (
     "weight",
@@ -61,7 +71,9 @@ def differences(old: Any, new: Any, path: tuple[str, ...] = ()) -> Iterator[tupl
 
 def definition(task: TaskConfig) -> dict[str, Any]:
     """What the task is, in whichever phase."""
-    return task.model_dump(mode="json", exclude={"weight"})
+    return task.model_dump(
+        mode="json", exclude={"weight"} if getattr(task, "played_as", None) else {"weight", "played_as"}
+    )
 
 
 def _is_remembered(key: str) -> bool:

@@ -1,5 +1,6 @@
 """Makes a checkpoint suit a run whose appended phases bring new spaces."""
 
+import contextlib
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 
 from habitus.core import codec
 from habitus.core.actions import ActionSpec
-from habitus.core.errors import InputError
+from habitus.core.errors import DamagedDataError, InputError
 from habitus.core.spaces import Arrays, ArraySpec, Leaf
 from habitus.core.specs import RunSpec, TableSpec
 from habitus.core.trajectories import Trajectories
@@ -45,12 +46,11 @@ def widened_learner(state: bytes, old: RunSpec, plan: Plan, phase: int) -> bytes
 def widened(checkpoint: Checkpoint, old: RunSpec, plan: Plan, store: CheckpointStore) -> Checkpoint:
     """It writes the new pages of replay to the store."""
     tables = {table.name: table for table in plan.tables}
-    pages = [
-        page._replace(
-            digest=store.write_page(widened_page(store.read_page(page.digest), tables[page.table], old, plan.run))
-        )
-        for page in checkpoint.pages
-    ]
+    pages = [*checkpoint.pages]
+    for at, page in enumerate(pages):
+        with contextlib.suppress(DamagedDataError):  # The resume says that it is lost.
+            data = widened_page(store.read_page(page.digest), tables[page.table], old, plan.run)
+            pages[at] = page._replace(digest=store.write_page(data))
     learner = widened_learner(checkpoint.learner, old, plan, checkpoint.phase)
     return replace(checkpoint, learner=learner, pages=pages, tasks=[task.model_dump() for task in plan.run.tasks])
 

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from habitus.core.errors import InputError, reading
 from habitus.core.settings import composed
 from habitus.orchestration.config.files import Source, Written, labelled, read_written
-from habitus.orchestration.config.phases import unrolled
+from habitus.orchestration.config.phases import unrolled, with_stored_cycles
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.schema import Config
 from habitus.orchestration.storage.branching import check_fork
@@ -90,6 +90,7 @@ def _planners(
             written, home = read_written(source, [*overrides, *variant_overrides, *named]), out / _folder(name)
             eldest = _furthest([*home.glob("seed-*"), *home.glob("order-*/seed-*")])
             config = written.config(eldest.config if eldest else None)
+            config = with_stored_cycles(config, eldest.config) if eldest else config
             if orders and config.shuffle != "none":
                 raise InputError("shuffle draws an order, and --orders runs every one. Take one of the two.")
             given = range(len(config.phases))
@@ -128,6 +129,9 @@ def share_phases(
     runs: Mapping[Path, Plan], trunks: Mapping[Path, Plan], phases: int
 ) -> tuple[dict[Path, Plan], dict[Path, Plan]]:
     """The runs as branches, and the trunks that some of them still need, which stop after so many `phases`."""
+    for path in trunks:
+        if (history := History.of(RunDirectory(path))) and history.begun > phases > 0:
+            raise InputError(f"{path} has been trained for a larger share than {phases}. Choose another --out.")
     by_seed = {plan.config.seed: path for path, plan in trunks.items()}
     branches, needed, checked = {}, {}, set()
     for path, plan in runs.items():

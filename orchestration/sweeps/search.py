@@ -125,7 +125,7 @@ class Trials(Backlog):
     def objective(self, path: Path, plan: Plan) -> float:
         """Of a finished run."""
         if self._settings.objective == "learning":
-            return [*_learning_curve(path, plan).values()][-1]
+            return _learning_curve(path, plan, finished=True)[plan.run.steps]
         *_, (_, last) = _evaluations(path, plan).values()
         return fmean(last.get(task.name, math.nan) for task in plan.run.tasks)
 
@@ -197,12 +197,20 @@ def _evaluations(path: Path, plan: Plan) -> dict[int, tuple[int, dict[str, float
     return found
 
 
-def _learning_curve(path: Path, plan: Plan) -> dict[int, float]:
-    """By step, the mean so far on the tasks being trained. An evaluation stands for the steps since the last."""
-    curve, total, before = {}, 0.0, 0
-    for step, (phase, returns) in _evaluations(path, plan).items():
-        names = [plan.run.tasks[task].name for task in plan.run.phases[phase].weights]
+def _learning_curve(path: Path, plan: Plan, finished: bool = False) -> dict[int, float]:
+    """By planned step, the mean so far on the tasks being trained.
+
+    An evaluation stands for the steps since the last. The last of a phase also stands for any that it left out.
+    """
+    curve, total, before, at, mean = {}, 0.0, 0, 0, 0.0
+    for step, (index, returns) in _evaluations(path, plan).items():
+        phase = plan.run.phases[index]
+        names = [plan.run.tasks[task].name for task in phase.weights]
         if step and returns.keys() >= set(names):
-            total, before = total + (step - before) * fmean(returns[name] for name in names), step
-            curve[step] = total / step
+            total, at = total + max(0, phase.start - at) * mean, max(at, phase.start)
+            mean = fmean(returns[name] for name in names)
+            total, at, before = total + (step - before) * mean, at + step - before, step
+            curve[at] = total / at
+    if finished:
+        curve[plan.run.steps] = (total + (plan.run.steps - at) * mean) / plan.run.steps
     return curve

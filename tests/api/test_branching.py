@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from riddles import QUICK
 from runs import SMALL_SAC, curves, events, rows, small, toy, train
+from written_runs import Measured
 
 import habitus
 from habitus import InputError
@@ -72,7 +73,8 @@ def test_a_default_policy_that_is_new_in_the_branch_is_distilled_from_the_trunk(
     ("override", "reason"),
     [
         ("control.hidden=[8]", "its networks are others"),
-        ("control.hidden=[64,64]", "has the shape"),
+        ("control.hidden=[64,64]", "its networks are others"),
+        ("control.network.activation=tanh", "activation is relu, not tanh"),
         ("control=ddpg", "control.kind is sac, not ddpg"),
         ("retention=progressive", "its networks are others"),
         ("phases.0.steps=800", "lists the trunk's phases"),
@@ -102,3 +104,16 @@ def test_a_comparison_trains_the_shared_phases_once_for_each_seed(out):
     with pytest.raises(InputError, match="wider: it cannot go on from the run of the shared phases"):
         habitus.compare(config, variants={"wider": ["control.hidden=[64]"]}, share=1, out=out / "other")
     assert not (out / "other").exists()
+
+
+def test_seeds_of_one_trunk_are_not_passed_off_as_independent(trunk, tmp_path):
+    for seed in 0, 1:
+        branch(trunk, tmp_path / str(seed), f"seed={seed}", "phases.1.steps=20")
+    assert "2 seeds of sac are branches of one run" in Measured(tmp_path).notes
+
+
+def test_a_smaller_share_leaves_the_trunks_as_they_are(out):
+    config = small((RIGHT, 20), (LEFT, 20), (RIGHT, 20), evaluation={"episodes": 1})
+    habitus.compare(config, variants={"x": []}, seeds=1, share=2, out=out, quiet=True)
+    with pytest.raises(InputError, match="for a larger share than 1"):
+        habitus.compare(config, variants={"y": []}, seeds=1, share=1, out=out, quiet=True)

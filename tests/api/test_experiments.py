@@ -1,6 +1,7 @@
 """Tasks that are only evaluated, cycles, settings and ends of phases, new spaces, and the best policy."""
 
 import json
+import shutil
 
 import gymnasium
 import numpy as np
@@ -10,6 +11,7 @@ from runs import command, curves, events, rows, small, toy, train
 
 import habitus
 from habitus import InputError
+from habitus.analysis.report import Report
 from habitus.orchestration.config.files import read_config, read_stored_config
 from habitus.orchestration.storage.resuming import plan_anew
 
@@ -98,6 +100,7 @@ def test_settings_hold_in_their_phase_alone(out):
         ({"control.network.activation": "tanh"}, "would change the networks"),
         ({"control.temperature": 3, "control.reset": False}, "how control.log_temperature starts"),
         ({"control.kind": "ppo"}, "holds for the whole run"),
+        ({"default_policy.start_from": "other"}, "holds for the whole run"),
         ({"actors.count": 2}, "holds for the whole run"),
         ({"control.lerning_rate": 1}, "Did you mean learning_rate"),
     ],
@@ -181,3 +184,43 @@ def test_a_space_that_needs_another_kind_of_network_is_refused_and_the_run_stays
     with pytest.raises(InputError, match=f"have no room: .*{reason}"):
         train(small((PENDULUM, 100), (new, 100)), out)
     assert train(small((PENDULUM, 100)), out).summary["finished"]
+
+
+def test_after_an_early_end_eval_plays_an_untrained_task_as_training_did(out):
+    def shifted(name):
+        return toy("Aim", name) | {"drift": {"of": "observation_shift", "at": {0: 50}}}
+
+    config = small((RIGHT, 5000), (shifted("far"), 400), evaluation={"every": 100, "tasks": shifted("held")})
+    config["phases"][0]["until_return"] = -100
+    run = train(config, out)
+    assert run.evaluate() == run.summary["final_return"]
+    assert [*run.evaluate(toy("Aim", "new") | {"levels": 2})] == ["new", "new/held-out"]
+
+
+def test_a_task_that_was_only_evaluated_can_be_trained_and_cycles_are_remembered(out):
+    class Stopping(habitus.Callback):
+        def on_episode(self, event):
+            self.stop()
+
+    config = small((RIGHT, 40), (LEFT, 40), evaluation={"episodes": 1, "tasks": toy("Aim", "held")})
+    habitus.train(config, ["repeat=3", "shuffle=each_cycle"], out=out, in_process=True, callbacks=Stopping())
+    planned = read_stored_config(out / "config.yaml").phases
+    assert train(config, out).summary["steps"] == 240 and read_stored_config(out / "config.yaml").phases == planned
+    config["phases"] = [*(phase.model_dump() for phase in planned), {"tasks": toy("Aim", "held"), "steps": 40}]
+    assert train(config, out, "evaluation.tasks=[]").summary["steps"] == 280
+
+
+def test_a_run_whose_replay_was_deleted_gains_a_space_but_is_no_trunk(out, tmp_path):
+    train(small((PENDULUM, 100)), out)
+    shutil.rmtree(out / "checkpoints" / "replay")
+    with pytest.raises(InputError, match="the replay of its checkpoint is gone"):
+        train(small((PENDULUM, 100), (PENDULUM, 100), branch_from=str(out)), tmp_path / "branch")
+    assert train(small((PENDULUM, 100), (HOPPER, 100)), out).summary["finished"] and events(out, "replay_lost")
+
+
+def test_a_report_tells_which_visit_to_a_task_had_the_settings(tmp_path):
+    for at in 0, 1:
+        config = small((RIGHT, 20), (RIGHT, 20), evaluation={"episodes": 1})
+        config["phases"][at]["settings"] = {"control.learning_rate": 1e-9}
+        train(config, tmp_path / str(at))
+    assert len(Report([tmp_path], [], 1).sections[0].experiment.variants) == 2

@@ -72,3 +72,11 @@ def test_a_bad_space_is_refused_before_anything_is_made(out, space, reason):
     with pytest.raises(InputError, match=reason):
         habitus.search(searching(space), out=out)
     assert not out.exists()
+
+
+def test_a_trial_that_ends_its_phase_early_is_credited_with_the_rest(out):
+    config = searching({"control.learning_rate": [1e-2]}, 20_000, trials=1, final_seeds=0)
+    config["phases"][0]["until_return"] = 10
+    objective = habitus.search(config, out=out, quiet=True)["trials"][0]["objective"]
+    summary = habitus.load(out / "trial-0").summary
+    assert summary["steps"] < 1000 and objective == pytest.approx(summary["final_return"]["riddle"], abs=0.1)

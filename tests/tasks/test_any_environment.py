@@ -1,5 +1,6 @@
 """Compound actions, masks, images, options and callables, each on a task whose best return is known."""
 
+import argparse
 import functools
 import json
 
@@ -13,6 +14,7 @@ import habitus
 from habitus import InputError
 from habitus.orchestration.config.files import read_config
 from habitus.orchestration.config.planning import make_plan
+from habitus.tasks.callables import name_of
 
 BOTH = pytest.mark.parametrize("control", ["sac", "ppo"])
 SMALL_CONVOLUTIONS = {"convolutions": [[4, 4, 4]]}
@@ -211,3 +213,11 @@ def test_minigrid_and_minatar_are_found_by_their_ids():
     games = plan("gym/MinAtar/Breakout-v1", "gym/MinAtar/Seaquest-v1", images={"convolutions": [[16, 3, 1]]})
     assert [task.observation.own_images[0].sides for task in games.run.tasks] == [(10, 10, 4), (10, 10, 10)]
     assert games.run.tasks[1].observation.own_images[0].channels_last
+
+
+def test_a_functions_name_tells_what_it_reads_and_nothing_else():
+    def name(**given):
+        return name_of(eval("lambda: make(args.gravity)", {"make": Riddle, "args": argparse.Namespace(**given)}))
+
+    digests = [name(gravity=gravity, steps=steps).rstrip("+") for gravity, steps in [(1, 5), (1, 6), (2, 5)]]
+    assert digests[0] == digests[1] != digests[2]
