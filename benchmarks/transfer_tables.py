@@ -16,7 +16,7 @@ from habitus.analysis.intervals import Band, student_mean
 RESAMPLES = 10_000
 LEARNED = 0.2
 """A task that ended its phase below this score has too little to lose for a share of it to mean much."""
-DRAWN = "scratch", "fine-tuning", "ClonEx", "auto"
+DRAWN = "auto", "scratch", "fine-tuning", "ClonEx"
 PAIRS = [
     *(("auto", other) for other in ("scratch", "fine-tuning", "RPO", "MDL-C", "ClonEx", "PackNet")),
     ("auto+RPO", "auto"),
@@ -29,7 +29,7 @@ class Runs:
     """The seeds of one method on one sequence."""
 
     def __init__(self, rows):
-        self.tasks, self.every = rows[0]["tasks"], rows[0]["every"]
+        self.tasks = rows[0]["tasks"]
         self.learning = np.array([row["learning"] for row in rows]) / 1000
         """[seeds, phases, evaluations]"""
         self.final = {task: np.mean([row["final"][task] for row in rows]) / 1000 for task in self.tasks}
@@ -126,16 +126,11 @@ def tables(runs, sequences):
 
 def figure(runs, sequences):
     def panel(sequence):
-        its = runs["scratch"][sequence]
-        _, phases, evaluations = its.learning.shape
-        steps = its.every * np.arange(1, phases * evaluations + 1)
-        bands = {
-            name: Band(steps, runs[name][sequence].learning.reshape(-1, len(steps))) for name in DRAWN if name in runs
-        }
-        marks = steps[evaluations - 1 : -1 : evaluations]
-        return Panel(f"transfer-{sequence}", "Steps", "Score on the present task", bands, marks)
+        phases = np.arange(len(runs["scratch"][sequence].tasks))
+        bands = {name: Band(phases, runs[name][sequence].learning.mean(2)) for name in DRAWN if name in runs}
+        return Panel(f"transfer-{sequence}", "Phase", "Mean score while learning", bands)
 
-    return draw([*map(panel, sequences)])
+    return draw([*map(panel, sequences)], spread="se")
 
 
 def main(file, figure_file=None):
