@@ -8,6 +8,7 @@ import psutil
 import pytest
 import ray
 from clusters import autoscaling, live_nodes, nodes
+from riddles import Console, GatedDials, riddle
 from runs import SMALL_SAC, Training, command, curves, events, eventually, saved, small, summary, toy, train
 
 import habitus
@@ -88,6 +89,16 @@ def test_a_comparison_of_a2c_runs_is_queued_by_the_room_on_a_cluster_and_stays_o
     for run in out.glob("*/seed-0"):
         assert summary(run)["updates"] == 2000 // 40
     assert max(value for _, value in curves(out / "learners.count=1" / "seed-0")["control/off_policy"]) < 1e-5
+
+
+def test_a_search_trains_its_trials_side_by_side_on_a_cluster(out, tmp_path):
+    search = {"space": {"control.learning_rate": {"low": 1e-3, "high": 1e-2}}, "trials": 2, "final_seeds": 0}
+    config = small((riddle(GatedDials), 300), (riddle(Console), 300), search=search)
+    config["phases"][1]["settings"] = {"control.reset": False}
+    with nodes(4) as cluster:
+        result = command("search", saved(config, tmp_path), "--out", out, "--address", cluster.address)
+    assert "2 at a time" in result.stderr and result.stderr.count(" earned ") == 2, result.stderr
+    assert not events(out / "trial-0", "episode_dropped")
 
 
 def test_a_run_confined_to_one_cpu_sizes_itself_for_one(out):
