@@ -15,6 +15,7 @@ import habitus
 from habitus.analysis.records import Record
 
 EPISODES = 100
+SEEDS = {"minigrid": range(121, 124), "minatar": [121], "breakout": range(111, 116)}
 STEPS, LAST_STEPS = 512_000, 102_400
 BREAKOUT = [f"phases=[{{tasks: gym/MinAtar/Breakout-v1, steps: {STEPS}}}]", "retention=none", "evaluation.every=null"]
 
@@ -45,8 +46,8 @@ def breakout(out, seed):
 
 
 def main(out, *only):
-    for name in [name for name in only if not name.isdecimal()] or ["minigrid", "minatar", "breakout"]:
-        for seed in [int(seed) for seed in only if seed.isdecimal()] or range(111, 116 if name == "breakout" else 114):
+    for name in [name for name in only if not name.isdecimal()] or SEEDS:
+        for seed in [int(seed) for seed in only if seed.isdecimal()] or SEEDS[name]:
             print(name, seed, breakout(Path(out), seed) if name == "breakout" else sequence(name, Path(out), seed))
 
 
