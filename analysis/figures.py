@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -20,7 +20,7 @@ from habitus.analysis.intervals import Band, student_mean
 
 # The colours of Okabe and Ito, which most colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_DASHES: Final = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)))
+_DASHES: Any = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)))
 _MARKERS = "os^Dv"
 _MARKERS_A_CURVE = 5
 PDF_CREATOR = "habitus report"

@@ -77,8 +77,8 @@ class Fork:
             t.space for t in self.plan.run.spaces
         ]:
             check_room(self.run, self.plan)
-        shapes = [_shape(control, self.plan.run) for control in (self.config.control, config.control)]
-        for key, was, now in differences(*shapes):
+        had, has = (_shape(control, self.plan.run) for control in (self.config.control, config.control))
+        for key, was, now in differences(had, has):
             raise InputError(f"its networks are others: their {key} is {was}, not {now}")
         _ = self.filled
         return codec.encode(grown(state, self.run, self.plan.run, kinds, self.new_roles))
