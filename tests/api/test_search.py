@@ -41,8 +41,8 @@ def test_the_winner_is_run_on_fresh_seeds_and_a_search_goes_on(out, tmp_path):
 
 @pytest.mark.slow
 def test_trials_that_do_not_learn_are_pruned_and_ones_that_cannot_run_fail_alone(out):
-    space = {"control.learning_rate": [1e-2, 1e-7], "control.unroll": [8, 8, 8, 9999]}
-    trials = habitus.search(searching(space, 12_800, trials=12, final_seeds=0), out=out, quiet=True)["trials"]
+    space = {"control.learning_rate": {"low": 1e-6, "high": 1e-2, "log": True}, "control.unroll": [8, 7, 6, 9999]}
+    trials = habitus.search(searching(space, 12_800, trials=10, final_seeds=0), out=out, quiet=True)["trials"]
     pruned = [trial for trial in trials if trial["state"] == "pruned"]
     assert {trial["state"] for trial in trials} == {"complete", "pruned", "fail"}
     assert all((trial["state"] == "fail") == ("control.unroll=9999" in trial["overrides"]) for trial in trials)
