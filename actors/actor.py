@@ -58,7 +58,7 @@ class Actor:
         """The steps that are due to each task in lockstep, and under None, to all the others."""
         self._threads = threads
         self._version: int | None = None
-        self._phase: int | None = None
+        self._phase: tuple[int, int] | None = None
         self._span: str | None = None
         self._streams = Streams(seed)  # For an environment that draws too rarely for the start-up check to see.
 
@@ -87,8 +87,8 @@ class Actor:
             lockstep.close()
 
     def _prepare(self, order: Order) -> None:
-        if self._phase != order.phase.index:
-            self._phase, self._rollouts.turns = order.phase.index, Turns()
+        if self._phase != (phase := (order.phase.index, order.phase_index)):
+            self._phase, self._rollouts.turns = phase, Turns()
             self._owed.clear()
             self.close()
         if order.span not in (None, self._span):

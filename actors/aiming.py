@@ -23,6 +23,8 @@ _RIDGE = 1e-4
 
 
 def aim(composer: Composer, task: Task, action_repeat: int, reward: Callable[[Any], float], episodes: int) -> None:
+    if task.spec.observation.history:
+        raise InputError("these policies read the rewards in their history, so they cannot be given another.")
     rows, rewards = [], []
     with Streams(0), contextlib.closing(Simulator([task], lambda: 0, patience=1, records=True)) as simulator:
         for observation, row in _explore(composer, simulator, task, action_repeat, episodes):

@@ -40,7 +40,9 @@ class EvaluationJob:
     """Whether a task that has levels is played on others."""
     explore: bool = False
     played_as: int | None = None
-    """For a task that is not trained, the one that the policy is told."""
+    """For a task that is not trained, the trained one that it stands for."""
+    known_as: int | None = None
+    """The index that the policy is given, if it is not that of the trained task."""
 
 
 @dataclass
@@ -130,6 +132,7 @@ class Evaluator:
     ) -> Generator[None, None, None]:
         """Plays the episodes that are not over, which are by number, and enters those that do not fail."""
         episodes, told = list(batch.values()), job.task if job.played_as is None else job.played_as
+        told = told if job.known_as is None else job.known_as
         state = torch.stack([policy.initial_state() for _ in episodes])
         rewards: list[list[float]] = [[] for _ in episodes]
         predicted: dict[str, list[float]] = {}

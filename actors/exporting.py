@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils import _pytree
 
-from habitus.core.errors import optional_module
+from habitus.core.errors import InputError, optional_module
 from habitus.core.spaces import FORBIDDEN, SYMBOLS, VECTOR, Leaf, nested, part_at
 from habitus.core.task_spec import TaskSpec
 from habitus.networks.by_task import Dispatching
@@ -28,6 +28,8 @@ class Form:
 
 
 def export(policy: ActingPolicy, spec: TaskSpec, task: int, form: Form) -> bytes:
+    if spec.observation.history:
+        raise InputError("a policy with history.steps cannot be exported. Use act, which keeps the history.")
     module, observation = _OnOneTask(policy, spec, task, form), spec.observation
     inputs: dict[str, Any] = {
         "observation": nested((leaf.path, _blank(leaf, observation.frames)) for leaf in observation.leaves)

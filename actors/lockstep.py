@@ -8,7 +8,7 @@ import numpy as np
 from habitus.actors.acting import Acting
 from habitus.actors.recording import Harvest, History
 from habitus.core.spaces import Arrays, stack
-from habitus.core.specs import LEVEL
+from habitus.core.specs import LEVEL, STEP
 from habitus.core.stopwatch import Stopwatch
 from habitus.tasks.faults import Attempt, Failures, explain
 from habitus.tasks.task import Task
@@ -65,7 +65,7 @@ class Lockstep:
                 return attempt.error
             self._states = np.repeat(self._acting.initial_state[None], self._lanes.count, axis=0)
             self._histories = [History(harvest.step) for _ in self._states]
-        lanes, tasks = self._lanes, np.full(self._lanes.count, self._index)
+        lanes, tasks = self._lanes, np.full(self._lanes.count, harvest.order.known_as(self._index))
         logged = sum(np.count_nonzero(entry.unsent) for entry in self._log)
         while logged < steps and not (logged and harvest.overdue):
             observation = lanes.observation
@@ -92,6 +92,8 @@ class Lockstep:
         lanes, times = np.nonzero(sent.T)
         columns = stack([entry.row for entry in log]) | {"reward": np.array([entry.tick.reward for entry in log])}
         steps = {name: column[times, lanes] for name, column in columns.items()} | {LEVEL: np.zeros_like(times)}
+        if harvest.order.timed:
+            steps[STEP] = harvest.step + sent.cumsum().reshape(sent.shape)[times, lanes] - 1
         last = np.array([entry.tick.over for entry in log])[times, lanes] | (np.diff(lanes, append=-1) != 0)
         start = 0
         for stop in (np.flatnonzero(last) + 1).tolist():

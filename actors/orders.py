@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from habitus.core.messages import Behaviour, Future, Grant, Peer
-from habitus.core.specs import Feed, PhaseSpec
+from habitus.core.specs import STEP, Feed, PhaseSpec
 from habitus.replay.shard import ReplayShard
 from habitus.tasks.samplers import Draws
 
@@ -28,3 +29,18 @@ class Order:
     """By task, the steps after which an episode waits, so that others can have their share."""
     span: str | None = None
     """The name of these steps' span, if its earnings are measured. It then starts from new episodes."""
+    agent_phase: PhaseSpec | None = None
+    """If `phase` is hidden, the agent's own. Its context then stands for every task, in policies and in replay."""
+
+    @property
+    def phase_index(self) -> int:
+        """As the agent counts."""
+        return (self.agent_phase or self.phase).index
+
+    def known_as(self, task: int) -> int:
+        return next(iter(self.agent_phase.weights)) if self.agent_phase else task
+
+    @cached_property
+    def timed(self) -> bool:
+        """Whether a table keeps the global step of each action."""
+        return any(STEP in feed.table.columns for feed in self.feeds)

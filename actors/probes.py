@@ -134,6 +134,8 @@ class Probe:
         return traces
 
     def _prime(self, observations: Iterable[Any], after: Iterable[Any]) -> tuple["_Pair", list[Arrays]]:
+        if self._spec.observation.history:
+            raise InputError("these policies read a history of actions and rewards too. Use play, which has those.")
         pair, last = _Pair(self._policies, self._spec, self._setting.index), Arrays()
         for observation in after:
             pair.see([last := self._spec.take_in(observation, last)])

@@ -63,14 +63,14 @@ class Harvest:
     ) -> None:
         """Hands the steps, and the episode if it has a `result`, to the tables that want them."""
         order = self.order
-        piece = Piece(task, order.phase.index, order.version, steps, final, terminated)
+        piece = Piece(order.known_as(task), order.phase_index, order.version, steps, final, terminated)
         self._results += [result] if result else []
         if any(feed.episodes and history.first_step >= feed.episodes.from_step for feed in order.feeds):
             history.pieces.append(piece)
         for feed, pieces in zip(order.feeds, self._outbox, strict=True):
             if feed.episodes is None:
                 pieces.append(piece)
-            elif result and feed.episodes.admits(task, history.first_step, result.total):
+            elif result and feed.episodes.admits(piece.task, history.first_step, result.total):
                 pieces.append(replace(piece, steps=concatenate([earlier.steps for earlier in history.pieces])))
 
     def receipt(self, overlong: frozenset[int]) -> Receipt:

@@ -14,7 +14,7 @@ from habitus.actors.recording import Harvest, History
 from habitus.actors.turns import Turns
 from habitus.core.messages import Behaviour
 from habitus.core.spaces import Arrays, stack
-from habitus.core.specs import LEVEL
+from habitus.core.specs import LEVEL, STEP
 from habitus.core.stopwatch import Stopwatch
 from habitus.tasks.drift import Values, drift_values, effort
 from habitus.tasks.episodes import Episode, Simulator
@@ -124,10 +124,10 @@ class Rollouts:
 
     def _step(self, active: list[_Rollout], harvest: Harvest, stop: int) -> None:
         """Takes one action in each episode, and goes no further than the global step `stop`."""
-        episodes, step = [rollout.episode for rollout in active], harvest.step
+        episodes, step, order = [rollout.episode for rollout in active], harvest.step, harvest.order
         outputs, states = self._acting.decide(
             stack([episode.observation for episode in episodes]),
-            np.array([episode.task for episode in episodes]),
+            np.array([order.known_as(episode.task) for episode in episodes]),
             np.array([rollout.state for rollout in active]),
         )
         rows, repeats, lengths = [], [], []
@@ -137,9 +137,14 @@ class Rollouts:
                 rollout.held = episode.observation.copy()
                 for name, output in outputs.items():
                     rollout.held[name] = output[index]
+                if order.timed:
+                    rollout.held[STEP] = np.array(step)
                 rollout.repeats_left, rollout.reward, rollout.state = self._repeat, 0.0, states[index]
+            else:  # A stack or a history moves on once for each action.
+                episode.observation = {name: rollout.held[name] for name in episode.observation}
+            episode.earlier_reward = rollout.reward
             if self._tasks[episode.task].drift:
-                episode.drift = self._drift(harvest.order, episode.task, step)
+                episode.drift = self._drift(order, episode.task, step)
             rows.append(rollout.held)
             lengths.append(episode.length)
             repeats.append(min(rollout.repeats_left, stop - step))

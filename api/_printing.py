@@ -111,9 +111,8 @@ def plan(plan: "Plan", directory: Path) -> None:
     print(
         f"# Would train in {str(directory)!r}: {run.steps:,} steps, {len(run.tasks)} tasks, {len(run.phases)} phases."
     )
-    print(
-        f"# {InputSpec.of(run).width} inputs, {run.action.width} actions, {plan.replay_bytes / 1e6:,.0f} MB of replay."
-    )
+    inputs = InputSpec.of(plan.agent_run).width
+    print(f"# {inputs} inputs, {run.action.width} actions, {plan.replay_bytes / 1e6:,.0f} MB of replay.")
     for note in plan.notes:
         print(f"# Note: {' '.join(note.split())}")
     print(write_yaml(plan.config.model_dump(mode="json")), end="")
@@ -129,7 +128,8 @@ def status(found: Mapping[str, Any]) -> None:
         print(f"bottleneck: {cause}. {_REMEDIES[cause]}")
     for role, stages in shares(found.get("time", {})).items():
         print(f"{role}: {', '.join(f'{stages[s]:.0%} {s}' for s in sorted(stages, key=lambda s: -stages[s]))}")
-    processes = [entry for role in ("learners", "shards", "actors", "evaluators") for entry in found[role]]
+    roles = "learners", "shards", "actors", "evaluators", "watchers"
+    processes = [entry for role in roles for entry in found.get(role, ())]
     if processes:
         table(
             ["process", "pid", "node", "rows"],

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from habitus.core.errors import InputError, suggest
 from habitus.core.manifests import read_json
 from habitus.core.paths import local_path
 from habitus.core.settings import composed
-from habitus.core.spaces import Arrays, as_array, stack
+from habitus.core.spaces import HISTORY, Arrays, as_array, stack
 from habitus.core.task_spec import TaskSpec
 from habitus.networks.columns import Columns
 from habitus.networks.composition import GPI, Composer
@@ -30,6 +30,7 @@ from habitus.orchestration.storage.run_directory import RunDirectory, SavedPolic
 from habitus.orchestration.storage.stored_run import StoredEvaluator, stored_plan, stored_probe, stored_task
 from habitus.orchestration.storage.user_modules import UserModules
 
+_TAKEN = "action"
 _OTHER_FORMATS = (".ort", ".safetensors", ".tflite", ".pb", ".h5", ".keras", ".npz", ".mlpackage")
 
 
@@ -85,18 +86,22 @@ class Run:
         policy: str = "control",
         explore: bool = False,
         mask: Any = None,
+        reward: float | None = None,
     ) -> Any:
         """The action for one observation, both as the environment has them.
 
         `task` is needed if the networks are told the task, have a column for each, or have several spaces.
         Without one, it is taken to be the task that was trained last.
         `mask` is that of the legal actions, if the task has one outside its observations.
+        `reward` is that of the last action. A run with `history.steps` needs it, from an episode's second step on.
         In training, each action was held for `action_repeat` steps.
         """
         network, spec, index = self._acting(policy, task, mask is not None)
-        self._seen = spec.take_in(observation, self._seen, mask)
+        seen = spec.take_in(observation, self._seen, mask)
+        _remember(spec, seen, self._seen, reward)
         state = self._states.get(policy, network.initial_state()[None])
-        action, self._states[policy] = self._decide(network, stack([self._seen]), index, state, explore)
+        action, self._states[policy] = self._decide(network, stack([seen]), index, state, explore)
+        self._seen = seen | {_TAKEN: action[0]}
         return spec.action.unpack(action[0])
 
     def act_batch(
@@ -108,6 +113,7 @@ class Run:
         explore: bool = False,
         masks: Any = None,
         first: Any = None,
+        rewards: Any = None,
     ) -> Any:
         """As `act`, for a list of observations or a vector environment's batch. It gives a batch for the latter.
 
@@ -120,14 +126,15 @@ class Run:
         state = self._batch_states.get(policy, blank.repeat(rows, 1))
         if len(state) != rows or (first is not None and np.shape(first) != (rows,)):
             raise InputError(f"this batch has {rows} rows, and first or the last batch had not. Call reset() between.")
+        _remember(spec, seen, self._batch_seen, rewards, begun)
         state[begun] = blank
         actions, state = self._decide(network, seen, index, state, explore)
-        self._batch_seen = seen if spec.observation.frames > 1 else {}
+        self._batch_seen = seen | {_TAKEN: actions} if spec.observation.frames > 1 or spec.observation.history else {}
         self._batch_states |= {policy: state} if len(blank) else {}
         return spec.action.unpack_rows(actions)
 
     def reset(self) -> None:
-        """Clears the memory of recurrent policies and the stack of frames, for a new episode."""
+        """Clears the memory of recurrent policies, the stack of frames and the history, for a new episode."""
         self._states, self._seen, self._batch_states, self._batch_seen = {}, {}, {}, {}
 
     def evaluate(
@@ -236,16 +243,17 @@ class Run:
         if policy not in self._networks:
             with self._modules.imported():
                 self._networks[policy] = deserialise(self._snapshot(policy), ActingPolicy)
-        if task is None and isinstance(self._networks[policy], Columns) and len(self.tasks) > 1:
+        unsure = task is None and not self._saved.contexts
+        if unsure and isinstance(self._networks[policy], Columns) and len(self.tasks) > 1:
             raise InputError(f"this policy must be told its task. {suggest('', self.tasks)}")
-        if task is None and any(
+        if unsure and any(
             module.differs_by_task for module in self._networks[policy].modules() if isinstance(module, Preprocessor)
         ):
             warnings.warn(
                 f"Some tasks of this run are normalised apart. No task is given, so it takes {self.tasks[index]}.",
                 stacklevel=3,
             )
-        return self._networks[policy], spec, index
+        return self._networks[policy], spec, self._saved.known_as(index)
 
     def _task(self, name: str | None) -> int:
         _check_name(name)
@@ -255,6 +263,17 @@ class Run:
         if name is not None and name not in self.tasks:
             raise InputError(f"the policy knows no task {name}. {suggest(name, self.tasks)}")
         return saved.last_task if name is None else self.tasks.index(name)
+
+
+def _remember(spec: TaskSpec, seen: Arrays, previous: Arrays, reward: Any, first: Sequence[int] = ()) -> None:
+    if spec.observation.history and previous:
+        rows = previous[HISTORY].shape[:-2]
+        if reward is None or np.shape(reward := as_array(reward)) != rows or not np.isfinite(reward).all():
+            raise InputError(
+                "this policy reads a history, so it needs the finite reward of each last action. Give that, or call "
+                "reset() if an episode has begun."
+            )
+    spec.remember(seen, previous, previous.get(_TAKEN), reward, first)
 
 
 def _save(file: str | os.PathLike[str], make: Callable[[], bytes]) -> None:

@@ -4,13 +4,14 @@ from habitus.core.actions import ActionSpec
 from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Natural, NonNegative, Positive, Ramp, Settings, Share, Widths
 from habitus.core.spaces import ArraySpec
-from habitus.core.specs import EXPERIENCE, ActingSpan, EpisodeFilter, Feed, Pacing, PhaseSpec, RunSpec, TableSpec
+from habitus.core.specs import EXPERIENCE, STEP, ActingSpan, EpisodeFilter, Feed, Pacing, PhaseSpec, RunSpec, TableSpec
 from habitus.learners.bases.distilled import Distilled, DistilledKind
 from habitus.learners.bases.kl_penalty import KlSettings
 from habitus.learners.bases.off_policy import OffPolicyKind
 from habitus.learners.bases.on_policy import ActorCritic, OnPolicyKind
 from habitus.learners.bases.retainer import Retainer, RetentionKind
 from habitus.learners.engine.batches import Batch, Request
+from habitus.learners.engine.boundaries import Detector, DetectorKind
 from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.group import Group
 from habitus.learners.engine.kinds import Context, ControlKind, Kind
@@ -28,6 +29,7 @@ from habitus.replay.views import Rows, Sequences, Stream, Transitions
 
 __all__ = [
     "EXPERIENCE",
+    "STEP",
     "ActingPolicy",
     "ActingSpan",
     "ActionSpec",
@@ -43,6 +45,8 @@ __all__ = [
     "Count",
     "Critic",
     "Decision",
+    "Detector",
+    "DetectorKind",
     "Distilled",
     "DistilledKind",
     "Distribution",

@@ -25,6 +25,8 @@ ADDED_KEYS: dict[str, Any] = {
     "search": {"space": {}, "trials": 20, "objective": "learning", "prune": True, "final_seeds": 3},
     "evaluation.tasks": [],
     "evaluation.other_tasks": "always",
+    "boundaries": {"kind": "told"},
+    "history": {"steps": 0, "size": 32},
     "addons": [],
     "callbacks": [],
     "control.network": {

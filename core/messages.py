@@ -1,5 +1,6 @@
 """How roles call one another, and the records that pass between actors, shards and the coordinator."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar, TypeVarTuple
@@ -76,3 +77,7 @@ class Receipt:
     """The steps, and their reward, by task. The reward is the one that the agent learns from."""
     overlong: frozenset[int] = frozenset()
     """The tasks of this phase on which an episode has outlasted its turn."""
+
+    @property
+    def reward(self) -> float:
+        return math.fsum(reward for _, reward in self.earned.values())

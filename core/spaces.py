@@ -18,6 +18,9 @@ VECTOR = OBSERVATION + "vector"
 SYMBOLS = OBSERVATION + "symbols"
 FORBIDDEN = OBSERVATION + "forbidden"
 """The column that has 1 for each action that a mask rules out."""
+HISTORY = OBSERVATION + "history"
+"""The column that has the episode's last steps, oldest first. Each is the numbers and the symbols of an observation,
+the action and the reward that led to it, and a 1. Before the episode's start, all are 0."""
 NEXT = "next_"
 """Before the name of an observation's column: that of the observation which a transition reaches."""
 
@@ -144,6 +147,10 @@ class ObservationSpec(Settings):
     """Empty unless the run's tasks differ in their images. Each image is then stored in the corner of one of these."""
     mask_width: int = 0
     """That of the run's actions, if any of its tasks has action masks."""
+    history: int = 0
+    """How many steps the column `HISTORY` has, if there is one."""
+    history_actions: int = 0
+    """The width of an action there, where a discrete one is one-hot."""
 
     @cached_property
     def vectors(self) -> list[Leaf]:
@@ -194,7 +201,33 @@ class ObservationSpec(Settings):
             columns[SYMBOLS] = ArraySpec(shape=(symbols,), dtype="int32")
         if self.mask_width:
             columns[FORBIDDEN] = ArraySpec(shape=(self.mask_width,), dtype="uint8")
+        if self.history:
+            step = self.vector_width + len(self.symbol_sizes) + self.history_actions + 2
+            columns[HISTORY] = ArraySpec(shape=(self.history, step), stacked=True)
         return columns
+
+    def remember(
+        self, row: Arrays, previous: Arrays, action: Any = 0, reward: Any = 0, first: Sequence[int] = ()
+    ) -> None:
+        """Gives a packed row, or a batch, its history. `action` is a vector, and has led here from `previous`.
+
+        Without a `previous`, and in the rows that are `first`, an episode begins.
+        """
+        name, column = next(iter(self.columns.items()))
+        lead = row[name].shape[: -len(column.shape)]
+        history = row[HISTORY] = np.zeros((*lead, *self.columns[HISTORY].shape), np.float32)
+        seen = self.vector_width + len(self.symbol_sizes)
+        if previous:
+            history[..., :-1, :] = previous[HISTORY][..., 1:, :]
+            history[..., -1, seen:-2], history[..., -1, -2] = action, reward
+            history[list(first)] = 0
+        history[..., -1, : self.vector_width], history[..., -1, -1] = row.get(VECTOR, 0), 1
+        history[..., -1, self.vector_width : seen] = row.get(SYMBOLS, 0)
+
+    def repeated(self, row: Arrays) -> Arrays:
+        """The row after this one if nothing new is shown. Replay finds earlier stacks in an episode's last."""
+        stacks = (name for name, column in self.columns.items() if column.stacked)
+        return row | {name: np.concatenate([row[name][1:], row[name][-1:]]) for name in stacks}
 
     def pack(
         self, observation: Any, previous: Arrays | None = None, rows: int | None = None, first: Sequence[int] = ()

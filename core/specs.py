@@ -21,6 +21,10 @@ EXPERIENCE = "experience"
 """The table that the control learns from."""
 LEVEL = "level"
 """The column that holds the level of a step's episode, or 0 if its task has none."""
+STEP = "step"
+"""The column that holds the global step at which an action was taken."""
+WATCHED = "watched"
+"""The table whose steps a change detector is shown."""
 
 Convolutions = tuple[tuple[int, int, int], ...]
 """The channels, kernel size and stride of each layer."""
@@ -61,6 +65,8 @@ class RunSpec(Settings):
     action_repeat: int = 1
     task_input: bool = False
     convolutions: Convolutions = ()
+    history_size: int = 0
+    """The width of the GRU that reads the observation's history, if it has one."""
     normalise: Normalisation = Normalisation()
     image_scale: float | None = None
     """What an image's values are divided by. None: it is measured."""

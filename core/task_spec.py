@@ -76,6 +76,14 @@ class TaskSpec(Settings):
             row[FORBIDDEN] = self._forbidden(mask)
         return row
 
+    def remember(
+        self, row: Arrays, previous: Arrays, action: Any = None, reward: Any = 0, first: Sequence[int] = ()
+    ) -> None:
+        """As `ObservationSpec.remember`, if the run has a history, with the action as a policy gives it."""
+        if self.observation.history:
+            vector = np.equal.outer(action, np.arange(self.action.choices)) if self.action.choices else action
+            self.observation.remember(row, previous, vector, reward, first)
+
     def take_in(self, observation: Any, previous: Arrays, mask: Any = None) -> Arrays:
         """Packs an observation that a user has given."""
         with self._explaining("an observation"):

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from habitus.networks.history import HistoryEncoder
 from habitus.networks.preprocessor import InputSpec
 
 
 class ConvolutionalEncoder(nn.Module):
-    """Replaces each image with its features, in the precision of the inputs. It makes `spec.network_width` numbers."""
+    """Replaces each image with its features, in the precision of the inputs."""
 
     def __init__(self, spec: InputSpec) -> None:
         super().__init__()
@@ -41,4 +42,6 @@ class ConvolutionalEncoder(nn.Module):
 
 
 def convolutions_for(spec: InputSpec) -> nn.Module:
-    return ConvolutionalEncoder(spec) if spec.convolutions else nn.Identity()
+    """What makes the inputs of a torso: with them, the encoder of any history."""
+    images = ConvolutionalEncoder(spec) if spec.convolutions else nn.Identity()
+    return nn.Sequential(images, HistoryEncoder(spec)) if spec.history_size else images

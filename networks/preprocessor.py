@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from habitus.core.errors import InputError, suggest
-from habitus.core.settings import Settings
-from habitus.core.spaces import FORBIDDEN, SYMBOLS, VECTOR, ObservationSpec
+from habitus.core.settings import Settings, rebuilt
+from habitus.core.spaces import FORBIDDEN, HISTORY, SYMBOLS, VECTOR, ObservationSpec
 from habitus.core.specs import Convolutions, RunSpec
 from habitus.networks.distributions import one_hot
 from habitus.networks.normaliser import CLIP, Normaliser, of_task
 
-_MASK = "forbidden_actions"
+_MASK, _HISTORY = "forbidden_actions", "step_history"
 _BY_TASK = ("by_task", "image_scales")
 
 
@@ -36,6 +36,7 @@ class InputSpec(Settings):
     space_of: tuple[int, ...] = ()
     """By task."""
     convolutions: Convolutions = ()
+    history_size: int = 0
     normalised: bool = True
     """Whether numbers are standardised."""
     normalised_tasks: int = 0
@@ -60,10 +61,15 @@ class InputSpec(Settings):
             ),
             space_of=tuple(list(several).index(task.space) for task in run.tasks if several),
             convolutions=run.convolutions,
+            history_size=run.history_size,
             normalised=run.normalise.observations != "none",
             normalised_tasks=len(run.tasks) * (run.normalise.observations in ("auto", "per_task")),
             image_scale=run.image_scale if run.observation.images else 255.0,
         )
+
+    def unscaled(self) -> "InputSpec":
+        """For inputs that are the observation as it is, with no task ID."""
+        return rebuilt(self, tasks=0, normalised=False, normalised_tasks=0, image_scale=1.0)
 
     @property
     def standardises_pixels(self) -> bool:
@@ -80,9 +86,14 @@ class InputSpec(Settings):
         return sum(space.numbers for space in self.spaces) or self.observation.vector_width
 
     @property
+    def history_width(self) -> int:
+        observation = self.observation
+        return observation.history * (observation.width - observation.pixels + observation.history_actions + 2)
+
+    @property
     def width(self) -> int:
         seen = self.numbers + self.observation.width - self.observation.vector_width
-        return seen + self.observation.mask_width + len(self.spaces) + self.tasks
+        return seen + self.observation.mask_width + self.history_width + len(self.spaces) + self.tasks
 
     @property
     def feature_maps(self) -> list[list[tuple[int, int, int]]]:
@@ -98,8 +109,9 @@ class InputSpec(Settings):
 
     @property
     def network_width(self) -> int:
-        """What a network's first full layer reads, after any convolutions."""
-        return self.width - self.observation.pixels + sum(math.prod(maps[-1]) for maps in self.feature_maps)
+        """What a network's first full layer reads, after any convolutions, and any GRU over the history."""
+        encoded = self.history_size + sum(math.prod(maps[-1]) for maps in self.feature_maps)
+        return self.width - self.observation.pixels - self.history_width + encoded
 
     def groups(self) -> dict[str, slice]:
         """Where each named part of the observation, and the task ID, lies among the inputs."""
@@ -109,6 +121,7 @@ class InputSpec(Settings):
             *((leaf.name, leaf.width) for leaf in observation.symbols),
             *((leaf.name, observation.frames * leaf.width) for leaf in observation.images.values()),
             (_MASK, observation.mask_width),
+            (_HISTORY, self.history_width),
             ("space_id", len(self.spaces)),
             ("task_id", self.tasks),
         ]
@@ -125,6 +138,7 @@ class InputSpec(Settings):
         shapes |= {leaf.name: leaf.shape or (1,) for leaf in self.observation.vectors if leaf.width and not self.spaces}
         for leaf, maps in zip(self.observation.images.values(), self.feature_maps, strict=True):
             shapes[leaf.name] = (math.prod(maps[-1]),) if self.convolutions else (self.observation.frames, *leaf.shape)
+        shapes |= {_HISTORY: (self.history_size,)} if self.history_size else {}
         # Two parts may have one name, as a task called task_id has with the ID.
         whole = sum(map(math.prod, shapes.values())) == self.network_width
         return shapes if whole else {"inputs": (self.network_width,)}
@@ -145,7 +159,7 @@ class InputSpec(Settings):
 
 
 class Preprocessor(nn.Module):
-    """Joins normalised numbers, one-hot symbols, scaled images, the action mask, and the one-hot space and task IDs.
+    """Joins normalised numbers, one-hot symbols, scaled images, the mask, the history, and the space and task IDs.
 
     The task ID is last, so that weights keep their places when tasks are added to a run.
     """
@@ -198,6 +212,8 @@ class Preprocessor(nn.Module):
         parts += self._scaled([observation[name].flatten(task.dim()) for name in spec.images], task)
         if spec.mask_width:
             parts.append(observation[FORBIDDEN].float())
+        if spec.history:
+            parts.append(self._history(observation[HISTORY], task))
         if self.spec.spaces:
             parts.append(self.space_id[task])
         if self.spec.tasks:
@@ -227,6 +243,11 @@ class Preprocessor(nn.Module):
         if spec.numbers:
             numbers = self.normaliser.translate(numbers, task, source.normaliser)
             numbers = numbers * self.owned[task] if spec.spaces else numbers
+        if spec.numbers and spec.history_width:
+            mask, history, ids = ids.split([spec.observation.mask_width, spec.history_width, spec.tasks], -1)
+            seen, rest = history.unflatten(-1, (spec.observation.history, -1)).tensor_split([spec.numbers], -1)
+            seen = self.normaliser.translate(seen, task[..., None], source.normaliser) * rest[..., -1:]
+            ids = torch.cat([mask, torch.cat([seen, rest], -1).flatten(-2), ids], -1)
         if self.pixel_normaliser and source.pixel_normaliser:
             pixels = self.pixel_normaliser.translate(pixels, task, source.pixel_normaliser)
         if spec.measures_images:
@@ -261,6 +282,16 @@ class Preprocessor(nn.Module):
             return legal
         owned = inputs[..., self.spec.groups()["space_id"]] @ self.actions > 0.5
         return owned if legal is None else owned & legal
+
+    def _history(self, steps: Tensor, task: Tensor) -> Tensor:
+        """A reward is read as sign(r) log(1 + |r|), which suits any size and needs no statistics."""
+        spec = self.spec.observation
+        widths = [spec.vector_width, len(spec.symbol_sizes), spec.history_actions, 1, 1]
+        numbers, symbols, action, reward, real = steps.split(widths, -1)
+        if spec.vectors and self.spec.normalised:
+            numbers = self.normaliser(numbers, task[..., None])
+        seen = [numbers, *(one_hot(symbols[..., at], size) for at, size in enumerate(spec.symbol_sizes))]
+        return (torch.cat([*seen, action, reward.sign() * reward.abs().log1p(), real], -1) * real).flatten(-2)
 
     def _scaled(self, images: list[Tensor], task: Tensor) -> list[Tensor]:
         if self.pixel_normaliser:

@@ -8,7 +8,7 @@ import numpy as np
 
 from habitus.core.messages import Grant, Receipt, Sizes
 from habitus.core.spaces import Arrays
-from habitus.core.specs import EXPERIENCE, TableSpec
+from habitus.core.specs import EXPERIENCE, WATCHED, TableSpec
 from habitus.core.trajectories import Trajectories
 from habitus.replay.budget import BudgetTable, Recalled
 from habitus.replay.fifo import FifoTable
@@ -126,7 +126,7 @@ class ReplayShard:
         for name, table in self._tables.items():
             if not isinstance(table, FifoTable):
                 table.seen = max(table.seen, seen.get(name, 0))
-            elif name == EXPERIENCE:  # The control has had these rows.
+            elif name in (EXPERIENCE, WATCHED):  # The control, or the detector, has had these rows.
                 table.skip_unread()
         return self.sizes()
 

@@ -25,8 +25,11 @@ SMALL = {
 }
 
 
+METHODS = [role for role in ROLES if role != "boundaries"]
+
+
 def combinations():
-    return itertools.product(TASKS, *map(catalogue.names, ROLES))
+    return itertools.product(TASKS, *map(catalogue.names, METHODS))
 
 
 def configure(actions, *kinds):
@@ -37,7 +40,7 @@ def configure(actions, *kinds):
         "replay": {"shards": 1},
         "evaluation": {"every": None, "episodes": 1},
     }
-    for role, kind in zip(ROLES, kinds, strict=True):
+    for role, kind in zip(METHODS, kinds, strict=True):
         known = kind_class(role, {"kind": kind}).model_fields
         config[role] = {"kind": kind} | {key: value for key, value in SMALL.items() if key in known}
     # What these two ask for, so that they are tried and not only refused.

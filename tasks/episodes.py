@@ -32,6 +32,8 @@ class Episode:
     total: float = 0.0
     reported: float = 0.0
     """What the last action added to `total`. Wrappers may have the agent learn from another reward."""
+    earlier_reward: float = 0.0
+    """What the next action has earned already, if its repeats were interrupted."""
     length: int = 0
     terminated: bool = False
     """Whether nothing follows the last step, for the learner. After a lost life, the episode itself goes on."""
@@ -180,7 +182,9 @@ class Simulator:
                 raise ValueError(f"the reward is {reward}")
         # No value is learned for what follows the end, so an environment need not show it.
         if not (move.observation is None and episode.over and episode.terminated):
-            self._observe(episode, move.observation, move.info)
+            self._observe(episode, move.observation, move.info, move)
+        else:
+            episode.observation = self._tasks[episode.task].spec.observation.repeated(episode.observation)
         if self._records:
             episode.info = snapshot(move.info)
         episode.reported = move.reported
@@ -193,7 +197,9 @@ class Simulator:
             self._failures.forgive(self._tasks[episode.task].spec.name)
             self.release(episode)
 
-    def _observe(self, episode: Episode, observation: Any, info: Mapping[str, Any]) -> None:
+    def _observe(
+        self, episode: Episode, observation: Any, info: Mapping[str, Any], move: "_Move | None" = None
+    ) -> None:
         spec, ended = self._tasks[episode.task].spec, episode.over and episode.terminated
         mask = None
         if spec.mask_source and not ended:
@@ -203,6 +209,8 @@ class Simulator:
             if episode.length and drifting.escaped(row):
                 episode.over = episode.terminated = True
             drifting.distort(row)
+        if spec.observation.history:
+            spec.remember(row, episode.observation, move and move.action, move and episode.earlier_reward + move.reward)
         episode.observation = row
         if self._records:
             episode.shown = snapshot(observation)

@@ -84,9 +84,10 @@ class DistilledKind(Kind):
                 "the default's standard deviation depends on the state, and this control's does not, so it cannot "
                 "be copied. Set starts_control to false."
             )
-        if self.starts_control and run.convolutions:
+        if self.starts_control and (run.convolutions or run.history_size):
             raise InputError(
-                "the default's gates on pixels cannot be copied into convolutions. Set starts_control to false."
+                "the default's gates on pixels, or on a history, cannot be copied into convolutions or a GRU. "
+                "Set starts_control to false."
             )
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:

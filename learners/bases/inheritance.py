@@ -60,6 +60,7 @@ def _shape(spec: PolicySpec) -> dict[str, object]:
         "its actions": spec.action.description,
         "action masks": bool(inputs.observation.mask_width),
         "images.frames": inputs.observation.frames,
+        "history": (inputs.observation.history, inputs.history_size),
         "images.convolutions": inputs.convolutions,
         "images.scale": inputs.image_scale or "auto",
         "normalised observations": inputs.normalised,

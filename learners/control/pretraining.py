@@ -77,8 +77,8 @@ class DdpgConfig(PlainDdpgConfig):
         super().check(run, control)
         if self.pretrains and self.reset:
             raise InputError("a new control in each phase would lose its pre-training. Set reset to false.")
-        if self.pretrains and (len(run.spaces) > 1 or run.convolutions):
-            raise InputError("pre-training needs tasks of one space, and no convolutions.")
+        if self.pretrains and (len(run.spaces) > 1 or run.convolutions or run.history_size):
+            raise InputError("pre-training needs tasks of one space, and no convolutions or history.")
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
         return super().inert(run, control) | {

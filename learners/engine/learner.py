@@ -133,13 +133,16 @@ class Learner:
         report = self._checked(PendingReport(self.agent, phase, metrics, self._execution.block, snapshots=False))
         return Progress(report=report, seconds=self._stopwatch.take())
 
-    def start_phase(self, phase: PhaseSpec, kinds: Mapping[str, Kind] | None = None) -> None:
-        """`kinds` are the run's, with the settings that hold in this phase."""
+    def start_phase(
+        self, phase: PhaseSpec, kinds: Mapping[str, Kind] | None = None, run: RunSpec | None = None
+    ) -> None:
+        """`kinds` have the settings that hold in this phase, and `run` has the phases that are known by now."""
         self._prefetcher.drop()
-        if kinds and kinds != self._kinds:
+        if (now := (kinds or self._kinds, run or self._run)) != (self._kinds, self._run):
             state = self.save()
             self.close()
-            self._kinds, self.agent = kinds, Agent(self._run, kinds, self.group, self._execution)
+            self._kinds, self._run = now
+            self.agent = Agent(self._run, self._kinds, self.group, self._execution)
             self.load(state)
         self.agent.start_phase(phase)
 

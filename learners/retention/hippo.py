@@ -64,6 +64,8 @@ class HippoConfig(CloningKind):
                 "hippo smooths observations over time, and discrete ones, images and action masks do not survive that. "
                 "Use rehearsal."
             )
+        if run.history_size:
+            raise InputError("hippo keeps single observations, and not their history. Use rehearsal.")
         for phase in run.phases:
             if phase.steps < max(run.tasks[task].time_limit or 0 for task in phase.weights):
                 raise InputError(f"hippo keeps whole episodes, and phase {phase.index} may be over before one is.")

@@ -36,6 +36,12 @@ _PATHS: dict[str, dict[str, str]] = {
         "packnet": "habitus.learners.retention.packnet:PacknetConfig",
         "hippo": "habitus.learners.retention.hippo:HippoConfig",
     },
+    "boundaries": {
+        "told": "habitus.learners.engine.boundaries:ToldConfig",
+        "hidden": "habitus.learners.engine.boundaries:HiddenConfig",
+        "periodic": "habitus.learners.engine.boundaries:PeriodicConfig",
+        "mbcd": "habitus.learners.detectors.mbcd:MbcdConfig",
+    },
     "addons": {
         "l2_init": "habitus.learners.plasticity.l2_init:L2InitConfig",
         "shrink_and_perturb": "habitus.learners.plasticity.shrink_and_perturb:ShrinkAndPerturbConfig",
@@ -46,10 +52,10 @@ _PATHS: dict[str, dict[str, str]] = {
 
 
 def registry(role: str) -> Registry:
-    """An add-on may be of any kind but a control."""
+    """An add-on may be of any kind but a control or boundaries."""
     if role != "addons":
         return Registry(f"{role} kind", _PATHS[role])
-    sections = [paths for section, paths in _PATHS.items() if section != "control"]
+    sections = [paths for section, paths in _PATHS.items() if section not in ("control", "boundaries")]
     return Registry("add-on", {name: path for paths in sections for name, path in paths.items() if path != _NONE})
 
 

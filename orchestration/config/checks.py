@@ -50,7 +50,7 @@ def check_runtime(plan: Plan, in_process: bool) -> None:
 
 def check_learner_memory(plan: Plan, available: float) -> None:
     """Refuses networks and batches of which a low estimate already passes `available` bytes."""
-    inputs, learners = InputSpec.of(plan.run), plan.config.learners.count
+    inputs, learners = InputSpec.of(plan.agent_run), plan.config.learners.count
     sizes: dict[str, float] = {}
     for role, kind in plan.config.sections.items():
         numbers = {key: value for key, value in kind if type(value) is int}
@@ -86,6 +86,8 @@ def check_learner_memory(plan: Plan, available: float) -> None:
 
 def check_plan(plan: Plan) -> None:
     config, run = plan.config, plan.run
+    if plan.hides_phases:
+        _check_hiding(plan)
     if any(min(shape) < 1 for maps in InputSpec.of(run).feature_maps for shape in maps):
         raise InputError("images.convolutions leave nothing of these images. Give fewer layers, or smaller ones.")
     if run.scores_levels and Capability.ADVANTAGES not in config.control.provides():
@@ -109,8 +111,21 @@ def check_plan(plan: Plan) -> None:
     _check_replay(plan)
 
 
+def _check_hiding(plan: Plan) -> None:
+    """Refuses what would tell the agent of its task or phase."""
+    config, run = plan.config, plan.run
+    leaks = {
+        f"their tasks have other spaces: {'; '.join(task.space for task in run.spaces)}": len(run.spaces) > 1,
+        "a phase has settings of its own": any(phase.settings for phase in config.phases),
+        "until_return would change the length of the run": any(p.until_return is not None for p in config.phases),
+        "sampler: plr has the learner score each task's levels": run.scores_levels,
+    }
+    for leak in (leak for leak, holds in leaks.items() if holds):
+        raise InputError(f"boundaries: {config.boundaries.kind} cannot hide these phases, since {leak}.")
+
+
 def _check_kinds(plan: Plan) -> None:
-    run, control, sections = plan.run, plan.config.control, plan.config.sections
+    run, control, sections = plan.agent_run, plan.config.control, plan.config.sections
     declared = {
         section: Declaration(kind.kind, kind.provides(), kind.requires(control), kind.excludes(control))
         for section, kind in sections.items()
@@ -135,8 +150,8 @@ def _check_kinds(plan: Plan) -> None:
 
 def _other_controls(plan: Plan) -> Iterator[ControlKind]:
     """The built-in ones whose own checks these tasks would pass, if the run were long enough."""
-    phases = tuple(phase.model_copy(update={"stop": phase.start + 10**9}) for phase in plan.run.phases[:1])
-    run = plan.run.model_copy(update={"phases": phases, "action_repeat": 1})
+    phases = tuple(phase.model_copy(update={"stop": phase.start + 10**9}) for phase in plan.agent_run.phases[:1])
+    run = plan.agent_run.model_copy(update={"phases": phases, "action_repeat": 1})
     for name in (name for name in catalogue.names("control") if name != plan.config.control.kind):
         control = cast(ControlKind, kind_class("control", {"kind": name})(kind=name))
         with contextlib.suppress(InputError):
@@ -165,7 +180,7 @@ def _blaming(section: str) -> Iterator[None]:
 def _check_replay(plan: Plan) -> None:
     config, shards = plan.config, plan.config.replay.shards
     for table in (table for table in plan.tables if table.removal == "budget"):
-        if table.capacity < (least := table.row_bytes * shards * len(plan.tasks)):
+        if table.capacity < (least := table.row_bytes * shards * len(plan.agent_run.tasks)):
             raise InputError(
                 f"{plan.key_of(table)} is {table.capacity:,}, and one row of each task on each shard takes {least:,}."
             )

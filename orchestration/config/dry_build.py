@@ -28,7 +28,7 @@ def check_users_networks(plan: Plan) -> None:
     if all(module.startswith("habitus.") for module in modules_of(plan.config.control)):
         return
     with _explaining(plan):
-        alone = Agent(plan.run, {"control": plan.config.control}, Group(), Execution())
+        alone = Agent(plan.agent_run, {"control": plan.config.control}, Group(), Execution())
         _check_control(plan, alone)
         for torso in _users_torsos(alone):
             _check_copies(torso)
@@ -40,15 +40,15 @@ def check_users_networks(plan: Plan) -> None:
                     "Set learners.count to 1, or use layer normalisation."
                 )
         if _users_torsos(alone):
-            Agent(plan.run, plan.config.kinds, Group(), Execution())
+            Agent(plan.agent_run, plan.config.kinds, Group(), Execution())
 
 
 def check_room_for_tasks(plan: Plan) -> None:
     """Refuses a user's torso whose weights would lose their meaning if the task ID grew by one input."""
-    if not plan.run.task_input or all(network.layered for network in plan.config.control.networks().values()):
+    if not plan.agent_run.task_input or all(network.layered for network in plan.config.control.networks().values()):
         return
     with _explaining(plan):
-        for torso in _users_torsos(Agent(plan.run, {"control": plan.config.control}, Group(), Execution())):
+        for torso in _users_torsos(Agent(plan.agent_run, {"control": plan.config.control}, Group(), Execution())):
             *_, (last, (width,)) = shapes = list(torso.inputs.shapes.items())
             wider = UserTorso(torso.kind, replace(torso.inputs, shapes=dict(shapes) | {last: (width + 1,)}))
             state = torso.state_dict()
@@ -122,7 +122,7 @@ def _explaining(plan: Plan) -> Iterator[None]:
     except Exception as error:
         raise InputError(
             f"control: it cannot be built and run ({explain(error)}). The parts of an observation have the shapes "
-            f"{InputSpec.of(plan.run).torso_shapes()}."
+            f"{InputSpec.of(plan.agent_run).torso_shapes()}."
         ) from error
 
 

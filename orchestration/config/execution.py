@@ -24,11 +24,16 @@ several that each have one process."""
 
 def decide_execution(plan: Plan, runtime: Runtime) -> Execution:
     config = plan.config.learners
-    cuda, large = config.device == "cuda", _products(plan) >= _LARGE_PRODUCTS or bool(plan.run.convolutions)
+    cuda, large = config.device == "cuda", _products(plan) >= _LARGE_PRODUCTS or bool(plan.agent_run.convolutions)
     control = plan.config.control
-    batch_bytes = 16 * control.batch_size * control.sample_length * plan.run.observation.width
+    batch_bytes = (
+        16
+        * control.batch_size
+        * control.sample_length
+        * (plan.run.observation.width + InputSpec.of(plan.run).history_width)
+    )
     in_rounds = _in_rounds(plan)
-    may_share = (in_rounds and not runtime.serial) or (compiles(plan) and not plan.run.convolutions)
+    may_share = (in_rounds and not runtime.serial) or (compiles(plan) and not plan.agent_run.convolutions)
     spare = (
         (usable_cpus() - _CPUS_FOR_OTHERS * (not may_share)) // config.count
         if large and runtime.private and not cuda
@@ -50,7 +55,7 @@ def actor_threads(plan: Plan, runtime: Runtime) -> int:
     """For the policy and for EnvPool. In rounds, the actors have the machine to themselves while they step."""
     actors, alone = plan.config.actors, runtime.private and not runtime.serial and _in_rounds(plan)
     count = actors.max if actors.count == "auto" else actors.count
-    return max(1, min(_MOST_THREADS, usable_cpus() // count)) if alone and plan.run.convolutions else 1
+    return max(1, min(_MOST_THREADS, usable_cpus() // count)) if alone and plan.agent_run.convolutions else 1
 
 
 def compiles(plan: Plan) -> bool:
@@ -59,21 +64,21 @@ def compiles(plan: Plan) -> bool:
         return config.compile
     if config.device == "cuda":
         return _updates(plan) >= _UPDATES_TO_REPAY_INDUCTOR
-    return plan.run.steps >= _STEPS_TO_REPAY_COMPILING or _updates(plan) >= _UPDATES_TO_REPAY_COMPILING
+    return plan.agent_run.steps >= _STEPS_TO_REPAY_COMPILING or _updates(plan) >= _UPDATES_TO_REPAY_COMPILING
 
 
 def _in_rounds(plan: Plan) -> bool:
-    return any(plan.pacing(phase).round_steps for phase in plan.run.phases)
+    return any(plan.pacing(phase).round_steps for phase in plan.agent_run.phases)
 
 
 def _products(plan: Plan) -> int:
     control = plan.config.control
     rows = control.batch_size * control.sample_length // plan.config.learners.count
     networks = control.networks().values() if Capability.POLICY_NETWORK in control.provides() else ()
-    layers = [pairwise((InputSpec.of(plan.run).width, *network.widths)) for network in networks]
+    layers = [pairwise((InputSpec.of(plan.agent_run).width, *network.widths)) for network in networks]
     return rows * max((sum(a * b for a, b in pairs) for pairs in layers), default=0)
 
 
 def _updates(plan: Plan) -> float:
-    pacings = [(phase, plan.pacing(phase)) for phase in plan.run.phases]
+    pacings = [(phase, plan.pacing(phase)) for phase in plan.agent_run.phases]
     return sum((phase.steps - pacing.warmup_steps) * (pacing.updates_per_step or 1) for phase, pacing in pacings)

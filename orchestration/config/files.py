@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError, events
 from ruamel.yaml.error import MarkedYAMLError
 
-from habitus.configs.upgrades import upgraded
+from habitus.configs.upgrades import ADDED_KEYS, upgraded
 from habitus.core.errors import InputError, reading, suggest
 from habitus.core.paths import local_path
 from habitus.orchestration.config.overrides import Override, overridden
@@ -111,7 +111,7 @@ def read_stored_tree(path: Path) -> dict[str, Any]:
         with _explaining_yaml():
             tree = YAML(typ="safe", pure=True).load(data)
             _check_stored_size(tree)
-        if not (isinstance(tree, Mapping) and ROLES.keys() <= tree.keys()):
+        if not (isinstance(tree, Mapping) and ROLES.keys() - ADDED_KEYS.keys() <= tree.keys()):
             raise InputError("it is not the whole config that the run stored. Restore it.")
         return upgraded(tree)
 

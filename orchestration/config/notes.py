@@ -44,7 +44,7 @@ def _task_notes(plan: Plan, task: Task, config: TaskConfig) -> Iterator[str]:
 
 def _run_notes(plan: Plan) -> Iterator[str]:
     phases, sampler = plan.run.phases, plan.config.sampler.kind
-    if idle := [str(phase.index) for phase in phases if not _has_updates(plan, phase)]:
+    if idle := [str(phase.index) for phase in plan.agent_run.phases if not _has_updates(plan, phase)]:
         yield (
             f"Phase {listed(idle)} will make no update, and so learn nothing. Give it more steps, or raise "
             "control.updates_per_step."
@@ -63,8 +63,9 @@ def _inert_notes(plan: Plan) -> Iterator[str]:
     config = plan.config
     inert = {
         "sampler": {key: config.sampler.kind != kind for key, kind in _SAMPLER_KEYS.items()},
+        "history": {"size": not config.history.steps},
         "replay": {"across_phases": Capability.ON_POLICY in config.control.provides()},
-        **{section: kind.inert(plan.run, config.control) for section, kind in config.sections.items()},
+        **{section: kind.inert(plan.agent_run, config.control) for section, kind in config.sections.items()},
     }
     for section, keys in inert.items():
         for key in (key for key, is_inert in keys.items() if is_inert):

@@ -9,6 +9,7 @@ from habitus.core.errors import InputError, suggest
 from habitus.core.settings import modules_of
 from habitus.core.specs import EXPERIENCE, Feed, Pacing, PhaseSpec, RunSpec, TableSpec
 from habitus.core.task_spec import TaskSpec
+from habitus.learners.engine.boundaries import Changes, DetectorKind
 from habitus.orchestration.config.schema import Config
 from habitus.tasks.config import TaskConfig
 from habitus.tasks.drift import Values
@@ -44,6 +45,7 @@ class Plan:
     config: Config
     """With `action_repeat`, `task_input` and `images` decided."""
     run: RunSpec
+    """With the true tasks and phases, which are for actors and metrics."""
     tasks: tuple[Task, ...]
     task_configs: tuple[TaskConfig, ...]
     notes: tuple[str, ...] = ()
@@ -54,13 +56,27 @@ class Plan:
     """For each phase that has settings of its own, a config whose kinds have them."""
     stop_after: int | None = None
     """If given, training stops when so many phases have ended."""
+    changes: Changes = ()
+
+    @property
+    def hides_phases(self) -> bool:
+        return self.config.boundaries.hides_phases
+
+    @property
+    def detector(self) -> DetectorKind | None:
+        return self.config.boundaries if isinstance(self.config.boundaries, DetectorKind) else None
+
+    @cached_property
+    def agent_run(self) -> RunSpec:
+        """With the tasks and phases that the agent has. Kinds, learners and shards get no other."""
+        return self.config.boundaries.agent_run(self.run, self.changes)
 
     def in_phase(self, index: int) -> Config:
         """Whose kinds hold in that phase."""
         return self.phase_configs.get(index, self.config)
 
     def pacing(self, phase: PhaseSpec) -> Pacing:
-        return self.in_phase(phase.index).control.pacing(self.run, phase)
+        return self.in_phase(phase.index).control.pacing(self.agent_run, phase)
 
     @property
     def played(self) -> tuple[Task, ...]:
@@ -96,8 +112,8 @@ class Plan:
 
     @cached_property
     def tables(self) -> list[TableSpec]:
-        config, run = self.config, self.run
-        spans = [run.steps] if config.replay.across_phases else [phase.steps for phase in run.phases]
+        config, run = self.config, self.agent_run
+        spans = [run.steps] if config.replay.across_phases or self.detector else [phase.steps for phase in run.phases]
         experience = TableSpec(
             name=EXPERIENCE,
             # No shard needs room for more than all the steps there will be.
@@ -139,7 +155,7 @@ class Plan:
 
     def feeds(self, phase: PhaseSpec) -> list[Feed]:
         config = self.in_phase(phase.index)
-        others = [kind.feeds(self.run, config.control, phase) for kind in config.kinds.values()]
+        others = [kind.feeds(self.agent_run, config.control, phase) for kind in config.kinds.values()]
         return [Feed(table=self.tables[0]), *(feed for feeds in others for feed in feeds)]
 
     def useful_envs(self, phase: PhaseSpec) -> int:
@@ -167,7 +183,9 @@ class Plan:
     def key_of(self, table: TableSpec) -> str:
         """The setting that gives a table its size."""
         for section, kind in self.config.sections.items():
-            for asked in (asked for asked in kind.tables(self.run, self.config.control) if asked.name == table.name):
+            for asked in (
+                asked for asked in kind.tables(self.agent_run, self.config.control) if asked.name == table.name
+            ):
                 keys = [key for key, value in kind if value == asked.capacity] or ["bytes"] * hasattr(kind, "bytes")
                 keys.sort(key=lambda key: (key == "bytes") != (table.removal == "budget"))
                 return f"{section}.{keys[0]}" if keys else f"the size of {section}'s table {table.name}"

@@ -9,6 +9,7 @@ from habitus.core.settings import rebuilt
 from habitus.core.spaces import ObservationSpec, canvases_for, widest
 from habitus.core.specs import PhaseSpec, RunSpec
 from habitus.core.task_spec import TaskSpec
+from habitus.learners.engine.boundaries import DetectorKind
 from habitus.learners.engine.capabilities import Capability
 from habitus.orchestration.config.checks import check_plan, objections
 from habitus.orchestration.config.dry_build import check_same_agent
@@ -63,11 +64,14 @@ def make_plan(config: Config, begun: int = 0) -> Plan:
         replace(task, spec=spec, habits=replace(task.habits, alone=task.habits.alone or alone.get(task_id)))
         for task_id, task, spec in zip(ids, tasks, run.tasks, strict=True)
     ]
-    if run.action_repeat > 1 and any(task.vector for task in fitted):
+    if (run.action_repeat > 1 or run.history_size) and any(task.vector for task in fitted):
         if config.actors.backend == "vector":
-            raise InputError(
-                "a vector environment cannot repeat actions. Set action_repeat to 1, or actors.backend to auto."
+            lack = (
+                "keep a history. Set history.steps to 0"
+                if run.history_size
+                else "repeat actions. Set action_repeat to 1"
             )
+            raise InputError(f"a vector environment cannot {lack}, or actors.backend to auto.")
         fitted = [replace(task, vector=None) for task in fitted]
     plan = Plan(decided, run, tuple(fitted), tuple(named.values()))
     plan = replace(plan, evaluated=tuple(_evaluated(plan, at) for at in range(len(config.evaluation.tasks))))
@@ -129,6 +133,8 @@ def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[
     if task_input == "auto":
         retains = any(kind.wants_task_input for kind in config.kinds.values())
         task_input = retains or any(len(phase.weights) > 1 for phase in phases)
+        if config.boundaries.hides_phases:
+            task_input = retains and isinstance(config.boundaries, DetectorKind)
     frames = min(_USUAL_FRAMES.get(suite, 1) for suite in suites) if images.frames == "auto" else images.frames
     sides = [min(leaf.sides[:2]) for leaf in widest([task.observation for task in tasks]).images.values()]
     convolutions = images.convolutions
@@ -137,9 +143,12 @@ def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[
     normalise = config.normalise
     if normalise.observations == "auto":
         normalise = normalise.model_copy(update={"observations": usual_statistics(config)})
+    if config.history.steps and len({task.space for task in tasks}) > 1:
+        raise InputError("history.steps needs tasks whose observations and actions all have the same spaces.")
     return RunSpec(
+        history_size=config.history.size if config.history.steps else 0,
         seed=config.seed,
-        tasks=tuple(fit(task, tasks, frames if sides else 1) for task in tasks),
+        tasks=tuple(fit(task, tasks, frames if sides else 1, config.history.steps) for task in tasks),
         phases=tuple(phases),
         action_repeat=repeat,
         task_input=task_input,
@@ -155,7 +164,7 @@ def usual_statistics(config: Config) -> str:
     return "per_space" if any(kind.needs_shared_statistics for kind in config.kinds.values()) else "per_task"
 
 
-def fit(task: TaskSpec, tasks: Sequence[TaskSpec], frames: int) -> TaskSpec:
+def fit(task: TaskSpec, tasks: Sequence[TaskSpec], frames: int, history: int = 0) -> TaskSpec:
     """With its observations and actions in rows that any of `tasks` could have."""
     observation, stored = task.observation, widest([other.observation for other in tasks])
     padding = stored.vector_width - observation.vector_width, len(stored.symbol_sizes) - len(observation.symbol_sizes)
@@ -167,6 +176,8 @@ def fit(task: TaskSpec, tasks: Sequence[TaskSpec], frames: int) -> TaskSpec:
         padding=padding,
         canvases=canvases_for([other.observation for other in tasks]),
         mask_width=max(action.among(actions).width for action in {*actions}) if masked else 0,
+        history=history,
+        history_actions=task.action.width if history else 0,
     )
     return task.model_copy(update={"observation": fitted, "action": task.action.among(actions)})
 

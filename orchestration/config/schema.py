@@ -11,6 +11,7 @@ from torch import nn
 from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Label, Natural, NonNegative, Positive, Settings
 from habitus.core.specs import Normalisation
+from habitus.learners.engine.boundaries import BoundaryKind
 from habitus.learners.engine.kinds import ControlKind, Kind
 from habitus.orchestration.config import catalogue
 from habitus.orchestration.config.search_settings import SearchConfig
@@ -18,11 +19,18 @@ from habitus.tasks.config import EvaluatedTaskConfig, TaskConfig
 from habitus.tasks.samplers import SamplerConfig
 from habitus.tasks.task import Backend
 
-ROLES = {"control": "sac", "default_policy": "none", "representation": "none", "retention": "none"}
+ROLES = {
+    "control": "sac",
+    "default_policy": "none",
+    "representation": "none",
+    "retention": "none",
+    "boundaries": "told",
+}
 """The sections that name a kind, each with the kind that it has if none is named."""
 NETWORK_KEYS = ("network", "critic_network")
 """The settings of a control that name a kind of network."""
 
+_BASES: dict[str, type[Kind]] = {"control": ControlKind, "boundaries": BoundaryKind}
 _TAKEN = {*dir(nn.ModuleDict()), "counters", "drift", "evaluation", "networks", "replay", "system", "time", "units"}
 """Names that no add-on can have: the attributes of the agent's table of parts, and the run's own groups of metrics."""
 
@@ -165,6 +173,14 @@ class ImagesConfig(Settings):
     through convolutions; otherwise its values are normalised like any other observation."""
 
 
+class HistoryConfig(Settings):
+    steps: Annotated[Natural, Field(le=1000)] = 0
+    """The number of an episode's last observations, each with the action and the reward that led to it, from which
+    each network [infers a context](hidden-phases.md#an-inferred-context). 0: there is no history."""
+    size: Annotated[Count, Field(le=4096)] = 32
+    """The width of the GRU that reads them."""
+
+
 class CheckpointConfig(Settings):
     every_seconds: Positive = 120.0
     """The seconds between checkpoints. There is also one at the end of each phase, and when the run is stopped."""
@@ -201,17 +217,20 @@ class Config(Settings):
     seen as images, and the control learns from replay, and otherwise 1."""
     task_input: Auto | bool = "auto"
     """Whether the networks are told the task, as a one-hot ID. auto: if any phase has several tasks, or one
-    policy is to retain several."""
+    policy is to retain several. Where [phases are hidden](hidden-phases.md), the ID is that of the agent's context, and
+    auto means true only if a detector gives it to such a policy."""
     sampler: SamplerConfig = SamplerConfig()
     images: ImagesConfig = ImagesConfig()
+    history: HistoryConfig = HistoryConfig()
     normalise: Normalisation = Normalisation()
     control: SerializeAsAny[ControlKind] = Field(default=None, validate_default=True)
     default_policy: SerializeAsAny[Kind] = Field(default=None, validate_default=True)
     representation: SerializeAsAny[Kind] = Field(default=None, validate_default=True)
     retention: SerializeAsAny[Kind] = Field(default=None, validate_default=True)
+    boundaries: SerializeAsAny[BoundaryKind] = Field(default=None, validate_default=True)
     addons: tuple[Annotated[SerializeAsAny[Kind], BeforeValidator(lambda one: _validated("addons", one))], ...] = ()
     """More methods that run beside those, each as a kind or as a mapping with its settings: plasticity methods, your
-    own, or further kinds of any section but `control`."""
+    own, or further kinds of any section but `control` and `boundaries`."""
     callbacks: tuple[dict[str, JsonValue], ...] = ()
     """Your [callbacks](extending.md#callbacks), each as `module:Class`, or as a mapping of that `kind` and the
     arguments of its constructor."""
@@ -279,13 +298,13 @@ def _validated(role: str, section: Any) -> Any:
 
 def kind_class(role: str, section: Mapping[str, Any]) -> type[Kind]:
     """The class that a section names. YAML's null, which is easy to write for it, means `none`."""
-    base = ControlKind if role == "control" else Kind
+    base = _BASES.get(role, Kind)
     return catalogue.registry(role).find(str(section.get("kind", ROLES.get(role)) or "none"), base)
 
 
 def check_role(section: str, kind: Kind) -> None:
-    """A built-in kind, and a subclass of one, has only its own role, or is an add-on. Only a control is never one."""
-    roles = {"control"} if isinstance(kind, ControlKind) else set()
+    """A built-in kind, and a subclass of one, has only its own role, or is an add-on. Those of `_BASES` never are."""
+    roles = {role for role, base in _BASES.items() if isinstance(kind, base)}
     for other in () if section.startswith("addons") else (*ROLES, "addons"):
         if any(catalogue.registry(other).name_of(cls) in catalogue.names(other) for cls in type(kind).__mro__):
             roles.add(other)

@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from habitus.actors.actor import Actor, Delivery
@@ -88,7 +88,7 @@ class ActorPool:
     def grant(self, weights: Callable[[str], Weights], spans: Sequence[ActingSpan]) -> None:
         """`weights` gives those of a policy, by its name."""
         epoch, ledger = self._epoch, self._epoch.ledger
-        phase = ledger.phase
+        phase, agent_phase = epoch.phase, ledger.phase
         placed = [member for member in self._members if member.worker.identity and not member.retiring]
         if not placed:
             return
@@ -103,8 +103,8 @@ class ActorPool:
         lag = ledger.pacing.max_lag
         if lag is None:  # With much more, steps would leave replay before an update could use them.
             lag = min(_LAG_IN_UNROLLS * size * len(active), epoch.plan.capacity // 2)
-        if phase.index not in self._feeds:
-            self._feeds = {phase.index: epoch.plan.feeds(phase)}
+        if agent_phase.index not in self._feeds:
+            self._feeds = {agent_phase.index: epoch.plan.feeds(agent_phase)}
         seconds = slice_seconds(epoch.fleet.runtime, self._config.timeout_seconds)
         turns = epoch.plan.turns(phase, envs * max(1, len(active)))
         for load in range(epoch.depth):
@@ -113,13 +113,13 @@ class ActorPool:
                 measured, most = span.name if span else None, int(min(size, left))
                 if not (count := _share_of(span, envs, active.index(member))):
                     continue
-                if not (shard := self._shards.emptiest()) or not (grant := ledger.grant_steps(most, lag)):
+                if not (shard := self._shards.emptiest()) or not (grant := ledger.grant_steps(most, lag, epoch.stop)):
                     return
                 acting = weights(span.policy if span else "control")
                 shard.granted += grant.stop - grant.start
                 member.last_turn = next(self._turns)
                 self._assignments[grant] = _Assignment(member, shard, acting.updates, measured or "")
-                feeds = self._feeds[phase.index]
+                feeds = self._feeds[agent_phase.index]
                 order = Order(
                     grant,
                     phase,
@@ -133,6 +133,7 @@ class ActorPool:
                     seconds,
                     turns,
                     measured,
+                    agent_phase if epoch.hidden_phase else None,
                 )
                 epoch.fleet.call(member.worker, Actor.collect, order, then=self._delivered)
 
@@ -142,16 +143,22 @@ class ActorPool:
         assignment = self._assignments.pop(receipt.grant, None)
         if assignment is None or not ledger.settle(receipt.grant, receipt.steps):
             return
-        ledger.earn(assignment.span, receipt.earned, receipt.episodes)
+        if (context := epoch.context) is None:
+            ledger.earn(assignment.span, receipt.earned, receipt.episodes)
+        else:
+            earned = {context: (receipt.steps, receipt.reward)}
+            ledger.earn(assignment.span, earned, [replace(episode, task=context) for episode in receipt.episodes])
+            epoch.contexts.count(receipt, context)
         epoch.events.step, epoch.events.under_way = ledger.steps, True
         self._tell_of_shares(receipt)
         epoch.curriculum.count(receipt)
         epoch.logs.transitions += receipt.transitions
+        epoch.logs.reward += receipt.reward
         epoch.logs.gather({"system/policy_lag": ledger.updates - assignment.updates})
         for result in receipt.episodes:
             task = epoch.plan.run.tasks[result.task].name
             event = EpisodeEvent(
-                ledger.steps, ledger.phase.index, task, result.total, result.length, result.success, result.info
+                ledger.steps, epoch.phase.index, task, result.total, result.length, result.success, result.info
             )
             epoch.events.publish(Listener.on_episode, event)
         for message, count in Counter(receipt.failures).items():
@@ -163,7 +170,7 @@ class ActorPool:
             epoch.events.record(
                 "note",
                 f"Note: episodes of {listed([tasks[task].name for task in sorted(receipt.overlong)])} are too long for "
-                f"a task to be drawn for each, so the tasks of phase {ledger.phase.index} take turns, and their "
+                f"a task to be drawn for each, so the tasks of phase {epoch.phase.index} take turns, and their "
                 "probabilities become shares of its steps. A short time_limit keeps a draw for each episode.",
             )
         if ledger.steps == ledger.stop and ledger.unplayed:

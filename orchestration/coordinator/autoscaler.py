@@ -62,7 +62,7 @@ class Autoscaler:
         ledger = self._epoch.ledger
         ratio = ledger.pacing.updates_per_step
         actor_steps, updates = actors.rate.take(), learners.rate.take()
-        most = min(self._config.max, self._epoch.plan.useful_envs(ledger.phase), self._fitting(actors))
+        most = min(self._config.max, self._epoch.plan.useful_envs(self._epoch.phase), self._fitting(actors))
         wanted = self._demand.actors(
             actors.target, actor_steps, updates / ratio if ratio else math.inf, self._config.min, most
         )

@@ -10,7 +10,7 @@ class BestPolicy:
     def __init__(self, epoch: Epoch, directory: RunDirectory, state: dict[str, Any] | None) -> None:
         """A file that was written after the checkpoint is put back, since its evaluation is gone from the logs."""
         self._epoch, self._directory, self.state = epoch, directory, state
-        for phase in range(epoch.ledger.phase.index, len(epoch.plan.run.phases)):
+        for phase in range(epoch.phase.index, len(epoch.plan.run.phases)):
             if state and state["phase"] == phase:
                 directory.save_policies(SavedPolicies.model_validate(state["saved"]), phase, best=True)
             else:

@@ -10,6 +10,7 @@ from typing import Any
 from habitus.core.events import CheckpointEvent, Listener
 from habitus.learners.engine.learner import Learner
 from habitus.orchestration.coordinator.actor_pool import ActorPool
+from habitus.orchestration.coordinator.detection import Detection
 from habitus.orchestration.coordinator.epoch import Epoch
 from habitus.orchestration.coordinator.evaluations import Evaluations
 from habitus.orchestration.coordinator.learner_pool import LearnerPool
@@ -27,6 +28,7 @@ class Checkpointer:
     shards: ShardPool
     actors: ActorPool
     evaluations: Evaluations
+    detection: Detection | None
     wait: Callable[[Callable[[], bool], str], None]
     """Acts on answers, and grants nothing, until a condition holds."""
 
@@ -37,6 +39,7 @@ class Checkpointer:
         """
         began = time.monotonic()
         epoch = self.epoch
+        detection = self.detection.save(self.wait) if self.detection else {}
         state, distinct = self._learner_state()
 
         shards, cuts = [shard for shard in self.shards.shards if shard.up], dict[Shard, ShardCut]()
@@ -58,7 +61,7 @@ class Checkpointer:
         epoch.logs.settle(self.evaluations.horizon)
         seen = [*(cut.seen for cut in cuts.values()), *(seen for _, seen in carried)]
         checkpoint = Checkpoint(
-            phase=epoch.ledger.phase.index,
+            phase=epoch.phase.index,
             closed=closed,
             ledger=epoch.ledger.state_dict(),
             learner=state,
@@ -70,6 +73,9 @@ class Checkpointer:
             curriculum=epoch.curriculum.state_dict(),
             callbacks=epoch.callbacks.state_dict(),
         )
+        if epoch.hidden_phase:
+            hidden = {"phase": epoch.ledger.phase.index, "changes": [*epoch.plan.changes], "detection": detection}
+            checkpoint = replace(checkpoint, hidden=hidden | {"contexts": epoch.contexts.state_dict()})
         facts = {
             "replay": self.shards.counts(),
             "distinct_learner_states": distinct,

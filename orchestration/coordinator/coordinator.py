@@ -3,19 +3,21 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
-from habitus.core.errors import StoppedError
+from habitus.core.errors import RunError, StoppedError
 from habitus.core.events import Listener, PhaseEvent
 from habitus.core.numbers import readable
-from habitus.core.specs import EXPERIENCE, PhaseSpec
+from habitus.core.specs import EXPERIENCE
 from habitus.learners.engine.learner import Learner, Progress
 from habitus.learners.engine.parts import Scalars
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.coordinator.actor_pool import ActorPool
 from habitus.orchestration.coordinator.autoscaler import Autoscaler
 from habitus.orchestration.coordinator.checkpointing import Checkpointer
+from habitus.orchestration.coordinator.contexts import Contexts
 from habitus.orchestration.coordinator.curriculum import Curriculum
+from habitus.orchestration.coordinator.detection import Detection
 from habitus.orchestration.coordinator.epoch import Epoch
 from habitus.orchestration.coordinator.evaluations import Evaluations
 from habitus.orchestration.coordinator.learner_pool import LearnerPool
@@ -46,7 +48,7 @@ class Coordinator:
         callbacks: Callbacks,
         stopping: Callable[[], bool],
     ) -> None:
-        self._plan, self._directory, self._events, self._stopping = plan, directory, events, stopping
+        self._directory, self._events, self._stopping = directory, events, stopping
         self.store = CheckpointStore(directory.checkpoints)
         self._resumed, self._replay_whole = self.store.load(
             lambda problem: events.record("checkpoint_rejected", f"Warning: {problem}.")
@@ -54,19 +56,30 @@ class Coordinator:
         saved = self._resumed
         number = directory.next_epoch()
         not_taken = saved.ledger.get("not_taken", ()) if saved else ()
-        ledger = self._new_ledger(plan.run.phases[saved.phase if saved else 0], number, 0, not_taken)
+        hidden = saved.hidden if saved else {}
+        if changes := hidden.get("changes"):
+            plan = replace(plan, changes=changes)
+        ledger = _new_ledger(plan, saved.agent_phase if saved else 0, number, 0, not_taken)
         if saved:
             ledger.load_state_dict(saved.ledger)
         events.step = ledger.steps
         self._closed = bool(saved and saved.closed)
         callbacks.load_state_dict(saved.callbacks if saved else {})
         logs = Logs(directory, events, number, saved)
-        curriculum = Curriculum(plan, ledger.phase, saved.curriculum if saved else {})
-        self.epoch = Epoch(number, plan, Fleet(runtime), events, logs, callbacks, curriculum, ledger)
+        hidden_phase = plan.run.phases[saved.phase if saved else 0] if plan.hides_phases else None
+        curriculum = Curriculum(plan, hidden_phase or ledger.phase, saved.curriculum if saved else {})
+        contexts = Contexts(hidden.get("contexts", {}))
+        self.epoch = Epoch(
+            number, plan, Fleet(runtime), events, logs, callbacks, curriculum, ledger, hidden_phase, contexts
+        )
         self.monitor = Monitor(self.epoch, directory, display)
         self._autoscaler = Autoscaler(self.epoch, directory)
         self._checkpointed_at = time.monotonic()
         self._updates_before_phase = ledger.updates
+
+    @property
+    def _plan(self) -> Plan:
+        return self.epoch.plan
 
     def run(self) -> None:
         """Returns when the run is finished. Raises `StoppedError`, after a checkpoint, when it is asked to stop."""
@@ -92,10 +105,12 @@ class Coordinator:
         self._shards = ShardPool(epoch, self.store)
         self._evaluations = Evaluations(epoch, self._directory, saved.evaluations if saved else {})
         self._actors = ActorPool(epoch, self._shards)
+        detector, state = self._plan.detector, saved.hidden.get("detection", {}) if saved else {}
+        self._detection = detection = Detection(epoch, detector, state) if detector else None
         self._autoscaler.manage(self._actors, learners)
-        self.monitor.follow(learners, self._shards, self._actors, self._evaluations)
+        self.monitor.follow(learners, self._shards, self._actors, self._evaluations, detection)
         self._checkpointer = Checkpointer(
-            epoch, self.store, learners, self._shards, self._actors, self._evaluations, self._wait_regardless
+            epoch, self.store, learners, self._shards, self._actors, self._evaluations, detection, self._wait_regardless
         )
         self._wait(lambda: all(worker.ready for worker in learners.workers), "the learners to start")
         learners.connect()
@@ -105,6 +120,7 @@ class Coordinator:
             learners.call(Learner.inherit, snapshots)
         learners.refresh()
         self._wait(lambda: learners.idle and self._shards.whole, "the learners and shards to start")
+        self._wait(lambda: not detection or detection.idle, "the watcher to start")
         self._evaluations.start()  # Last, since no role waits for it, and its imports would slow theirs.
         self._checkpointed_at = time.monotonic()
 
@@ -124,28 +140,37 @@ class Coordinator:
             ledger.warm_up()
 
     def _run_phases(self) -> None:
-        phases = self._plan.run.phases
+        """Where phases are hidden, the true one and the agent's each end when they will, and otherwise together."""
+        epoch = self.epoch
         while True:
             ended_before = self._closed and self._evaluations.idle
             if not self._closed:
                 self._train()
                 with self.monitor.timing("consolidating"):
                     self._close_phase()
-            if not ended_before:
+            if not ended_before and epoch.ledger.steps == epoch.stop:
                 with self.monitor.timing("evaluating"):
                     self._end_phase()
-            following, callbacks = self.epoch.ledger.phase.index + 1, self.epoch.callbacks
-            ends, callbacks.ends = callbacks.ends, None
-            if following == len(phases):
+            following, ends = epoch.phase.index + (epoch.ledger.steps == epoch.stop), self._take_ending()
+            if following == len(self._plan.run.phases):
                 break
-            if ends == "run" or callbacks.stopping or following == self._plan.stop_after:
+            if ends == "run" or epoch.callbacks.stopping or following == self._plan.stop_after:
                 raise StoppedError
-            self._open_phase(phases[following])
+            self._open_phase(following)
             self._checkpoint()
         self._checkpoint()
 
+    def _take_ending(self, keep: bool = False) -> str | None:
+        """What a callback has asked to end."""
+        callbacks, hidden = self.epoch.callbacks, self._plan.hides_phases
+        ends, callbacks.ends = callbacks.ends, callbacks.ends if keep and not hidden else None
+        if ends and hidden:
+            raise RunError(f"a callback has called end_{ends}, and a hidden phase cannot end early. Call stop instead.")
+        return ends
+
     def _train(self) -> None:
-        while not self.epoch.ledger.done:
+        ledger = self.epoch.ledger
+        while not (ledger.done or ledger.steps == self.epoch.stop < ledger.stop):
             if self._stopping():
                 raise StoppedError
             if time.monotonic() - self._checkpointed_at > self._plan.config.checkpoint.every_seconds:
@@ -156,7 +181,9 @@ class Coordinator:
         """Grants all that the ledger allows, and acts on the answers that come."""
         ledger, learners = self.epoch.ledger, self._learners
         self._evaluate_when_due()
-        if self.epoch.callbacks.ends and ledger.end_early():
+        if self._detection and self._detection.context != self.epoch.context:
+            ledger.end_early()
+        if self._take_ending(keep=True) and ledger.end_early():
             cause = "Its return" if self._evaluations.reached else "A callback"
             message = f"{cause} ends phase {ledger.phase.index} at step {ledger.stop:,}."
             self._events.record("phase_shortened", message, phase=ledger.phase.index, stop=ledger.stop)
@@ -167,6 +194,12 @@ class Coordinator:
             learners.grant(shards)
             self._actors.grant(learners.acting_weights, learners.broadcast.spans)
         self._poll(None)
+        self._finish_calls()
+        if self._detection and (shards := self._shards.view()):
+            self._detection.watch(shards)
+            self._finish_calls()
+
+    def _finish_calls(self) -> None:
         while self.epoch.fleet.runtime.serial and any(worker.calls for worker in self.epoch.fleet.workers):
             self._poll(None)
 
@@ -190,14 +223,16 @@ class Coordinator:
         self._wait(lambda: self._shards.whole, "the shards, to end the phase")
 
         # From here to `_closed`, the state is not one to checkpoint, so a request to stop has to wait.
-        evaluations.submit(ledger.steps, learners.broadcast, ["control"])
-        consolidated = self._consolidate()
+        if truly_ends := ledger.steps == self.epoch.stop:
+            evaluations.submit(ledger.steps, learners.broadcast, ["control"])
+        consolidated = self._consolidate() if ledger.done else {}
         learners.refresh()
         self._shards.refresh()
         self._wait_regardless(lambda: learners.idle and self._shards.idle, "the learners' weights")
-        policies = learners.broadcast.policies
-        evaluations.submit(ledger.steps, learners.broadcast, [name for name in policies if name != "control"])
-        self._save_policies(ledger.phase.index)
+        if truly_ends:
+            policies = learners.broadcast.policies
+            evaluations.submit(ledger.steps, learners.broadcast, [name for name in policies if name != "control"])
+            self._save_policies(self.epoch.phase.index)
         self._save_policies(None)
         self.epoch.logs.gather(consolidated)
         self.monitor.log()
@@ -210,8 +245,8 @@ class Coordinator:
         returns = ", ".join(f"{name} {readable(value)}" for name, value in evaluations.returns.items())
         self._events.record(
             "phase_ended",
-            f"Phase {ledger.phase.index} ended at step {ledger.steps:,}. Returns: {returns}.",
-            phase=ledger.phase.index,
+            f"Phase {self.epoch.phase.index} ended at step {ledger.steps:,}. Returns: {returns}.",
+            phase=self.epoch.phase.index,
             updates=ledger.updates,
             returns=evaluations.returns,
         )
@@ -234,28 +269,45 @@ class Coordinator:
             self._learners.note(answers[0])
             metrics |= answers[0].report.metrics
 
-    def _open_phase(self, phase: PhaseSpec) -> None:
-        epoch, learners = self.epoch, self._learners
-        epoch.ledger = self._new_ledger(phase, epoch.number, epoch.ledger.updates, epoch.ledger.not_taken.items())
-        phase = epoch.ledger.phase
-        self._closed, self._updates_before_phase = False, epoch.ledger.updates
+    def _open_phase(self, index: int) -> None:
+        """`index` is that of the true phase, which may be the present one."""
+        epoch, begins = self.epoch, index != self.epoch.phase.index
+        self._closed = False
         epoch.logs.forget()
-        epoch.curriculum.start_phase(phase)
+        if epoch.ledger.done:
+            self._open_agent_phase()
+        if begins:
+            epoch.hidden_phase = epoch.hidden_phase and self._plan.run.phases[index]
+            epoch.curriculum.start_phase(epoch.phase)
+            epoch.contexts.start_phase(epoch.phase)
+            self._announce_phase()
+
+    def _open_agent_phase(self) -> None:
+        epoch, learners, ended = self.epoch, self._learners, self.epoch.ledger
+        if self._detection:
+            epoch.plan = replace(self._plan, changes=(*self._plan.changes, (ended.steps, self._detection.context)))
+        epoch.ledger = _new_ledger(
+            self._plan, ended.phase.index + 1, epoch.number, ended.updates, ended.not_taken.items()
+        )
+        phase, run, self._updates_before_phase = epoch.ledger.phase, self._plan.agent_run, ended.updates
         self._shards.start_phase()
-        learners.call(Learner.start_phase, phase, self._plan.in_phase(phase.index).kinds)
+        learners.call(Learner.start_phase, phase, self._plan.in_phase(phase.index).kinds, run)
         learners.refresh()
         self._wait_regardless(lambda: learners.idle and self._shards.idle, "the roles to begin the phase")
-        self._announce_phase()
+        if (context := epoch.context) is not None:
+            known = any(context in earlier.weights for earlier in run.phases[: phase.index])
+            message = f"At step {phase.start:,}, the agent {'returns to' if known else 'enters'} context {context}."
+            self._events.record("context_entered", message, agent_phase=phase.index, context=context, known=known)
 
     def _announce_phase(self) -> None:
         event = self._phase_event()
-        message = f"Phase {event.phase}: {', '.join(event.tasks)}, for {self.epoch.ledger.phase.steps:,} steps."
+        message = f"Phase {event.phase}: {', '.join(event.tasks)}, for {self.epoch.phase.steps:,} steps."
         self._events.record("phase_started", message, phase=event.phase, tasks=event.tasks)
         self._events.publish(Listener.on_phase_start, event)
 
     def _phase_event(self) -> PhaseEvent:
-        ledger, tasks = self.epoch.ledger, self._plan.run.tasks
-        return PhaseEvent(ledger.steps, ledger.phase.index, tuple(tasks[task].name for task in ledger.phase.weights))
+        phase, tasks = self.epoch.phase, self._plan.run.tasks
+        return PhaseEvent(self.epoch.ledger.steps, phase.index, tuple(tasks[task].name for task in phase.weights))
 
     def _checkpoint(self, meanwhile: Callable[[], None] | None = None) -> Checkpoint | None:
         """Tries until one is committed, unless there is work to do `meanwhile`."""
@@ -301,5 +353,7 @@ class Coordinator:
         self._autoscaler.tick()
         self.monitor.tick(waiting_for)
 
-    def _new_ledger(self, phase: PhaseSpec, epoch: int, updates: int, not_taken: Iterable[tuple[int, int]]) -> Ledger:
-        return Ledger(phase, self._plan.pacing(phase), epoch, updates, not_taken)
+
+def _new_ledger(plan: Plan, index: int, epoch: int, updates: int, not_taken: Iterable[tuple[int, int]]) -> Ledger:
+    phase = plan.agent_run.phases[index]
+    return Ledger(phase, plan.pacing(phase), epoch, updates, not_taken, plan.run.steps if plan.detector else None)

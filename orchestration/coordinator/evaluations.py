@@ -38,6 +38,8 @@ class _Job:
     """The exams among those that are not due."""
     others: Sequence[str] = ()
     """The exams of tasks that are not trained, by name, since appended phases change their places."""
+    contexts: Sequence[int] = ()
+    """By task, if the phases are hidden."""
 
     def pass_over(self) -> None:
         while self.exam in self.left_out:
@@ -110,16 +112,29 @@ class Evaluations:
                 self.submit(step, broadcast, changed, all_tasks=not step or self._config.other_tasks == "always")
 
     def submit(self, step: int, broadcast: Broadcast, policies: list[str], all_tasks: bool = True) -> None:
-        plan, self._last_step, trained = self._epoch.plan, step, self._epoch.ledger.phase.weights
+        epoch, self._last_step = self._epoch, step
+        plan, trained, contexts = epoch.plan, epoch.phase.weights, epoch.contexts_by_task()
         exams = [exam for exam in plan.evaluations if exam.task < len(plan.tasks)]
         others = [exam.name for exam in plan.evaluations[len(exams) :] if all_tasks]
         left_out = [at for at, exam in enumerate(exams) if not all_tasks and exam.task not in trained]
         for name in policies:
             self._evaluated[name] = broadcast.policies[name]
             estimators = broadcast.estimators if name == "control" else {}
-            phase, drift = self._epoch.ledger.phase.index, self._epoch.curriculum.drift(step)
+            phase, drift = epoch.phase.index, epoch.curriculum.drift(step)
             self._jobs.append(
-                _Job(step, phase, name, self._evaluated[name], estimators, drift, len(exams), 0, left_out, others)
+                _Job(
+                    step,
+                    phase,
+                    name,
+                    self._evaluated[name],
+                    estimators,
+                    drift,
+                    len(exams),
+                    0,
+                    left_out,
+                    others,
+                    contexts,
+                )
             )
             self._jobs[-1].pass_over()
         self._play()
@@ -134,7 +149,7 @@ class Evaluations:
 
     def _due(self) -> range:
         ledger, every = self._epoch.ledger, self._config.every
-        reached = min(ledger.steps, ledger.stop - 1)  # The end of a phase has an evaluation of its own.
+        reached = min(ledger.steps, self._epoch.stop - 1)  # The end of a phase has an evaluation of its own.
         if every is None:
             return range(self._last_step + 1, 1)
         return range((self._last_step // every + 1) * every, reached + 1, every)
@@ -164,11 +179,14 @@ class Evaluations:
 
     def _next_of(self, job: _Job) -> EvaluationJob:
         plan, exam = self._epoch.plan, self._exam_of(job)
-        if exam.task < len(plan.tasks):
-            return replace(plan.evaluation_job(exam, job.policy, job.drift[exam.task], None), estimators=job.estimators)
-        task, config = plan.played[exam.task], self._config.tasks[exam.task - len(plan.tasks)]
-        drift = drift_values(task.drift, job.step, Behaviour())
-        return plan.evaluation_job(exam, job.policy, drift, plan.stand_in(task.spec, config.played_as, job.phase))
+        if (trained := exam.task) < len(plan.tasks):
+            next_job = plan.evaluation_job(exam, job.policy, job.drift[exam.task], None)
+            next_job = replace(next_job, estimators=job.estimators)
+        else:
+            task, config = plan.played[exam.task], self._config.tasks[exam.task - len(plan.tasks)]
+            trained = plan.stand_in(task.spec, config.played_as, job.phase)
+            next_job = plan.evaluation_job(exam, job.policy, drift_values(task.drift, job.step, Behaviour()), trained)
+        return replace(next_job, known_as=job.contexts[trained] if job.contexts else None)
 
     def _judge(self, job: _Job) -> None:
         """Acts on how the control did on its phase's tasks."""

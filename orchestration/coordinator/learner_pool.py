@@ -39,7 +39,7 @@ class LearnerPool:
                 config.timeout_seconds,
                 partial(
                     Learner,
-                    plan.run,
+                    plan.agent_run,
                     plan.in_phase(epoch.ledger.phase.index).kinds,
                     Membership(rank, count, self.device, epoch.number),
                     self.execution,

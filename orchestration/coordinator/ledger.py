@@ -18,20 +18,31 @@ class Ledger:
     """
 
     def __init__(
-        self, phase: PhaseSpec, pacing: Pacing, epoch: int, updates: int = 0, not_taken: Iterable[tuple[int, int]] = ()
+        self,
+        phase: PhaseSpec,
+        pacing: Pacing,
+        epoch: int,
+        updates: int = 0,
+        not_taken: Iterable[tuple[int, int]] = (),
+        open_until: int | None = None,
     ) -> None:
-        """`phase` is as it was planned. It starts sooner by the steps that earlier phases have `not_taken`."""
+        """`phase` is as it was planned. It starts sooner by the steps that earlier phases have `not_taken`.
+
+        One that is `open_until` some step goes on to there unless it is ended, and leaves its other steps to the next.
+        """
         self.not_taken = {index: steps for index, steps in not_taken if index < phase.index}
         """For each phase so far that was ended early, the steps that it left out."""
         self.phase = phase = phase.starting_at(phase.start - sum(self.not_taken.values()))
-        self.pacing, self._epoch = pacing, epoch
+        self.pacing, self._epoch, self._open_until = pacing, epoch, open_until
+        self.stop = open_until or phase.stop
+        """The step at which the phase ends."""
         self.steps = phase.start
         """How many steps of the whole run are stored."""
         self.updates = updates
         """How many updates of the whole run are made."""
         self.outstanding: dict[int, Grant] = {}
         self.pending_updates = 0
-        self._free = [(phase.start, phase.stop)]
+        self._free = [(phase.start, self.stop)]
         self._granted = 0
         self._tickets = 0
         self._returns: list[float] = []
@@ -44,17 +55,15 @@ class Ledger:
         self._base = self.updates + self.pending_updates
         self._earned: dict[tuple[str, int], Played] = {}
 
-    @property
-    def stop(self) -> int:
-        """The step at which the phase ends."""
-        return self.phase.stop - self.not_taken.get(self.phase.index, 0)
-
     def end_early(self) -> bool:
         """Ends the phase one step after the last that has been granted, so at a step that has had no evaluation."""
-        if not self._free or self._free[-1][1] < self.phase.stop or self._free[-1][0] + 1 == self.phase.stop:
+        latest = self._open_until or self.phase.stop
+        if not self._free or self._free[-1][1] < latest or self._free[-1][0] + 1 == latest:
             return False
         start, _ = self._free[-1]
-        self._free[-1], self.not_taken[self.phase.index] = (start, start + 1), self.phase.stop - start - 1
+        self._free[-1], self.stop = (start, start + 1), start + 1
+        if not self._open_until:
+            self.not_taken[self.phase.index] = latest - self.stop
         return True
 
     @property
@@ -106,7 +115,7 @@ class Ledger:
 
     @property
     def progress(self) -> float:
-        return (self.steps - self.phase.start) / self.phase.steps
+        return min(1.0, (self.steps - self.phase.start) / self.phase.steps)
 
     @property
     def update_progress(self) -> tuple[float, float] | None:
@@ -114,7 +123,7 @@ class Ledger:
         if not (total := self.pacing.updates_in(self.phase.steps - self.pacing.warmup_steps)):
             return None
         left = self._due(self.phase.stop) - self.updates - self.pending_updates
-        return max(0, 1 - left / total), 1 / total
+        return min(1, max(0, 1 - left / total)), 1 / total
 
     @property
     def done(self) -> bool:
@@ -132,9 +141,11 @@ class Ledger:
         ahead = self.steps + self._granted - lag
         return bool(self._free) and (self._unpaced or ahead <= self._origin or self._due(ahead) <= self.updates)
 
-    def grant_steps(self, most: int, lag: int) -> Grant | None:
-        if not self.may_step(lag):
+    def grant_steps(self, most: int, lag: int, before: float = math.inf) -> Grant | None:
+        """No step from `before` on is granted."""
+        if not self.may_step(lag) or self._free[0][0] >= before:
             return None
+        most = int(min(most, before - self._free[0][0]))
         if length := self.pacing.round_steps:
             most = min(most, length - (self.steps + self._granted - self._origin) % length)
         start, stop = self._free.pop(0)
@@ -178,11 +189,13 @@ class Ledger:
             "base": min(self._base, self.updates),
             "task_earned": [(*key, *totals) for key, totals in self._earned.items()],
             "not_taken": [*self.not_taken.items()],
+            "stop": self.stop,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.updates, self._free = state["steps"], state["updates"], list(state["free"])
         self._origin, self._base, self.not_taken = state["origin"], state["base"], dict(state.get("not_taken", ()))
+        self.stop = state["stop"] if self._open_until else self.phase.stop - self.not_taken.get(self.phase.index, 0)
         self._earned = {(span, task): Played(*totals) for span, task, *totals in state.get("task_earned", ())}
         for span, (steps, reward) in state.get("earned", {}).items():  # The first release pooled the tasks.
             self.earn(span, {task: (steps * share, reward * share) for task, share in self.phase.weights.items()})

@@ -1,10 +1,12 @@
 """Tells people how the run is going: status, summary, rates, and who waits for whom when nothing moves."""
 
+import math
 import time
 from typing import Any
 
 from habitus.core.stopwatch import Stopwatch
 from habitus.orchestration.coordinator.actor_pool import ActorPool
+from habitus.orchestration.coordinator.detection import Detection
 from habitus.orchestration.coordinator.epoch import Epoch
 from habitus.orchestration.coordinator.evaluations import Evaluations
 from habitus.orchestration.coordinator.learner_pool import LearnerPool
@@ -24,6 +26,7 @@ class Monitor:
     def __init__(self, epoch: Epoch, directory: RunDirectory, display: Display) -> None:
         self._epoch, self._directory, self._display = epoch, directory, display
         self._pools: tuple[LearnerPool, ShardPool, ActorPool, Evaluations] | None = None
+        self._detection: Detection | None = None
         self._first_counts = self._logged_counts = self._seen_counts = self._counts()
         self._logged_at = self._advanced_at = time.monotonic()
         self._written_at = 0.0
@@ -33,8 +36,15 @@ class Monitor:
         self._stopwatch = Stopwatch(otherwise="training")
         self.timing = self._stopwatch.timing
 
-    def follow(self, learners: LearnerPool, shards: ShardPool, actors: ActorPool, evaluations: Evaluations) -> None:
-        self._pools = learners, shards, actors, evaluations
+    def follow(
+        self,
+        learners: LearnerPool,
+        shards: ShardPool,
+        actors: ActorPool,
+        evaluations: Evaluations,
+        detection: Detection | None,
+    ) -> None:
+        self._pools, self._detection = (learners, shards, actors, evaluations), detection
 
     def advanced(self) -> None:
         self._advanced_at, self._patience, self._stall = time.monotonic(), _STALL_SECONDS, None
@@ -48,8 +58,8 @@ class Monitor:
             self.advanced()
             # The last point of a phase waits for what its consolidation has to add.
             due = now - self._logged_at > _LOG_SECONDS
-            due |= counts[0] - self._logged_counts[0] >= self._epoch.ledger.phase.steps / _LEAST_POINTS
-            if due and counts[0] < self._epoch.ledger.stop:
+            due |= counts[0] - self._logged_counts[0] >= self._epoch.phase.steps / _LEAST_POINTS
+            if due and counts[0] < min(self._epoch.stop, self._epoch.ledger.stop):
                 self.log()
         elif now - self._advanced_at > self._patience:
             self._stall = self._diagnose(waiting_for)
@@ -78,21 +88,24 @@ class Monitor:
         gauges: dict[str, float] = {
             "counters/steps": counts[0],
             "counters/transitions": logs.transitions,
+            "counters/reward": logs.reward,
             "counters/updates": counts[1],
-            "counters/phase": self._epoch.ledger.phase.index,
+            "counters/phase": self._epoch.phase.index,
             "system/actors": sum(worker.ready for worker in actors.workers),
         }
         gauges |= self._epoch.curriculum.gauges(counts[0])
+        if (context := self._epoch.context) is not None:
+            gauges |= {"boundaries/context": context, "boundaries/true_task": min(self._epoch.phase.weights)}
         for shard in shards.shards:
             gauges |= {f"replay/{table}/shard_{shard.index}": rows for table, rows in shard.rows().items()}
-        logs.flush(counts[0], self._epoch.ledger.phase.index, gauges)
+        logs.flush(counts[0], self._epoch.phase.index, gauges)
         logs.settle(evaluations.horizon)
 
     def write_status(self, state: str, waiting: str | None = None) -> None:
         ledger = self._epoch.ledger
         status: dict[str, Any] = {
             "state": state,
-            "phase": ledger.phase.index,
+            "phase": self._epoch.phase.index,
             "phases": len(self._epoch.plan.run.phases),
             "steps": ledger.steps,
             "total_steps": self._epoch.plan.run.steps - sum(ledger.not_taken.values()),
@@ -116,6 +129,7 @@ class Monitor:
                 "actors": actors.workers,
                 "learners": learners.workers,
                 "evaluators": [evaluations.worker] if evaluations.worker else [],
+                **({"watchers": [self._detection.worker]} if self._detection else {}),
             }
             status |= {role: [w.describe() for w in workers if w.ready] for role, workers in roles.items()}
             status["shards"] = [
@@ -133,6 +147,8 @@ class Monitor:
             "steps": ledger.steps,
             **({"steps_not_taken": ledger.not_taken} if ledger.not_taken else {}),
             "transitions": logs.transitions,
+            **({} if math.isnan(logs.reward) else {"reward": logs.reward}),
+            **({"contexts": self._agent_phases()} if self._epoch.hidden_phase else {}),
             "updates": ledger.updates,
             "seconds": self._epoch.events.seconds,
             # Until the end, the last evaluation is of older weights than those that are saved.
@@ -142,6 +158,10 @@ class Monitor:
             "time": self._time_use().rounded(),
         }
         self._directory.write(self._directory.summary, summary)
+
+    def _agent_phases(self) -> list[dict[str, int]]:
+        begun = self._epoch.plan.agent_run.phases[: self._epoch.ledger.phase.index + 1]
+        return [{"from": phase.start, "context": min(phase.weights)} for phase in begun]
 
     def _time_use(self) -> TimeUse:
         time_use = self._epoch.events.time_use

@@ -69,8 +69,9 @@ class ShardPool:
     def counts(self) -> dict[str, dict[str, int]]:
         """Rows by table and task name."""
         view, plan = self.view() or Shards([], []), self._epoch.plan
+        tasks = plan.agent_run.tasks
         return {
-            table.name: {plan.run.tasks[task].name: rows for task, rows in sorted(view.counts(table.name).items())}
+            table.name: {tasks[task].name: rows for task, rows in sorted(view.counts(table.name).items())}
             for table in plan.tables
         }
 
@@ -94,7 +95,7 @@ class ShardPool:
         checkpoint, count = self._store.latest, len(self.shards)
         if checkpoint is None:
             return [], {}
-        same_phase = checkpoint.phase == self._epoch.ledger.phase.index
+        same_phase = checkpoint.agent_phase == self._epoch.ledger.phase.index
         wanted = {table.name for table in self._epoch.plan.tables if same_phase or table.persistent}
         pages = [page for page in checkpoint.deal(count, shard.index) if page.table in wanted]
         return pages, {table: share(checkpoint.seen.get(table, 0), count, shard.index) for table in wanted}

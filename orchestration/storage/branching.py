@@ -27,7 +27,13 @@ from habitus.orchestration.storage.sheets import COLUMNS, Sheet, kept_rows
 from habitus.orchestration.storage.stored_settings import definition, differences
 from habitus.orchestration.storage.widening import check_room, widened_page
 
-_ALIKE: dict[str, Any] = {"action_repeat": True, "images": True, "normalise": True, "control": {"kind"}}
+_ALIKE: dict[str, Any] = {
+    "action_repeat": True,
+    "images": True,
+    "history": True,
+    "normalise": True,
+    "control": {"kind"},
+}
 _OF_EVERY_PHASE = {Capability.RETAINED_POLICY, Capability.POLICY_LIBRARY}
 
 
@@ -60,6 +66,8 @@ class Fork:
 
     def learner(self, state: dict[str, Any]) -> bytes:
         """Raises `InputError`, with the end of a sentence about the trunk, if the plan cannot go on from it."""
+        if self.config.boundaries.hides_phases or self.plan.hides_phases:
+            raise InputError("a branch begins where a phase ends, so both need boundaries: told")
         ours, theirs = (config.model_dump(mode="json", include=_ALIKE) for config in (self.plan.config, self.config))
         for side, config in (ours, self.plan.config), (theirs, self.config):
             side["phases"] = [phase.model_dump(mode="json") for phase in config.phases[: self.phases]]
@@ -93,7 +101,7 @@ def _shape(control: ControlKind, run: RunSpec) -> dict[str, Any]:
 def check_fork(trunk: Plan, phases: int, plan: Plan) -> None:
     """Makes the checks that need no trained trunk."""
     with torch.random.fork_rng(devices=[]):
-        untrained = Agent(trunk.run, trunk.in_phase(phases - 1).kinds, Group(), Execution()).save()
+        untrained = Agent(trunk.agent_run, trunk.in_phase(phases - 1).kinds, Group(), Execution()).save()
     try:
         Fork(trunk.config, trunk.run, phases, plan).learner(untrained)
     except InputError as error:
@@ -109,6 +117,8 @@ class Branching:
             if (trunk := History.of(RunDirectory.open(path))) is None:
                 raise InputError("it has no checkpoint")
             self._trunk, self._saved = trunk, trunk.checkpoint
+            if trunk.config.boundaries.hides_phases:
+                raise InputError("its phases are hidden")
             if not self._saved.closed or self._saved.evaluations["jobs"] or trunk.directory.is_running():
                 raise InputError("it is not at the end of a phase. Let it finish first")
             self._fork = Fork(trunk.config, trunk.run_like(plan.run), self._saved.phase + 1, plan)

@@ -54,6 +54,13 @@ class Checkpoint:
     callbacks: dict[str, Any] = field(default_factory=dict)
     tasks: list[dict[str, Any]] = field(default_factory=list)
     """The specs that it has been widened for, if it has. The manifest may not have them yet."""
+    hidden: dict[str, Any] = field(default_factory=dict)
+    """Where phases are hidden, and `phase` is the true one: the agent's own `phase`, its `changes`, its `contexts`, and
+    the state of any `detection`."""
+
+    @property
+    def agent_phase(self) -> int:
+        return int(self.hidden.get("phase", self.phase))
 
     def deal(self, shards: int, index: int) -> Iterator[StoredPage]:
         """What shard `index` of `shards` is restored from, oldest first.

@@ -58,8 +58,8 @@ class History:
 
     @cached_property
     def begun(self) -> int:
-        """How many phases the checkpoint has a step of."""
-        if self.finished:
+        """How many phases the checkpoint has a step of. To the agent, hidden ones are all one."""
+        if self.finished or self.config.boundaries.hides_phases:
             return len(self.config.phases)
         phase, ledger = self.checkpoint.phase, self.checkpoint.ledger
         not_taken = sum(steps for index, steps in ledger.get("not_taken", ()) if index < phase)

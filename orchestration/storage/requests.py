@@ -7,7 +7,7 @@ from typing import Any
 from habitus.core.errors import InputError
 from habitus.orchestration.storage.run_directory import RunDirectory
 
-_ROLES = ("actors", "shards", "learners", "evaluators")
+_ROLES = ("actors", "shards", "learners", "evaluators", "watchers")
 _MOST_ACTORS = 10_000
 
 

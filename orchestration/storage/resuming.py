@@ -42,7 +42,10 @@ def plan_anew(config: Config) -> Plan:
     for name, count in Counter(table.name for table in plan.tables).items():
         if count > 1:
             kinds = [
-                k.kind for k in config.kinds.values() for t in k.tables(plan.run, config.control) if t.name == name
+                k.kind
+                for k in config.kinds.values()
+                for t in k.tables(plan.agent_run, config.control)
+                if t.name == name
             ]
             raise InputError(
                 f"{' and '.join([config.control.kind, *kinds][-count:])} each keep a table called {name}, and would "
@@ -122,6 +125,11 @@ def _check_learned(history: History, config: Config) -> None:
     """Where and how fast it runs may change, and so may the phases that it has not begun. What is learned may not."""
     stored, given = (side.model_dump(mode="json", exclude=MAY_CHANGE) for side in (history.config, config))
     begun, path = history.begun, history.directory.path
+    if history.config.boundaries.hides_phases and len(config.phases) != begun:
+        raise InputError(
+            f"{path} holds a run of {begun} hidden phases, and not {len(config.phases)}. Its agent has been told how "
+            "long it is, so they cannot change. Give those to resume it, or choose another --out."
+        )
     if len(config.phases) < begun:
         raise InputError(
             f"{path} holds a run whose number of phases is {len(history.config.phases)}, not {len(config.phases)}, and "

@@ -68,6 +68,12 @@ class SavedPolicies(Settings):
     """By task, where its drift stood."""
     phase: int | None = None
     """That in which they were trained. The first release did not say."""
+    contexts: tuple[int, ...] = ()
+    """Where phases are hidden: by task, the context in which it is played."""
+
+    def known_as(self, task: int) -> int:
+        """The index by which the policies know a task."""
+        return self.contexts[task] if self.contexts else task
 
 
 class RunDirectory:

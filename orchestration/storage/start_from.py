@@ -12,7 +12,7 @@ def inheritance(plan: Plan) -> dict[str, bytes]:
     config, snapshots = plan.config, {}
     for section, (role, kind) in zip(config.sections, config.kinds.items(), strict=True):
         try:
-            snapshots[role] = kind.inheritance(plan.run, config.control, _policies_of)
+            snapshots[role] = kind.inheritance(plan.agent_run, config.control, _policies_of)
         except InputError as error:
             raise InputError(f"{section}.start_from: {error}") from error
     return {role: snapshot for role, snapshot in snapshots.items() if snapshot}

@@ -52,7 +52,7 @@ def stored_probe(directory: RunDirectory, saved: SavedPolicies, task: int, modul
         task_spec = replace(task_spec, make=partial(_within, modules, task_spec.make))
     names = [name for name in ("control", "default") if name in saved.policies]
     setting = ProbeSetting(
-        task_spec, task, plan.run.action_repeat, saved.drift[task], plan.config.evaluation.max_length
+        task_spec, saved.known_as(task), plan.run.action_repeat, saved.drift[task], plan.config.evaluation.max_length
     )
     return Probe({name: deserialise(saved.policies[name], ActingPolicy) for name in names}, setting)
 
@@ -125,7 +125,8 @@ class StoredEvaluator:
                 job = self._plan.evaluation_job(
                     evaluation, self._policy, self._drift[evaluation.task], self._played_as.get(evaluation.task)
                 )
-                job = replace(job, episodes=episodes or job.episodes)
+                context = self._saved.known_as(job.task if job.played_as is None else job.played_as)
+                job = replace(job, episodes=episodes or job.episodes, known_as=context)
                 scores = evaluator.play(job)
                 assert scores is not None
                 if failed := job.episodes - len(scores.episodes):

@@ -30,6 +30,7 @@ def check_room(old: RunSpec, plan: Plan) -> None:
         "its actions are of another type": form(old.action) != form(run.action),
         "its images have other shapes": [*map(_stored_form, old.observation.images.values())]
         != [*map(_stored_form, run.observation.images.values())],
+        "habitus cannot widen networks that read a history": bool(run.history_size),
         "habitus cannot widen a network of your own": not all(
             network.layered for network in plan.config.control.networks().values()
         ),

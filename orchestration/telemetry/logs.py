@@ -42,6 +42,8 @@ class Logs(Listener):
             if self._admit(tag, step, value):
                 self._board.scalar(tag, step, value)
         self.transitions: int = state.get("transitions", 0)
+        self.reward: float = state.get("reward", math.nan if saved else 0.0)
+        """Of all the run's steps. NaN if an earlier release has taken some."""
         events.listeners[:0] = self, self._board
 
     @property
@@ -92,6 +94,7 @@ class Logs(Listener):
             "horizon": self._horizon,
             "recent": list(self._recent),
             "transitions": self.transitions,
+            "reward": self.reward,
         }
 
     def close(self) -> None:

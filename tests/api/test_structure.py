@@ -13,7 +13,7 @@ from habitus.orchestration.config import catalogue
 from habitus.orchestration.config.schema import ROLES
 
 ROOT = Path(__file__).parents[2]
-FAMILIES = ("control", "defaults", "plasticity", "representations", "retention")
+FAMILIES = ("control", "defaults", "detectors", "plasticity", "representations", "retention")
 METHODS = sorted(path for family in (*FAMILIES, "bases") for path in (ROOT / "learners" / family).glob("*.py"))
 
 
@@ -50,7 +50,12 @@ def test_methods_import_only_names_that_are_public():
 
 
 def test_the_core_the_engine_the_ledger_and_the_pools_name_no_method():
-    names = {name for role in (*ROLES, "addons") for name in catalogue.names(role)} - {"none", "clear"}
+    names = {name for role in (*ROLES, "addons") for name in catalogue.names(role)} - {
+        "none",
+        "clear",
+        "told",
+        "hidden",
+    }
     pattern = re.compile(rf"\b({'|'.join(names)}|mdl-c|gpi|plr|ucb|distill\w*|trial)\b", re.IGNORECASE)
     coordinator = ROOT / "orchestration" / "coordinator"
     paths = [*ROOT.glob("core/*.py"), coordinator / "ledger.py", *coordinator.glob("*_pool.py")]
