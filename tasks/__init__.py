@@ -15,3 +15,13 @@ gymnasium.register("habitus/TwoStep-v0", "habitus.tasks.cognitive.two_step:TwoSt
 gymnasium.register("habitus/DriftingBandit-v0", "habitus.tasks.cognitive.bandits:DriftingBandit")
 gymnasium.register("habitus/Lever-v0", "habitus.tasks.cognitive.bandits:Lever")
 gymnasium.register("habitus/PairedComparison-v0", "habitus.tasks.cognitive.comparison:PairedComparison")
+gymnasium.register("habitus/Recommender-v0", "habitus.tasks.seasons:Recommender", max_episode_steps=1)
+gymnasium.register("habitus/GoalReacher-v0", "habitus.tasks.seasons:GoalReacher", max_episode_steps=13)
+gymnasium.register(
+    "habitus/PointGoal-v0",
+    "habitus.tasks.point_goal:PointGoal",
+    vector_entry_point="habitus.tasks.point_goal:PointGoals",
+    max_episode_steps=100,
+)
+gymnasium.register("habitus/PointMaze-v0", "habitus.tasks.point_maze:PointMaze", max_episode_steps=50)
+gymnasium.register("habitus/SwingUp-v0", "habitus.tasks.swing_up:SwingUp", max_episode_steps=200)
