@@ -30,8 +30,12 @@ from habitus.networks.layers import EnsembleLinear
 
 _LEAST_DEVIATION = 0.03
 """Of a prediction, in deviations of what it predicts. Without it, an exact model would take any error for a change."""
+_DOUBT = 4.0
+"""The members' disagreement counts this many times, since a few of them understate how little they know."""
+_FAMILIAR, _NEIGHBOURS, _PROBES = 0.8, 1024, 128
+"""A state is known if it is as near to one of so many neighbours from the memory as this share of probes are."""
 _MOST_UPDATES_AT_ONCE = 512
-_STEPS_TO_ALARM = 20
+_STEPS_TO_ALARM = 50
 """No step adds more than the threshold divided by this, or takes more away. So a few outliers raise no alarm."""
 
 
@@ -42,7 +46,7 @@ class MbcdConfig(DetectorKind):
     """The evidence, in nats, at which a change is declared. A higher one has fewer false alarms, and a longer delay."""
     surprise: Annotated[float, Field(gt=1)] = 2.0
     """A new context is taken to lie this many of the model's standard deviations from its prediction."""
-    grace: Count = 4000
+    grace: Count = 5000
     """The number of transitions for which a new context's model only learns, and no change is declared."""
     memory: Count = 20_000
     """The number of transitions that are kept of each context, for its model to learn from."""
@@ -74,7 +78,7 @@ class Model(nn.Module):
 
     def __init__(self, config: MbcdConfig, inputs: int, outputs: int) -> None:
         super().__init__()
-        self._config, self._inputs = config, inputs
+        self._config, self._inputs, self._seen = config, inputs, outputs - 1
         widths = inputs, *config.hidden, 2 * outputs
         self.layers = nn.ModuleList(EnsembleLinear(config.members, *sizes) for sizes in pairwise(widths))
         self.optimiser = Optimiser(Group(), (self.layers.parameters(), config.learning_rate), max_norm=10)
@@ -105,10 +109,21 @@ class Model(nn.Module):
         The members are taken together as one Gaussian, which is wider where they disagree.
         """
         errors, deviations = self._errors(rows.expand(self._config.members, -1, -1))
-        variance = deviations.square().mean(0) + errors.var(0, correction=0)
+        variance = deviations.square().mean(0) + _DOUBT * errors.var(0, correction=0)
         squares = errors.mean(0).square() / variance
         scales = self.deviation[self._inputs :].log() + (2 * math.pi * variance).log() / 2
         return -(squares / 2 + scales).sum(-1), squares
+
+    def knows(self, rows: Tensor) -> Tensor:
+        """Whether it has learned from observations like each row's. Elsewhere, an error is no evidence."""
+        known = self.memory[torch.randperm(len(self.memory))[: _PROBES + _NEIGHBOURS]]
+        probes = min(_PROBES, len(known) // 2)
+        asked, neighbours = (
+            its[:, : self._seen] / self.deviation[: self._seen]
+            for its in (torch.cat([known[:probes], rows]), known[probes:])
+        )
+        usual, distances = torch.cdist(asked, neighbours).amin(1).tensor_split([probes])
+        return distances <= usual.quantile(_FAMILIAR) + 1e-2
 
     def _errors(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         hidden, targets = ((rows - self.mean) / self.deviation).tensor_split([self._inputs], -1)
@@ -129,6 +144,12 @@ def cusum(start: np.ndarray, increments: np.ndarray) -> np.ndarray:
     sums = start + increments.cumsum(0)
     statistics: np.ndarray = sums - np.minimum.accumulate(sums, axis=0).clip(max=0)
     return statistics
+
+
+def _against(squares: Tensor, surprise: float) -> tuple[Tensor, Tensor]:
+    """The log-ratios for new dynamics and for a new reward, which would be lost among many numbers."""
+    each = (squares - surprise**2) / 2
+    return each[:, :-1].sum(-1), each[:, -1]
 
 
 class Mbcd(Detector):
@@ -185,23 +206,26 @@ class Mbcd(Detector):
         """Of each row's likelihood under each hypothesis to that under the present context."""
         verdicts = [cast(Model, model).judge(rows) for model in self.models]
         present, squares = verdicts[self._recent[-1]]
-        return torch.stack([*self._against(squares), *(likelihood - present for likelihood, _ in verdicts)], -1)
-
-    def _against(self, squares: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-ratios for new dynamics and for a new reward. Among many numbers, the reward's would be lost."""
-        each = (squares - self._config.surprise**2) / 2
-        return each[:, :-1].sum(-1), each[:, -1]
+        # Two models of one context differ too, so another gains only where this one errs more than it expects to.
+        excess = torch.maximum(*_against(squares, surprise=1))
+        known = ((likelihood - present).minimum(excess) for likelihood, _ in verdicts)
+        ratios = torch.stack([*_against(squares, self._config.surprise), *known], -1)
+        return ratios * self._present.knows(rows)[:, None]
 
     def _change(self) -> None:
-        """Goes to the likeliest context whose own model is not surprised by the steps, or else to a new one."""
+        """Goes to the likeliest context whose own model is not clearly surprised by the steps, or else to a new one."""
         rows, most = self._held, self._config.threshold / _STEPS_TO_ALARM
         fitting = {}
         for context in self._recent[:-1]:
-            likelihood, squares = cast(Model, self.models[context]).judge(rows)
-            if all(ratios.clamp(-most, most).sum() < 0 for ratios in self._against(squares)):
-                fitting[context] = float(likelihood.median())
+            likelihood, squares = (model := cast(Model, self.models[context])).judge(rows)
+            if all(
+                ratios[model.knows(rows)].clamp(-most, most).mean() < most / 4
+                for ratios in _against(squares, self._config.surprise)
+            ):
+                fitting[context] = likelihood
         if fitting:
-            context = max(fitting, key=fitting.__getitem__)
+            likelihoods = torch.stack([*fitting.values()])
+            context = [*fitting][(likelihoods - likelihoods.amax(0)).clamp(min=-most).sum(-1).argmax()]
         elif (context := len(self.models)) < self._config.contexts:
             self.models.append(self._new_model())
         else:
