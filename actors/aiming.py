@@ -10,7 +10,6 @@ import torch
 from habitus.core.errors import InputError
 from habitus.core.spaces import FORBIDDEN, Arrays, stack
 from habitus.networks.composition import Composer
-from habitus.networks.features import fit_rewards, reward_moments
 from habitus.networks.policies import Policy
 from habitus.networks.snapshots import tensors
 from habitus.tasks.episodes import Simulator
@@ -19,7 +18,6 @@ from habitus.tasks.outcomes import read_reward, snapshot
 from habitus.tasks.task import Task
 
 _LONGEST_EPISODE = 1000
-_RIDGE = 1e-4
 
 
 def aim(composer: Composer, task: Task, action_repeat: int, reward: Callable[[Any], float], episodes: int) -> None:
@@ -33,8 +31,7 @@ def aim(composer: Composer, task: Task, action_repeat: int, reward: Callable[[An
             if not math.isfinite(rewards[-1]):
                 raise InputError(f"the reward is {rewards[-1]} for the observation {observation}.")
     with torch.no_grad():
-        features = composer.base(composer.base.preprocessor(tensors(stack(rows)), torch.zeros(len(rows))))
-        composer.reward_weights.copy_(fit_rewards(reward_moments(features, torch.tensor(rewards)), _RIDGE))
+        composer.aim(tensors(stack(rows)), torch.zeros(len(rows)), torch.tensor(rewards))
 
 
 def _explore(

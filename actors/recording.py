@@ -9,7 +9,7 @@ from habitus.actors.orders import Order
 from habitus.core.errors import RunError
 from habitus.core.messages import Behaviour, EpisodeResult, Receipt
 from habitus.core.spaces import Arrays, concatenate
-from habitus.core.specs import TableSpec
+from habitus.core.specs import EPISODE, STEP, TableSpec
 from habitus.core.trajectories import HEADER, Trajectories
 
 
@@ -35,6 +35,8 @@ class History:
 
     first_step: int
     pieces: list[Piece] = field(default_factory=list)
+    first_action: int | None = None
+    """The global step of that, which no other episode has. It is known only if a table wants it."""
 
 
 class Harvest:
@@ -63,6 +65,9 @@ class Harvest:
     ) -> None:
         """Hands the steps, and the episode if it has a `result`, to the tables that want them."""
         order = self.order
+        if order.timed:
+            history.first_action = int(steps[STEP][0]) if history.first_action is None else history.first_action
+            steps[EPISODE] = np.full(len(steps[STEP]), history.first_action)
         piece = Piece(order.known_as(task), order.phase_index, order.version, steps, final, terminated)
         self._results += [result] if result else []
         if any(feed.episodes and history.first_step >= feed.episodes.from_step for feed in order.feeds):

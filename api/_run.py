@@ -22,7 +22,7 @@ from habitus.core.spaces import HISTORY, Arrays, as_array, stack
 from habitus.core.task_spec import TaskSpec
 from habitus.networks.columns import Columns
 from habitus.networks.composition import GPI, Composer
-from habitus.networks.policies import ActingPolicy
+from habitus.networks.policies import ActingPolicy, Aimable
 from habitus.networks.preprocessor import Preprocessor
 from habitus.networks.snapshots import deserialise, serialise, tensors
 from habitus.orchestration.config.files import read_stored_tree
@@ -191,9 +191,37 @@ class Run:
             composer, plan = deserialise(self._snapshot(GPI), Composer), stored_plan(self._directory)
             task = stored_task(plan, self._saved, self._saved.last_task)
             aim(composer, task, plan.run.action_repeat, reward, episodes)
-        aimed = Run(self.path, phase=self._phase)
-        aimed._saved = self._saved.model_copy(update={"policies": self._saved.policies | {GPI: serialise(composer)}})
-        return aimed
+        return self._with({GPI: composer})
+
+    def aim(self, observations: Any, rewards: Any, task: str | None = None) -> "Run":
+        """A copy whose zero-shot policies seek the reward that some observations are labelled with.
+
+        Those policies are `reward_encodings`, `forward_backward` and `gpi`, as far as the run has them.
+        `observations` is a list, or a vector environment's batch, of `task`, which is needed as it is for `act`.
+        """
+        with self._modules.imported():
+            policies = {name: deserialise(snapshot, ActingPolicy) for name, snapshot in self._saved.policies.items()}
+        if not (aimable := {name: policy for name, policy in policies.items() if isinstance(policy, Aimable)}):
+            raise InputError(f"{self.path} has no zero-shot policy. Train with representation=reward_encodings.")
+        index = self._task(task)
+        if (spec := self._saved.tasks[index]).observation.history:
+            raise InputError("these policies read the rewards in their history, so they cannot be given another.")
+        seen, labels = spec.take_in_batch(observations, {}, None, ()), as_array(rewards)
+        rows = len(next(iter(seen.values())))
+        if labels.shape != (rows,) or labels.dtype.kind not in "biuf" or not np.isfinite(labels).all():
+            raise InputError(f"there are {rows} observations, so rewards should be as many finite numbers.")
+        with torch.no_grad():
+            for policy in aimable.values():
+                policy.aim(
+                    tensors(seen), torch.full((rows,), self._saved.known_as(index)), torch.tensor(labels).float()
+                )
+        return self._with(aimable)
+
+    def _with(self, policies: Mapping[str, ActingPolicy]) -> "Run":
+        changed = Run(self.path, phase=self._phase)
+        snapshots = {name: serialise(policy) for name, policy in policies.items()}
+        changed._saved = self._saved.model_copy(update={"policies": self._saved.policies | snapshots})
+        return changed
 
     def probe(self, task: str | None = None) -> Probe:
         """Looks into the control and the default policy on one task, which is needed as it is for `act`."""

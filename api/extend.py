@@ -4,8 +4,20 @@ from habitus.core.actions import ActionSpec
 from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Natural, NonNegative, Positive, Ramp, Settings, Share, Widths
 from habitus.core.spaces import ArraySpec
-from habitus.core.specs import EXPERIENCE, STEP, ActingSpan, EpisodeFilter, Feed, Pacing, PhaseSpec, RunSpec, TableSpec
+from habitus.core.specs import (
+    EPISODE,
+    EXPERIENCE,
+    STEP,
+    ActingSpan,
+    EpisodeFilter,
+    Feed,
+    Pacing,
+    PhaseSpec,
+    RunSpec,
+    TableSpec,
+)
 from habitus.learners.bases.distilled import Distilled, DistilledKind
+from habitus.learners.bases.episodic import EpisodicKind
 from habitus.learners.bases.kl_penalty import KlSettings
 from habitus.learners.bases.off_policy import OffPolicyKind
 from habitus.learners.bases.on_policy import ActorCritic, OnPolicyKind
@@ -25,9 +37,10 @@ from habitus.networks.policies import ActingPolicy, Decision, Policy, PolicySpec
 from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.torsos import NetworkKind, TorsoInputs
 from habitus.replay.budget import Recalled
-from habitus.replay.views import Rows, Sequences, Stream, Transitions
+from habitus.replay.views import Episodes, Rows, Sequences, Stream, Transitions
 
 __all__ = [
+    "EPISODE",
     "EXPERIENCE",
     "STEP",
     "ActingPolicy",
@@ -51,6 +64,8 @@ __all__ = [
     "DistilledKind",
     "Distribution",
     "EpisodeFilter",
+    "Episodes",
+    "EpisodicKind",
     "Feed",
     "GreedyPolicy",
     "Group",

@@ -23,6 +23,8 @@ LEVEL = "level"
 """The column that holds the level of a step's episode, or 0 if its task has none."""
 STEP = "step"
 """The column that holds the global step at which an action was taken."""
+EPISODE = "episode"
+"""The column that holds the `STEP` of the first action of a step's episode. A table that has it has `STEP` too."""
 WATCHED = "watched"
 """The table whose steps a change detector is shown."""
 
@@ -186,6 +188,8 @@ class Pacing(Settings):
     round_steps: int | None = None
     """If given, no grant reaches past a multiple of this many steps of the phase, nor acts with older weights than
     the updates so far allow. With one update a round and no lag, learning is on-policy."""
+    round_unroll: int | None = None
+    """The most actions of one environment in a grant of such a round. None: the control's `sample_length`."""
 
     def updates_in(self, steps: int) -> int:
         """How many updates are owed for so many steps after the warm-up, if there is a ratio."""

@@ -8,13 +8,14 @@ from torch import Tensor, nn
 
 from habitus.core.settings import Settings
 from habitus.networks.distributions import Distribution
-from habitus.networks.features import BaseFeatures, FeatureValues, FeatureValuesSpec
+from habitus.networks.features import BaseFeatures, FeatureValues, FeatureValuesSpec, fit_rewards, reward_moments
 from habitus.networks.heads import action_vector
-from habitus.networks.policies import DISTRIBUTION, ActingPolicy, Decision, Policy, PolicySpec
+from habitus.networks.policies import DISTRIBUTION, Aimable, Decision, Policy, PolicySpec
 from habitus.networks.preprocessor import Preprocessor
 
 GPI = "gpi"
 """The name under which a run evaluates and saves its composer."""
+_RIDGE = 1e-4
 
 
 class ComposerSpec(Settings):
@@ -23,7 +24,7 @@ class ComposerSpec(Settings):
     count: int
 
 
-class Composer(ActingPolicy):
+class Composer(Aimable):
     """Takes the action that has the highest value under any policy: of all, or if continuous, of those proposed."""
 
     spec_type = ComposerSpec
@@ -36,6 +37,10 @@ class Composer(ActingPolicy):
         self.policies = nn.ModuleList(Policy(spec.policy, self.base.preprocessor) for _ in range(spec.count))
         self.values = nn.ModuleList(FeatureValues(spec.values, self.base) for _ in range(spec.count))
         self.register_buffer("reward_weights", torch.zeros(self.base.width))
+
+    def aim(self, observation: Mapping[str, Tensor], task: Tensor, rewards: Tensor) -> None:
+        features = self.base(self.base.preprocessor(observation, task))
+        self.reward_weights.copy_(fit_rewards(reward_moments(features, rewards), _RIDGE))
 
     def forward(
         self,

@@ -10,7 +10,7 @@ from habitus.core.actions import ActionSpec
 from habitus.core.settings import Settings
 from habitus.networks.critics import Critic
 from habitus.networks.layers import mlp
-from habitus.networks.policies import ActingPolicy, Decision
+from habitus.networks.policies import Aimable, Decision
 from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.networks.torsos import Mlp
 
@@ -23,7 +23,7 @@ class ForwardBackwardSpec(Settings):
     tasks: int
 
 
-class ForwardBackward(ActingPolicy):
+class ForwardBackward(Aimable):
     """F(s, a, z) · B(s') is the density of visits to s' under the policy for goal z, which maximises F · z."""
 
     spec_type = ForwardBackwardSpec
@@ -51,6 +51,9 @@ class ForwardBackward(ActingPolicy):
     def best(self, futures: Tensor, goal: Tensor, inputs: Tensor) -> Tensor:
         values, available = (futures * goal[:, None]).sum(-1), self.preprocessor.available(inputs)
         return (values if available is None else values.where(available, -torch.inf)).argmax(-1)
+
+    def aim(self, observation: Mapping[str, Tensor], task: Tensor, rewards: Tensor) -> None:
+        self.goals[:] = rewards @ self.embed(self.preprocessor(observation, task)) / len(rewards)
 
     def forward(
         self,

@@ -57,6 +57,14 @@ class ActingPolicy(Portable):
         raise NotImplementedError
 
 
+class Aimable(ActingPolicy):
+    """Can seek another reward than its tasks', with no more training."""
+
+    def aim(self, observation: Mapping[str, Tensor], task: Tensor, rewards: Tensor) -> None:
+        """From now on it seeks the reward that these observations are labelled with, in every task."""
+        raise NotImplementedError
+
+
 class PolicySpec(Settings):
     inputs: InputSpec
     action: ActionSpec

@@ -24,6 +24,8 @@ NETWORKS = Registry(
         "feature_values": "habitus.networks.features:FeatureValues",
         "composer": "habitus.networks.composition:Composer",
         "forward_backward": "habitus.networks.forward_backward:ForwardBackward",
+        "planner": "habitus.networks.planner:Planner",
+        "reward_encodings": "habitus.networks.reward_encodings:EncodedRewardPolicy",
     },
 )
 """A stored policy names its class in this way, so that classes can move."""

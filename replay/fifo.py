@@ -63,6 +63,10 @@ class FifoTable(Table):
         self._cursor = start + count
         return positions, self._slots(positions)
 
+    def newest(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        positions = np.arange(max(self._first, self._stop - most), self._stop)
+        return positions, self._slots(positions)
+
     def skip_unread(self) -> None:
         self._cursor = self._stop
 

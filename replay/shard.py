@@ -6,15 +6,16 @@ from typing import cast
 
 import numpy as np
 
+from habitus.core.errors import RunError
 from habitus.core.messages import Grant, Receipt, Sizes
 from habitus.core.spaces import Arrays
-from habitus.core.specs import EXPERIENCE, WATCHED, TableSpec
+from habitus.core.specs import EPISODE, EXPERIENCE, STEP, WATCHED, TableSpec
 from habitus.core.trajectories import Trajectories
 from habitus.replay.budget import BudgetTable, Recalled
 from habitus.replay.fifo import FifoTable
 from habitus.replay.reservoir import ReservoirTable
 from habitus.replay.table import Page, Table
-from habitus.replay.views import Stream, View
+from habitus.replay.views import Episodes, Stream, View
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,10 @@ class ReplayShard:
         table, view = self._tables[draw.table], draw.view
         if isinstance(view, Recalled):
             return cast(BudgetTable, table).recall(view, draw.count, draw.weights)
+        if isinstance(view, Episodes):
+            if not (isinstance(table, FifoTable) and {EPISODE, STEP} <= table.steps.keys()):
+                raise RunError(f"table {draw.table} cannot give Episodes. That needs a FIFO with {EPISODE} and {STEP}.")
+            return view.gather(table, *table.newest(draw.count))
         assert isinstance(table, Table)
         return view.gather(
             table, *(table.read(draw.count) if isinstance(view, Stream) else table.locate(draw.count, draw.weights))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from habitus.core.spaces import NEXT, Arrays
+from habitus.core.specs import EPISODE, STEP
 from habitus.core.trajectories import observations_at
 from habitus.replay.budget import Recalled
 from habitus.replay.table import Table
@@ -104,7 +105,26 @@ class Stream:
         return {**Transitions(1, self.discount).gather(table, positions, slots), "last": last}
 
 
-View = Rows | Transitions | Sequences | Stream | Recalled
+@dataclass(frozen=True)
+class Episodes:
+    """The newest episodes of a FIFO that has the column `EPISODE`, as one-step transitions: oldest first, and whole.
+
+    The request's size is the most rows, and every learner gets all of them. `age` counts an episode's steps from 0.
+    """
+
+    def gather(self, table: Table, positions: np.ndarray, slots: np.ndarray) -> Arrays:
+        return Transitions(1, 1).gather(table, positions, slots)
+
+    def assemble(self, rows: Arrays, most: int) -> Arrays:
+        """From what all shards have gathered. A FIFO may have dropped the start of an episode."""
+        order = np.lexsort((rows[STEP], rows[EPISODE]))[-most:]
+        episodes, starts, lengths = np.unique(rows[EPISODE][order], return_index=True, return_counts=True)
+        whole = (rows[STEP][order[starts]] == episodes).repeat(lengths)
+        ages = np.arange(len(order)) - starts.repeat(lengths)
+        return {name: column[order[whole]] for name, column in rows.items()} | {"age": ages[whole]}
+
+
+View = Rows | Transitions | Sequences | Stream | Episodes | Recalled
 
 
 def _observations(table: Table, name: str, positions: np.ndarray, slots: np.ndarray) -> np.ndarray:

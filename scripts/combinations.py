@@ -21,7 +21,8 @@ TASKS = {
 SMALL = {
     **{"hidden": [8], "batch_size": 4, "lstm_size": 0, "unroll": 4, "epochs": 1, "minibatches": 2},
     **{"final_states": 8, "final_updates": 2, "fisher_batches": 2, "recent": 32, "length": 4, "coefficients": 2},
-    **{"updates_per_step": 0.1, "width": 4},
+    **{"updates_per_step": 0.1, "width": 4, "encoder_updates": 2, "policy_updates": 2, "functions": 2},
+    **{"gradient_steps": 2, "plans": {"horizon": 2, "candidates": 4, "elites": 2, "rounds": 1}},
 }
 
 
@@ -45,9 +46,16 @@ def configure(actions, *kinds):
         config[role] = {"kind": kind} | {key: value for key, value in SMALL.items() if key in known}
     # What these two ask for, so that they are tried and not only refused.
     config["control"]["reset"] = "progressive" in kinds
+    config["control"] |= {
+        "prognosticator": {"every": 16},
+        "maml": {"batch_size": 1},
+        "hypercrl": {"warmup_steps": 8},
+    }.get(kinds[0], {})
     if "manual_ia" in kinds:
         config["task_input"] = True
-    if "distillation" in kinds:  # It leaves the control alone, so this tries auto with every other kind.
+    if (
+        "distillation" in kinds and kinds[0] != "prognosticator"
+    ):  # It leaves the control alone, so this tries auto with every other kind.
         config["control"]["reset"] = "auto"
     return config
 

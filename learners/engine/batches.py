@@ -9,7 +9,7 @@ from torch import Tensor
 
 from habitus.core.spaces import NEXT
 from habitus.networks.preprocessor import Preprocessor
-from habitus.replay.views import EACH, Stream, View
+from habitus.replay.views import EACH, Episodes, Stream, View
 
 _REPLAYED = "replayed"
 
@@ -38,7 +38,7 @@ class Request:
 
     @property
     def in_order(self) -> bool:
-        return isinstance(self.view, Stream)
+        return isinstance(self.view, Stream | Episodes)
 
     def count(self, updates: int) -> int:
         """The most batches that so many updates in a row can take."""

@@ -33,6 +33,8 @@ class Kind(Settings):
 
     wants_task_input: ClassVar[bool] = False
     """Whether `task_input: auto` means true."""
+    takes_task_input: ClassVar[bool] = True
+    """If not, `task_input: auto` means false, even where a phase has several tasks."""
 
     kind: str
     """The method: a name from `habitus list`, or your own as `module:Class`."""

@@ -136,6 +136,16 @@ class Optimiser(nn.Module):
                     found_inf=broken,
                 )
 
+    def tentative_step(self, weight: Tensor, gradient: Tensor) -> Tensor:
+        """What its next step would add to a parameter with this gradient, but for any clipping or decay."""
+        (mean, square), (first, second), steps = self.moments()[weight], self.settings.betas, self.steps + 1
+        at = next(at for at, own in enumerate(self._weights) if own is weight)
+        rate = next(rule.rate for span, rule in self._spans if at < span.stop) * self.rate_share
+        mean = (first * mean + (1 - first) * gradient) / (1 - first**steps)
+        square = (second * square + (1 - second) * gradient.square()) / (1 - second**steps)
+        step: Tensor = -rate * mean / (square.sqrt() + self.settings.epsilon)
+        return step
+
     def moments(self) -> dict[Tensor, tuple[Tensor, Tensor]]:
         """Adam's two averages for each of its parameters."""
         return dict(zip(self._weights, zip(self.means.buffers(), self.squares.buffers(), strict=True), strict=True))

@@ -8,9 +8,10 @@ import numpy as np
 
 from habitus.core.errors import RunError, suggest
 from habitus.core.messages import Future, Peer, Sizes
-from habitus.core.spaces import Arrays
+from habitus.core.spaces import Arrays, concatenate
 from habitus.learners.engine.batches import Request
 from habitus.replay.shard import Draw, ReplayShard
+from habitus.replay.views import Episodes
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,9 @@ class Prefetcher:
             held = [sizes[request.table] for sizes in shards.sizes]
             mass = np.array([sum(rows * weights.get(task, 0) for task, rows in h.items()) for h in held])
             total = request.count(updates) * self._share(request)
-            if request.in_order:
+            if isinstance(request.view, Episodes):
+                counts = request.size * (mass > 0)
+            elif request.in_order:
                 unread = np.array(
                     [reply.result() for reply in [p.call(ReplayShard.unread, request.table) for p in shards.peers]]
                 )
@@ -95,6 +98,11 @@ class Prefetcher:
         return _Fetch(requests, updates, [(peer.call(ReplayShard.sample, [*w.values()]), [*w]) for peer, w in asked])
 
     def _mix(self, parts: list[Arrays], request: Request, batches: int) -> Arrays:
+        if isinstance(request.view, Episodes):
+            rows = request.view.assemble(concatenate(parts), request.size)
+            if not len(rows["task"]):
+                raise RunError(f"no whole episode fits in the {request.size:,} steps that are read of {request.table}.")
+            return {name: column[None].repeat(batches, axis=0) for name, column in rows.items()}
         total = sum(len(part["task"]) for part in parts)
         order = np.arange(total) if request.in_order else self._rng.permutation(total)
         order = order[: batches * self._share(request)].reshape(batches, -1)

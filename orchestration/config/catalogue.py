@@ -10,6 +10,9 @@ _PATHS: dict[str, dict[str, str]] = {
         "dqn": "habitus.learners.control.dqn:DqnConfig",
         "impala": "habitus.learners.control.impala:ImpalaConfig",
         "ppo": "habitus.learners.control.ppo:PpoConfig",
+        "prognosticator": "habitus.learners.control.prognosticator:PrognosticatorConfig",
+        "maml": "habitus.learners.control.maml:MamlConfig",
+        "hypercrl": "habitus.learners.control.hypercrl:HypercrlConfig",
     },
     "default_policy": {
         "none": _NONE,
@@ -24,6 +27,7 @@ _PATHS: dict[str, dict[str, str]] = {
         "none": _NONE,
         "lambda_features": "habitus.learners.representations.lambda_features:LambdaFeaturesConfig",
         "forward_backward": "habitus.learners.representations.forward_backward:ForwardBackwardConfig",
+        "reward_encodings": "habitus.learners.representations.reward_encodings:RewardEncodingsConfig",
     },
     "retention": {
         "none": _NONE,

@@ -135,6 +135,7 @@ def _decide(config: Config, ids: list[str], tasks: list[TaskSpec], phases: list[
         task_input = retains or any(len(phase.weights) > 1 for phase in phases)
         if config.boundaries.hides_phases:
             task_input = retains and isinstance(config.boundaries, DetectorKind)
+        task_input &= all(kind.takes_task_input for kind in config.kinds.values())
     frames = min(_USUAL_FRAMES.get(suite, 1) for suite in suites) if images.frames == "auto" else images.frames
     sides = [min(leaf.sides[:2]) for leaf in widest([task.observation for task in tasks]).images.values()]
     convolutions = images.convolutions

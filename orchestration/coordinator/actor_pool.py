@@ -94,7 +94,8 @@ class ActorPool:
             return
         config, useful, unroll = epoch.plan.in_phase(phase.index), epoch.plan.useful_envs(phase), self._config.unroll
         if ledger.pacing.round_steps:  # A round is one batch, however many actors share it.
-            useful, unroll = min(useful, config.control.batch_size), config.control.sample_length
+            useful = min(useful, config.control.batch_size)
+            unroll = ledger.pacing.round_unroll or config.control.sample_length
         envs = max(1, min(self._config.envs, useful // len(placed)))
         if any(epoch.plan.tasks[task].habits.alone for task in phase.weights):
             envs, useful = 1, 1 if epoch.fleet.runtime.serial else useful

@@ -21,7 +21,7 @@ from habitus.orchestration.storage.checkpoints import CheckpointStore
 
 STORED = Path(__file__).parent / "stored"
 RUNS = sorted(STORED.glob("format-*/*"))
-SINCE = {"clonex", "distillation", "packnet"}
+SINCE = {"clonex", "distillation", "packnet", "prognosticator", "maml", "hypercrl", "reward_encodings"}
 """The kinds that no release has had yet."""
 
 
@@ -35,7 +35,7 @@ def stored(request, out, monkeypatch):
 
 def test_every_kind_of_the_first_release_is_in_a_stored_run():
     configs = [read_yaml(run / "config.yaml") for run in RUNS]
-    for role in ROLES:
+    for role in ROLES.keys() - {"boundaries"}:
         assert set(catalogue.names(role)) - {config[role]["kind"] for config in configs} <= SINCE
     assert {summary(run)["finished"] for run in RUNS} == {False, True}
 

@@ -17,7 +17,19 @@ TINY = {"hidden": [4], "batch_size": 8}
 DISTILLED = {"final_states": 20, "final_updates": 6, "batch_size": 8}
 ROUNDS = {"batch_size": 2, "unroll": 3}
 LASTING = {"reset": False}
+METHODS = [role for role in ROLES if role != "boundaries"]
+NEVER_RECORDED = {"prognosticator", "maml"}
+PLANS = {"horizon": 2, "candidates": 4, "elites": 1, "rounds": 1}
+ENCODINGS = {"width": 2, "pairs": 3, "functions": 2, "encoder_updates": 4, "policy_updates": 4, "learning_rate": 1e-4}
 CASES = {
+    "hypercrl, none, none, none": (
+        CONTINUOUS,
+        {"warmup_steps": 100, "updates_per_step": 1, "plans": PLANS},
+        {},
+        {},
+        {},
+    ),
+    "sac, none, reward_encodings, none": (CONTINUOUS, {}, {}, TINY | ENCODINGS, {}),
     "sac, mdlc, lambda_features, rehearsal": (
         CONTINUOUS,
         {},
@@ -99,14 +111,14 @@ def replayed(monkeypatch):
 
 def test_the_cases_have_every_kind():
     named = {name for case in CASES for name in case.split(", ")}
-    assert {name for role in ROLES for name in catalogue.names(role)} <= named
+    assert {name for role in METHODS for name in catalogue.names(role)} - named == NEVER_RECORDED
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_recorded_updates_make_the_run_that_eager_ones_do(tmp_path, replayed, case):
     tasks, control, *others = CASES[case]
-    sections = zip(ROLES, case.split(", "), [TINY | control, *others], strict=True)
+    sections = zip(METHODS, case.split(", "), [TINY | control, *others], strict=True)
     config = small(*((task, 120) for task in tasks), **{role: {"kind": kind, **own} for role, kind, own in sections})
     assert_recorded_as_eager(config, tmp_path, replayed)
 

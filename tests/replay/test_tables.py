@@ -10,7 +10,7 @@ from habitus.core.spaces import VECTOR
 from habitus.replay import table as table_module
 from habitus.replay.fifo import FifoTable
 from habitus.replay.reservoir import ReservoirTable
-from habitus.replay.views import Rows, Sequences, Transitions
+from habitus.replay.views import Episodes, Rows, Sequences, Transitions
 
 shapes = st.tuples(st.integers(1, 7), st.booleans(), st.integers(0, 2))
 inserts = st.lists(st.lists(shapes, min_size=1, max_size=40), min_size=1, max_size=6)
@@ -112,3 +112,12 @@ def test_a_reservoir_serves_whole_pieces_with_their_last_observation():
         (tuple(o), tuple(t)) for o, t in zip(batch[VECTOR][..., 1].tolist(), batch["terminated"].tolist(), strict=True)
     }
     assert served == {((0, 1, 2, 3), (False, False, False)), ((3, 4, 5, 5), (False, True, False))}
+
+
+def test_episodes_come_whole_and_in_order_from_any_shards_and_one_that_lacks_its_start_is_left_out():
+    steps = np.array([7, 9, 2, 4, 3, 5, 8, 1])
+    rows = {"step": steps, "episode": np.array([3, 8, 0, 4, 3, 4, 8, 0]), "reward": 10 * steps}
+    whole = Episodes().assemble(rows, most=8)
+    assert whole["reward"].tolist() == [30, 70, 40, 50, 80, 90]
+    assert whole["age"].tolist() == [0, 1] * 3
+    assert Episodes().assemble(rows, most=5)["step"].tolist() == [4, 5, 8, 9]

@@ -154,7 +154,8 @@ NOT_POSSIBLE = {
 @pytest.mark.slow
 @pytest.mark.parametrize(("control", "retention"), sorted(set(itertools.product(CONTROLS, RETENTIONS)) - NOT_POSSIBLE))
 def test_all_four_run_with_any_control_beside_any_retention_and_go_on_with_a_new_task(out, control, retention):
-    assert CONTROLS.keys() == set(catalogue.names("control")) and RETENTIONS.keys() == set(catalogue.names("retention"))
+    assert set(catalogue.names("control")) - CONTROLS.keys() == {"prognosticator", "maml", "hypercrl"}
+    assert RETENTIONS.keys() == set(catalogue.names("retention"))
     discrete = control in ("dqn", "impala")
     tasks = [
         toy("Chain" if discrete and retention != "hippo" else "Match" if discrete else "Aim", name) for name in "abc"

@@ -27,13 +27,18 @@ REFUSED = [
 """What does not go together, and the section that says so. Everything else runs."""
 
 
+STANDALONE = {"prognosticator", "maml", "hypercrl", "reward_encodings"}
+"""These are tried with one other method at a time."""
+COMBINATIONS = [own for own in SCRIPT["combinations"]() if not STANDALONE & set(own)]
+
+
 def refuser(combination):
     return next((section for section, names in REFUSED if names <= set(combination)), None)
 
 
 def covering():
     """A few of the combinations that run, among which each two choices that can meet do."""
-    left = {own: set(itertools.combinations(enumerate(own), 2)) for own in SCRIPT["combinations"]() if not refuser(own)}
+    left = {own: set(itertools.combinations(enumerate(own), 2)) for own in COMBINATIONS if not refuser(own)}
     while left[best := max(left, key=lambda own: len(left[own]))]:
         yield best
         left = {own: pairs - left[best] for own, pairs in left.items()}
@@ -55,11 +60,20 @@ def test_just_these_combinations_are_refused(monkeypatch):
         return None
 
     monkeypatch.setattr(planning, "find_task", found_once)
-    combinations = list(SCRIPT["combinations"]())
-    assert {own: refusal(own) for own in combinations} == {own: refuser(own) for own in combinations}
+    assert {own: refusal(own) for own in COMBINATIONS} == {own: refuser(own) for own in COMBINATIONS}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("combination", list(covering()), ids="-".join)
 def test_a_combination_that_is_not_refused_runs(combination):
     assert SCRIPT["attempt"](*combination) is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", sorted(STANDALONE))
+def test_a_standalone_system_runs_or_is_refused_beside_each_other_method(kind):
+    pairs = [own for own in SCRIPT["combinations"]() if kind in own and own.count("none") >= 2]
+    ran = [
+        own for own in pairs if (own[0] == "continuous" or own[2:5:2] == ("none",) * 2) and not SCRIPT["attempt"](*own)
+    ]
+    assert len(ran) >= 3
