@@ -20,6 +20,7 @@ STUDIES = (
     *("exploration", "deep-sea", "fr-planning", "escape", "mountain-car", "apf-jaco"),
     *("lambda-evaluation", "lambda-control", "lambda-gpi", "foraging", "lambda-sac"),
     *("retention", "hippo-memory", "drift"),
+    *("hidden-changes", "forecasting", "maml", "reward-encodings", "hypernetworks"),
     *_DUAL_PROCESS,
 )
 

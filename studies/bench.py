@@ -23,15 +23,21 @@ class Bench:
     address: str | None = None
     jobs: int | None = None
     quiet: bool = False
+    units: Sequence[str] = AS_PUBLISHED
 
     def compare(
         self, name: str, config: Mapping[str, Any], variants: Variants, seeds: int, orders: Orders | None = None
     ) -> Experiment:
         folder = self.out / "runs" / name
-        runs = lay_out(config, AS_PUBLISHED, variants, seeds, orders, folder)
+        runs = lay_out(config, self.units, variants, seeds, orders, folder)
         train_all(runs, folder, self.address, self.jobs, self.quiet)
         (experiment,) = sort_records(map(Record, runs))
         return experiment
+
+
+def summary(record: Record) -> dict[str, Any]:
+    directory = RunDirectory(record.path)
+    return directory.read(directory.summary)
 
 
 def probe(record: Record, phase: int | None = None) -> Probe:

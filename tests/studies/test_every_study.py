@@ -4,6 +4,7 @@ import json
 import math
 import re
 from dataclasses import replace
+from functools import partial
 from xml.etree import ElementTree
 
 import pytest
@@ -41,6 +42,11 @@ TOYS = {
     "retention": ({"length": 1 / 1000, "episodes": 1}, 5),
     "hippo-memory": ({"steps": (40, 16), "budgets": (10_000, 30_000)}, 2),
     "drift": ({"steps": 720}, 3),
+    "hidden-changes": ({"steps": 20}, 4),
+    "forecasting": ({"episodes": 6, "speeds": (0, 2)}, 8),
+    "maml": ({"iterations": 1, "tasks": 2, "episodes": 2}, 4),
+    "reward-encodings": ({"steps": 24, "rewards": 1, "episodes": 1}, 3),
+    "hypernetworks": ({"steps": 2, "episodes": 1}, 3),
     "navigation": (RECURRENT | {"updates": 20}, 4),
     "stroop": (RECURRENT, 12),
     "two-step": (RECURRENT, 7),
@@ -63,6 +69,8 @@ MOST = {"final_states": 16, "final_updates": 2, "fisher_batches": 2}
 EXACT = ("MFLOPs an update", "mean square of the true values")
 """The measures that are one number, and not one for each seed."""
 WITHOUT_MEMORY = [("memory in bytes", "none"), ("memory in bytes", "no memory")]
+OF_DETECTIONS = "delay in steps"
+"""In a run this short, no change is detected."""
 OF_THE_THEOREM = "theorem's time"
 """A forager that has learned nothing may reach no patch, and then has no time at which it left."""
 
@@ -87,9 +95,11 @@ def shrunk(config):
     return make_plan(Config.model_validate(tree))
 
 
-def train_here(runs, *_):
+def train_here(name, runs, *_):
     for path, plan in runs.items():
-        assert (plan.config.normalise.observations, plan.config.normalise.rewards) == ("per_space", "none")
+        own = {"hidden-changes": ("per_task", "per_task"), "reward-encodings": ("per_space", "per_task")}
+        units = (own | {"forecasting": ("none", "none")}).get(name, ("per_space", "none"))
+        assert (plan.config.normalise.observations, plan.config.normalise.rewards) == units
         assert plan.config.images.scale == 255 or not any(task.observation.images for task in plan.run.tasks)
         training.train(plan, path, None, in_process=True, quiet=True, began=0)
 
@@ -104,7 +114,7 @@ def test_a_study_measures_all_that_it_claims(name, out, monkeypatch):
     for constant, value in CONSTANTS.get(name, {}).items():
         monkeypatch.setattr(study, constant, value)
     monkeypatch.setattr(comparison, "plan_anew", shrunk)
-    monkeypatch.setattr(bench, "train_all", train_here)
+    monkeypatch.setattr(bench, "train_all", partial(train_here, name))
     result = habitus.reproduce(name, out=out)
 
     assert json.loads((out / "result.json").read_text())["measures"] == result["measures"]
@@ -115,7 +125,7 @@ def test_a_study_measures_all_that_it_claims(name, out, monkeypatch):
         assert not unknown or OF_THE_THEOREM in claim["ours"], claim
     for measure, estimates in result["measures"].items():
         for of, own in estimates.items():
-            if (measure, of) not in WITHOUT_MEMORY and OF_THE_THEOREM not in measure:
+            if (measure, of) not in WITHOUT_MEMORY and OF_THE_THEOREM not in measure and OF_DETECTIONS not in measure:
                 assert own["seeds"] == (1 if measure in EXACT else SEEDS), (measure, of)
                 assert math.isfinite(own["value"])
     assert ElementTree.parse(out / "figure.svg").findall(".//{*}g[@id='axes_1']")

@@ -7,7 +7,7 @@ from scipy import stats
 
 import habitus
 from habitus import InputError
-from habitus.studies import tvpo_tree
+from habitus.studies import hidden_changes, tvpo_tree
 from habitus.studies.findings import effect, judge
 
 
@@ -50,3 +50,9 @@ def test_an_effect_is_judged_by_its_test_and_its_sign(lower, test, verdict, p):
 def test_a_claim_says_when_it_rests_on_fewer_seeds():
     claim = judge("", "", {"ours": [5, 7, np.nan], "rival": [1, 1, 1]}, ["ours"], ["rival"])
     assert claim.ours == "ours 6 (-6.71 to 18.7) [2 of 3 seeds]; rival 1 (1 to 1)"
+
+
+def test_a_boundary_is_a_detection_if_it_is_the_first_since_a_change_and_otherwise_a_false_alarm():
+    contexts = [(0, 0), (40, 1), (107, 2), (150, 3), (310, 1)]
+    found = hidden_changes.detections(contexts, [0, 100, 200, 300, 400, 500], ("a", "b", "c", "a", "b"))
+    assert found == hidden_changes.Detections([7, np.inf, 10, np.inf], false_alarms=2, recognised=0.5)
