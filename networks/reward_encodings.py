@@ -30,7 +30,7 @@ class _Attention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.asking, self.answering, self.mixing = (
-            nn.Linear(width, 3 * width),
+            nn.Linear(width, 3 * width, bias=False),
             nn.Linear(width, width),
             mlp(width, width, width),
         )

@@ -116,7 +116,11 @@ def config(scale: Scale) -> dict[str, Any]:
     """All three learn from the replay of one SAC, which seeks a goal in each room. Each has as many updates."""
     goals = {f"room {x} {y}": [0.6 * x, 0.6 * y] for x in (-1, 1) for y in (-1, 1)}
     updates = max(1, scale.steps // 4)
-    features = {"features": {"kind": "rbf", "count": 16}, "every": 1, "compose": {"enabled": True, "hand_over": 0}}
+    features = {
+        "features": {"kind": "rbf", "count": 16},
+        "every": 1,
+        "compose": {"enabled": True, "hand_over": 0, "final_updates": updates // 10},
+    }
     return {
         "seed": 101,
         "phases": [

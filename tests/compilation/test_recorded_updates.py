@@ -24,7 +24,7 @@ ENCODINGS = {"width": 2, "pairs": 3, "functions": 2, "encoder_updates": 4, "poli
 CASES = {
     "hypercrl, none, none, none": (
         CONTINUOUS,
-        {"warmup_steps": 100, "updates_per_step": 1, "plans": PLANS},
+        {"warmup_steps": 100, "updates_per_step": 1.5, "plans": PLANS},
         {},
         {},
         {},

@@ -26,7 +26,9 @@ def test_the_encoder_is_torchs_transformer_and_knows_no_order():
     assert not torch.allclose(encoder(states, rewards)[0], encoder(states, rewards[:, order])[0], atol=1e-4)
     ours, theirs = encoder.layers[0], torch.nn.TransformerEncoderLayer(8, 2, 8, 0, batch_first=True, norm_first=True)
     with torch.no_grad():
-        torch._foreach_copy_([*theirs.parameters()][:8], [*ours.parameters()])
+        torch._foreach_copy_(
+            [weight for at, weight in enumerate(theirs.parameters()) if at != 1][:7], [*ours.parameters()]
+        )
     tokens = torch.randn(2, 6, 8)
     torch.testing.assert_close(ours(tokens), theirs(tokens))
 
