@@ -15,7 +15,7 @@ CHOOSE := name one, as in: make demo PYTHON=python3.11
 .PHONY: demo test test-slow lint install install-envpool
 
 demo: install
-	$(BIN)/habitus train quickstart
+	$(BIN)/habitus train demo
 
 test: install-envpool
 	$(PYTEST) -m 'not slow'

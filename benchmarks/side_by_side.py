@@ -1,7 +1,7 @@
 """Times habitus beside its peers, and beside its own first release, in alternation. Run nothing else meanwhile.
 
 sac, ppo, atari, a2c: steps a second, at the same work.
-demo: the quickstart's seconds, with an empty cache and a full one, and evaluation's share of its CPU time.
+demo: the demo's seconds, with an empty cache and a full one, and evaluation's share of its CPU time.
 solve: seconds from the command to an evaluation return of 800 on walker-walk.
 
 Each peer is installed in an environment of its own, in OUT/environments. The release comes from this clone's history.
@@ -154,10 +154,11 @@ def a2c(out):
     compare_rates(ways(A2C, [], [IN_PROCESS]), theirs, 6)
 
 
-def timed_demo(run, env):
+def timed_demo(run, cache):
     """Its seconds, and the evaluator's share of the CPU time of all its processes."""
     used, evaluators, began = {}, set(), time.monotonic()
-    with psutil.Popen(command("quickstart", run), stdout=subprocess.DEVNULL, env=env) as process:
+    env = {**os.environ, "XDG_CACHE_HOME": str(cache)}
+    with psutil.Popen(command("demo", run), stdout=subprocess.DEVNULL, env=env) as process:
         while process.poll() is None:
             with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError):
                 used |= {each.pid: sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True))}
@@ -169,13 +170,12 @@ def timed_demo(run, env):
 
 
 def demo(out):
-    """Each phase's policy is evaluated afterwards, in the same way for all."""
-    systems = {"empty cache": os.environ, "full cache": os.environ, "the release, empty cache": release(out)}
+    """Each phase's policy is evaluated afterwards."""
     print("system | seconds | evaluation's share of CPU time | return after each phase, on its task")
     with tempfile.TemporaryDirectory() as folder:
-        for name, env in systems.items():
+        for name in "empty cache", "full cache":
             run = Path(folder, name)
-            seconds, share = timed_demo(run, {**env, "XDG_CACHE_HOME": str(Path(folder, "cache"))})
+            seconds, share = timed_demo(run, Path(folder, "cache"))
             returns = [
                 habitus.load(run, phase=phase).evaluate(task, episodes=10)[task]
                 for phase, task in enumerate(f"dmc/walker-{name}" for name in ("stand", "walk", "run"))

@@ -30,6 +30,8 @@ METHODS = {
     "auto+MDL-C": [AUTO, "default_policy=mdlc"],
     "auto+GPI": [AUTO, "representation={kind: lambda_features, compose: {enabled: true}}"],
 }
+REFUSED = {"auto+GPI": {"rooms", "reach", "maze"}}
+"""GPI needs an off-policy control, and these sequences have `ppo`."""
 
 
 def read(file):
@@ -58,6 +60,7 @@ def scores(run):
 def measure(out, file, sequence, methods, seed):
     """One seed of all methods at a time, so that a machine's changes of speed fall on all alike."""
     known = {row["method"] for row in read(file) if (row["sequence"], row["seed"]) == (sequence, seed)}
+    known |= {method for method, sequences in REFUSED.items() if sequence in sequences}
     if variants := {method: METHODS[method] for method in methods if method not in known}:
         folder = habitus.compare(
             f"transfer-{sequence}", [f"seed={seed}"], variants=variants, seeds=1, out=out / sequence, quiet=True

@@ -81,8 +81,11 @@ def table(heads, rows):
 
 
 def tables(runs, sequences):
-    def pooled(method, measure):
-        return [getattr(runs[method][sequence], measure) for sequence in sequences]
+    def pooled(method, measure, as_for=None):
+        return [getattr(runs[method][sequence], measure) for sequence in runs[as_for or method]]
+
+    def each(method, cell):
+        return [cell(sequence) if sequence in runs[method] else "" for sequence in sequences]
 
     def seconds(method):
         return sum(map(np.mean, pooled(method, "seconds")))
@@ -96,12 +99,12 @@ def tables(runs, sequences):
             [
                 method,
                 min(map(len, pooled(method, "later"))),
-                *map(mean, pooled(method, "later")),
-                f"{np.mean([*map(np.mean, pooled(method, 'later'))]):.2f}",
+                *each(method, lambda sequence, its=its: mean(its[sequence].later)),
+                f"{np.mean([*map(np.mean, pooled(method, 'later'))]):.2f}" * (len(its) == len(sequences)),
                 gathered(method, "returned"),
                 gathered(method, "kept"),
             ]
-            for method in runs
+            for method, its in runs.items()
         ],
     )
     table(
@@ -109,8 +112,8 @@ def tables(runs, sequences):
         [
             [
                 f"{ours} / {theirs}",
-                *(ratio(pooled(ours, measure), pooled(theirs, measure)) for measure in ("later", "new")),
-                *(ratio([runs[ours][its].later], [runs[theirs][its].later]) for its in sequences),
+                *(ratio(pooled(ours, measure), pooled(theirs, measure, ours)) for measure in ("later", "new")),
+                *each(ours, lambda its, pair=(ours, theirs): ratio(*([runs[method][its].later] for method in pair))),
             ]
             for ours, theirs in PAIRS
             if {ours, theirs} <= runs.keys()
@@ -120,7 +123,11 @@ def tables(runs, sequences):
     longest = max(sequences, key=lambda sequence: len(runs["scratch"][sequence].tasks))
     table(
         [f"Method, on {longest}", "The first phase", "The last"],
-        [[method, *(mean(its[longest].learning[:, at].mean(1)) for at in (0, -1))] for method, its in runs.items()],
+        [
+            [method, *(mean(its[longest].learning[:, at].mean(1)) for at in (0, -1))]
+            for method, its in runs.items()
+            if longest in its
+        ],
     )
 
 
@@ -138,8 +145,8 @@ def main(file, figure_file=None):
     for row in read(Path(file)):
         rows[row["method"], row["sequence"]].append(row)
     sequences = [name for half in HALVES.values() for name in half if ("scratch", name) in rows]
-    whole = [method for method in METHODS if all((method, sequence) in rows for sequence in sequences)]
-    runs = {method: {sequence: Runs(rows[method, sequence]) for sequence in sequences} for method in whole}
+    runs = {method: {its: Runs(rows[method, its]) for its in sequences if (method, its) in rows} for method in METHODS}
+    runs = {method: its for method, its in runs.items() if its}
     tables(runs, sequences)
     if figure_file:
         Path(figure_file).write_text(figure(runs, sequences), encoding="utf-8")
