@@ -78,12 +78,12 @@ def run(bench: Bench, scale: Scale) -> Findings:
         claims += [
             at_least(
                 f"{name} earns 90% of what it does when told: its reward less that",
-                earned[name] - 0.9 * earned[told],
+                earned[name] - earned[told] + 0.1 * abs(earned[told]),
                 0,
             ),
             at_least(
                 f"{name} earns 1.3 times as much as {_PLAIN}: its reward less that",
-                earned[name] - 1.3 * earned[_PLAIN],
+                earned[name] - earned[_PLAIN] - 0.3 * abs(earned[_PLAIN]),
                 0,
             ),
         ]
@@ -103,7 +103,8 @@ class Detections:
     false_alarms: int
     """The agent's other boundaries."""
     recognised: float
-    """The share of the phases whose task has come before, that ended in the context in which its first one did."""
+    """The share of the phases whose task has come before, that ended in the context in which its first one did, and
+    no other task's."""
 
 
 def detections(contexts: list[tuple[int, int]], edges: list[int], tasks: tuple[str, ...]) -> Detections:
@@ -113,7 +114,12 @@ def detections(contexts: list[tuple[int, int]], edges: list[int], tasks: tuple[s
         min((at - start for at, _ in contexts if start < at <= stop), default=np.inf) for start, stop in spans[1:]
     ]
     ended_in = [[context for at, context in contexts if at <= stop][-1] for _, stop in spans]
-    again = [ended_in[at] == ended_in[tasks.index(task)] for at, task in enumerate(tasks) if task in tasks[:at]]
+    first = {task: ended_in[tasks.index(task)] for task in tasks}
+    again = [
+        [other for other in first if first[other] == ended_in[at]] == [task]
+        for at, task in enumerate(tasks)
+        if task in tasks[:at]
+    ]
     return Detections(delays, len(contexts) - 1 - int(np.isfinite(delays).sum()), float(np.mean(again)))
 
 

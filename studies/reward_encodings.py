@@ -87,8 +87,10 @@ def zero_shot(record: Record, scale: Scale, seed: int) -> dict[str, dict[str, fl
         for _ in range(scale.rewards):
             states = rng.uniform(-1, 1, (_LABELS, 2)).astype(np.float32)
             reward, starts = draw(rng, states[0]), rng.integers(2**31, size=scale.episodes).tolist()
+            # No episode ends, so a constant changes no policy's rank. But it would turn forward-backward's goal.
+            labels = torch.tensor(reward(states) - reward(states).mean()).float()
             for name, policy in policies.items():
-                policy.aim(*_seen(states, saved.last_task), torch.tensor(reward(states)).float())
+                policy.aim(*_seen(states, saved.last_task), labels)
                 earned[name].append(
                     _play(
                         lambda at, its=policy: its(*_seen(at, saved.last_task), torch.zeros(0)).action, reward, starts

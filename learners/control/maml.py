@@ -50,7 +50,7 @@ class MamlConfig(EpisodicKind):
     """Whether the initial policy is learned. If not, as in a phase of new tasks, it only starts the first round, and
     each round adapts each task's policy by one more step."""
     batch_size: Count = 20
-    """The number of episodes of full length that each task has in a round."""
+    """The number of episodes of full length that each task has in a round, on average."""
     learning_rate: Positive = 0.1
     """The size of the gradient step that adapts the policy to a task."""
     most_kl: Positive = 0.01
@@ -133,7 +133,8 @@ class Maml(Control):
 
     def observe(self, moment: Moment, block: Mapping[str, Batch]) -> Metrics:
         length = self._config.pacing(self._run, moment.phase).round_steps or 1
-        stored = moment.phase.start + round(moment.progress * moment.phase.steps)
+        # Progress stops at 1 in a phase that a detector lets run on. The position starts again if replay is lost.
+        stored = moment.phase.start + max(round(moment.progress * moment.phase.steps), moment.position)
         self._rounds, self._last_round = moment.position // length, range(stored - length, stored)
         self._tasks = [*moment.phase.weights]
         return {}

@@ -119,7 +119,9 @@ class DetectorKind(BoundaryKind):
         """The phases after the present one only make room, for a kind that shares something out among phases."""
         *past, (start, context) = (0, 0), *changes
         steps = -(-run.steps // 10) if self.steps == "auto" else self.steps
-        return _in_contexts(run, self.contexts, [*past, *((at, context) for at in _evenly(start, run.steps, steps))])
+        # A change is always noticed late, so the steps that are left are rounded to the nearest number of phases.
+        coming = _evenly(start, run.steps + steps // 2, steps)
+        return _in_contexts(run, self.contexts, [*past, *((at, context) for at in coming)])
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         if control.optimiser.schedule != "constant" and control.optimiser.schedule_over == "run":

@@ -96,6 +96,8 @@ def expectile_loss(errors: Tensor, expectile: float) -> Tensor:
 
 class RewardEncodings(Part):
     repeatable = True
+    labelled: Tensor
+    """By task, some of its states, each with its reward last. A code lasts only as long as the encoder that made it."""
 
     def __init__(self, config: RewardEncodingsConfig, context: Context) -> None:
         super().__init__()
@@ -121,6 +123,7 @@ class RewardEncodings(Part):
             )
             for modules in ([policy.encoder, self.decoder], [policy.torso, policy.head, self.critics, self.values])
         )
+        self.register_buffer("labelled", torch.zeros(len(run.tasks), config.pairs, policy.seen + 1))
         self._trained: list[int] = []
         """The tasks that it has a code for."""
 
@@ -136,8 +139,11 @@ class RewardEncodings(Part):
         steps = Request(EXPERIENCE, view, functions * (config.batch_size // config.functions))
         yield from boundary.train(self, Needs({**states, "steps": steps}, noise), config.policy_updates)
         for task in tasks:
-            self._encode_task(task, boundary.sample(Request(EXPERIENCE, view, _SEARCHED, tasks=(task,))))
-        self._trained = sorted(tasks)
+            self._label(task, boundary.sample(Request(EXPERIENCE, view, _SEARCHED, tasks=(task,))))
+        self._trained = sorted({*self._trained, *tasks})
+        with torch.no_grad():
+            for task in self._trained:
+                self.policy.codes[task] = self.policy.encode(self.labelled[task, :, :-1], self.labelled[task, :, -1])
 
     def update(self, step: Step) -> None:
         config, noise = self._config, step.noise["rewards"]
@@ -188,15 +194,15 @@ class RewardEncodings(Part):
         step.log("actor_loss", actor_loss)
 
     @torch.no_grad()
-    def _encode_task(self, task: int, steps: Batch) -> None:
+    def _label(self, task: int, steps: Batch) -> None:
         rows = torch.cat(
             [
                 steps["reward"].argmax()[None],
                 torch.arange(self._config.pairs - 1, device=steps.task.device) % len(steps.task),
             ]
         )
-        code = self.policy.encode(steps.next_inputs[rows], steps["reward"][rows])
-        self.policy.codes[task] = self._context.group.of_first(code)
+        labelled = torch.cat([steps.next_inputs[rows, : self.policy.seen], steps["reward"][rows, None]], -1)
+        self.labelled[task] = self._context.group.of_first(labelled)
 
     def _by_function(self, inputs: Tensor, functions: int) -> Tensor:
         return inputs[:, : self.policy.seen].unflatten(0, (functions, -1))

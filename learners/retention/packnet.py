@@ -144,6 +144,8 @@ class Packnet(ByTaskRetainer):
     def _prune(self) -> None:
         keep = self._config.keep
         share = 1 / (len(self._context.run.phases) - self.phase) if keep == "auto" else keep
+        if not any((owners == _FREE).any() for owners in self.owners.buffers()):
+            self._context.warn("packnet had no free weights for this phase. Give it a lower retention.keep.")
         self.pruned.load_state_dict(self._context.policy().state_dict())
         for matrix, owners in zip(_split(self.pruned)[0], self.owners.buffers(), strict=True):
             free = owners == _FREE

@@ -7,6 +7,7 @@ from functools import reduce
 
 from habitus.core.errors import listed
 from habitus.core.specs import PhaseSpec
+from habitus.learners.bases.episodic import EpisodicKind
 from habitus.learners.engine.capabilities import Capability
 from habitus.orchestration.config.plan import Plan
 from habitus.tasks.config import TaskConfig
@@ -61,10 +62,16 @@ def _run_notes(plan: Plan) -> Iterator[str]:
 def _inert_notes(plan: Plan) -> Iterator[str]:
     """These are not refused, since one config may serve variants of which only some have a use for a setting."""
     config = plan.config
+    others = [kind for role, kind in config.kinds.items() if role not in ("control", "boundaries")]
+    # Such a control has a table of its own.
+    episodic = isinstance(config.control, EpisodicKind) and all(kind.kind == "none" for kind in others)
     inert = {
         "sampler": {key: config.sampler.kind != kind for key, kind in _SAMPLER_KEYS.items()},
         "history": {"size": not config.history.steps},
-        "replay": {"across_phases": Capability.ON_POLICY in config.control.provides()},
+        "replay": {
+            "across_phases": Capability.ON_POLICY in config.control.provides() or episodic,
+            "capacity": episodic,
+        },
         **{section: kind.inert(plan.agent_run, config.control) for section, kind in config.sections.items()},
     }
     for section, keys in inert.items():

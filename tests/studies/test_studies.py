@@ -56,3 +56,7 @@ def test_a_boundary_is_a_detection_if_it_is_the_first_since_a_change_and_otherwi
     contexts = [(0, 0), (40, 1), (107, 2), (150, 3), (310, 1)]
     found = hidden_changes.detections(contexts, [0, 100, 200, 300, 400, 500], ("a", "b", "c", "a", "b"))
     assert found == hidden_changes.Detections([7, np.inf, 10, np.inf], false_alarms=2, recognised=0.5)
+
+
+def test_a_detector_that_never_fires_recognises_nothing():
+    assert hidden_changes.detections([(0, 0)], [0, 100, 200, 300], ("a", "b", "a")).recognised == 0

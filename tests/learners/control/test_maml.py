@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from runs import rows, small, toy, train
+from runs import curves, rows, small, toy, train
 
 import habitus
 from habitus.learners.control.adaptation import (
@@ -109,3 +109,10 @@ def test_it_learns_a_policy_that_one_step_turns_either_way_and_adapts_to_new_tas
 def test_settings_that_it_cannot_honour_are_refused(tmp_path, override):
     with pytest.raises(habitus.InputError, match="maml"):
         train(small((toy("Aim") | {"time_limit": 4}, 160), control="maml"), tmp_path, override)
+
+
+def test_it_goes_on_learning_in_a_phase_that_outlasts_a_detectors_plan(tmp_path):
+    control = {"kind": "maml", "hidden": [4], "batch_size": 4}
+    config = small((toy("Aim") | {"time_limit": 4}, 160), control=control, boundaries={"kind": "mbcd", "steps": 32})
+    train(config, tmp_path, "actors.envs=1")
+    assert max(step for step, _ in curves(tmp_path)["control/kl"]) > 128

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from agents import last_agent
 from runs import SMALL_SAC, reach, small, train
 from scipy import stats
 
@@ -64,3 +65,12 @@ def test_it_seeks_rewards_that_the_run_never_gave(tmp_path):
         assert aimed.act(np.zeros(2, np.float32), policy="reward_encodings") @ direction > 0.2
     with pytest.raises(habitus.InputError, match="12 observations"):
         run.aim(states, [1, 2])
+
+
+def test_an_earlier_task_has_the_code_that_the_latest_encoder_gives_it(tmp_path):
+    encodings = {"kind": "reward_encodings", "width": 2, "hidden": [4], "encoder_updates": 3, "policy_updates": 1}
+    train(small((reach("a", -0.5, 0), 100), (reach("b", 0.5, 0), 100), representation=encodings), tmp_path)
+    part = last_agent(tmp_path).parts["representation"]
+    states, rewards = part.labelled[0, :, :-1], part.labelled[0, :, -1]
+    assert rewards.max() > 0
+    torch.testing.assert_close(part.policy.codes[0], part.policy.encode(states, rewards))

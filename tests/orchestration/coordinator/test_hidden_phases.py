@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from made_up import run_spec
 from runs import SMALL_SAC, Training, curves, events, reach, rows, small, summary, toy, train
 
 import habitus
@@ -242,3 +243,8 @@ def test_hidden_phases_cannot_be_added_to_branched_or_ended(tmp_path):
 
     with pytest.raises(habitus.RunError, match="cannot end early"):
         habitus.train(longer, out=tmp_path / "ended", in_process=True, quiet=True, callbacks=[Impatient()])
+
+
+def test_a_change_that_is_noticed_late_takes_no_phase_from_the_plan():
+    detector = kind_class("boundaries", {"kind": "mbcd"})(kind="mbcd", steps=500)
+    assert [phase.start for phase in detector.agent_run(run_spec(), [(540, 1)]).phases] == [0, 540, 1040, 1540]
