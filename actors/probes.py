@@ -1,6 +1,7 @@
 """Looks into a trained control and its default policy, which both see all that either does."""
 
 import contextlib
+import copy
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from habitus.core.spaces import Arrays, stack
 from habitus.core.task_spec import TaskSpec
 from habitus.networks.distributions import Categorical, Distribution
 from habitus.networks.heads import distribution_over
-from habitus.networks.policies import DISTRIBUTION, ActingPolicy, Policy
+from habitus.networks.policies import DISTRIBUTION, ActingPolicy, Policy, Ponder
 from habitus.networks.snapshots import tensors
 from habitus.networks.threads import threads
 from habitus.tasks.drift import Values
@@ -90,6 +91,7 @@ class Probe:
         if limit < 1:
             raise InputError(f"limit is {limit}, but should be at least 1.")
         pair, rows = self._prime(observations, after)
+        pair.stop_pondering()
         sure = [pair.see(rows).entropy < threshold for _ in range(limit - 1)]
         return 1 + np.argmax([*sure, np.ones(len(rows), bool)], axis=0)
 
@@ -149,9 +151,15 @@ class _Pair:
     """The policies with their memories, in a batch of episodes. A batch of one may branch into many."""
 
     def __init__(self, policies: Mapping[str, ActingPolicy], spec: TaskSpec, task: int) -> None:
-        self._policies, self._action, self._task = policies, spec.action, task
+        self._policies, self._action, self._task = dict(policies), spec.action, task
         self._states = {name: policy.initial_state()[None] for name, policy in policies.items()}
         self.wishes: dict[str, Distribution] = {}
+
+    def stop_pondering(self) -> None:
+        """From now on, the control makes one pass for each time that it is shown something."""
+        if isinstance(control := self._policies["control"], Policy):
+            self._policies["control"] = brief = copy.copy(control)
+            brief.spec = control.spec.replace(ponder=Ponder())
 
     def see(self, rows: Sequence[Arrays]) -> Reading:
         inputs = tensors(stack(rows)), torch.full((len(rows),), self._task)

@@ -1,6 +1,11 @@
 """The losses, targets and statistics of the built-in methods, as pure functions of batched tensors."""
 
-from habitus.learners.losses.features import forward_backward_loss, lambda_target, orthonormality_loss
+from habitus.learners.losses.features import (
+    forward_backward_loss,
+    lambda_correction,
+    lambda_target,
+    orthonormality_loss,
+)
 from habitus.learners.losses.policies import (
     approximate_kl,
     policy_gradient_loss,
@@ -29,6 +34,7 @@ __all__ = [
     "feature_rank",
     "forward_backward_loss",
     "generalized_advantage",
+    "lambda_correction",
     "lambda_target",
     "orthonormality_loss",
     "policy_gradient_loss",

@@ -56,6 +56,11 @@ ADDED_KEYS: dict[str, Any] = {
     "control[ppo].popart": True,
     "control[impala].state_dependent_std": False,
     "control[ppo].state_dependent_std": True,
+    "control[impala,ppo].ponder": {"passes": 1, "entropy": 0.5},
+    "default_policy[mdlc,rpo,distral,manual_ia,tvpo].kl.replaces_entropy": False,
+    "default_policy[mdlc].hold_weights": False,
+    "representation[lambda_features].features.convolutional": False,
+    "representation[forward_backward].patch_share": "auto",
 }
 """Each key that has been added since format 1 was released. `*` stands for every item of a list, and `section[a,b]` for
 a section of those kinds."""

@@ -21,8 +21,8 @@ control:
   max_lag: 1000
 default_policy:
   kind: mdlc
-  kl: {rule: learned, weight: 0.1, target: 0.2}
-  sample_weights: true
+  kl: {rule: learned, weight: 0.1, target: 0.2, in_return: true, replaces_entropy: true}
+  sample_weights: false  # The spread of samples alone would put the KL above its target.
   beta: 1
   trial: false
   distill_after: 0.5  # β then rises from 70% to 80% of the phase.

@@ -60,6 +60,11 @@ class Critic(Network):
         """[members, batch, actions, outputs], for discrete actions."""
         return self._values(inputs, None).unflatten(-1, (self._action.choices, -1))
 
+    def features(self, inputs: Tensor, action: Tensor | None = None) -> Tensor:
+        """[members, batch, width], which its head reads."""
+        features: Tensor = self.torso(self._torso_inputs(self._encoded(inputs), action)).float()
+        return features
+
     @torch.no_grad()
     def rescale(self, factor: Tensor) -> None:
         """Multiplies every value that it gives."""

@@ -27,11 +27,12 @@ class VariationalLinear(nn.Linear):
     noise: Tensor | None = None
     """What `forward` takes if it is given none. Only `sampling` sets it."""
 
-    def __init__(self, means: nn.Linear) -> None:
-        """It takes over the weights of a plain layer."""
+    def __init__(self, means: nn.Linear, held: bool = False) -> None:
+        """It takes over the weights of a plain layer. If `held`, one sample of them serves a whole sequence."""
         super().__init__(means.in_features, means.out_features, device="meta")
         self.weight, self.bias = means.weight, means.bias
         self.log_std = nn.Parameter(torch.full_like(means.weight, -5.0))
+        self.held, self.noise_width = held, self.weight.numel() if held else self.out_features
 
     def log_alpha(self) -> Tensor:
         return (2 * self.log_std - (self.weight.square() + 1e-16).log()).clamp(-10, 10)
@@ -46,6 +47,8 @@ class VariationalLinear(nn.Linear):
         This is the local reparameterisation of Kingma et al. (2015). Without noise, it uses the means
         of the weights that are kept.
         """
+        if self.held and (drawn := noise[0] if noise else self.noise) is not None:
+            return self.sampled(drawn)(inputs)
         if not noise and self.noise is not None:
             rows, count = self.noise.flatten(end_dim=-2), inputs[..., 0].numel()
             if count != len(rows):  # A user's torso may give a layer several rows for each step, such as tokens.
@@ -65,25 +68,35 @@ class VariationalLinear(nn.Linear):
 
         return sample
 
+    def sampled(self, noise: Tensor) -> Callable[[Tensor], Tensor]:
+        """A layer for each sequence, from standard normal `noise` for each of its weights."""
+        weights = torch.addcmul(self.weight, self.log_std.exp(), noise.reshape(-1, *self.weight.shape)).transpose(1, 2)
 
-def make_variational(module: nn.Module) -> None:
+        def apply(inputs: Tensor) -> Tensor:
+            outputs = inputs.reshape(len(weights), -1, self.in_features) @ weights
+            return outputs.reshape(*inputs.shape[:-1], -1) + self.bias
+
+        return apply
+
+
+def make_variational(module: nn.Module, held: bool = False) -> None:
     """Replaces the plain linear layers within it."""
     for parent in list(module.modules()):
         for name, layer in list(parent.named_children()):
             if type(layer) in (nn.Linear, HiddenLinear):
-                setattr(parent, name, VariationalLinear(cast(nn.Linear, layer)))
+                setattr(parent, name, VariationalLinear(cast(nn.Linear, layer), held))
 
 
 def noise_width(network: nn.Module) -> int:
-    """How many standard normal numbers sample its weights for one row."""
-    return sum(layer.out_features for layer in _variational_layers(network))
+    """How many standard normal numbers sample its weights for one row, or if they are held, one sequence."""
+    return sum(layer.noise_width for layer in _variational_layers(network))
 
 
 @contextlib.contextmanager
 def sampling(torso: nn.Module, noise: Tensor) -> Iterator[Tensor]:
     """Within this, its variational layers sample their weights from the first of `noise`. It gives what is left."""
     layers = _variational_layers(torso)
-    widths = [layer.out_features for layer in layers]
+    widths = [layer.noise_width for layer in layers]
     *parts, rest = noise.split([*widths, noise.shape[-1] - sum(widths)], dim=-1)
     for layer, part in zip(layers, parts, strict=True):
         layer.noise = part

@@ -1,5 +1,6 @@
 """Base features of a state, their λ-features, and the reward weights that give those a value."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 
 from habitus.core.actions import ActionSpec
 from habitus.core.settings import Count, Positive, Settings, Share, Widths
+from habitus.core.spaces import ObservationSpec
+from habitus.networks.convolutions import ConvolutionalEncoder
 from habitus.networks.critics import Critic, ValueEstimator
 from habitus.networks.heads import action_vector
 from habitus.networks.layers import mlp
@@ -28,6 +31,8 @@ class FeatureSpec(Settings):
     """The standard deviation of each Gaussian, as a share of the distance between neighbours."""
     hidden: Widths = (64, 64)
     """The widths of the hidden layers of laplacian and learned features."""
+    convolutional: bool = False
+    """Whether those, and the λ-features, read images through convolutions like the control's."""
     train_for: Annotated[Share, Field(gt=0)] = 0.5
     """The share of the first phase for which those are trained. Then they are fixed, to keep their meaning."""
     threshold: Share | None = None
@@ -45,9 +50,7 @@ class BaseFeatures(nn.Module):
         self.spec, self.preprocessor, observation = spec, preprocessor, preprocessor.spec.observation
         self._constant = not (spec.kind == "raw" and observation.symbols)
         self.width = (observation.width if spec.kind == "raw" else spec.count) + self._constant
-        self.network = (
-            mlp(observation.width, *spec.hidden, spec.count) if spec.kind in ("laplacian", "learned") else None
-        )
+        self.network = _base_network(spec, preprocessor.spec) if spec.kind in ("laplacian", "learned") else None
         if spec.kind == "rbf":
             self.register_buffer("centres", torch.zeros(spec.count, observation.vector_width))
             self.register_buffer("scale", torch.ones(observation.vector_width))
@@ -95,6 +98,19 @@ class BaseFeatures(nn.Module):
         return inputs[..., : len(normaliser.mean)] / normaliser.scale + normaliser.mean
 
 
+def disjoint(spec: FeatureSpec, observation: ObservationSpec) -> bool:
+    """Whether the base features are sure to be indicators, of which each state has one."""
+    return spec.kind == "raw" and observation.symbol_sizes == [observation.width]
+
+
+def _base_network(spec: FeatureSpec, inputs: InputSpec) -> nn.Sequential:
+    observation = inputs.observation
+    if not (spec.convolutional and inputs.convolutions):
+        return mlp(observation.width, *spec.hidden, spec.count)
+    width = observation.width - observation.pixels + sum(math.prod(maps[-1]) for maps in inputs.feature_maps)
+    return nn.Sequential(ConvolutionalEncoder(inputs), mlp(width, *spec.hidden, spec.count))
+
+
 class FeatureValuesSpec(Settings):
     inputs: InputSpec
     action: ActionSpec
@@ -120,7 +136,8 @@ class FeatureValues(ValueEstimator):
         self.discount = spec.discount
         self.base = base or BaseFeatures(spec.features, Preprocessor(spec.inputs))
         network = Mlp(hidden=spec.hidden, normalisation="layer")
-        self.network = Critic(spec.inputs.width, spec.action, network, outputs=self.base.width)
+        inputs = spec.inputs if spec.features.convolutional and spec.inputs.convolutions else spec.inputs.width
+        self.network = Critic(inputs, spec.action, network, outputs=self.base.width)
         with torch.no_grad():
             self.network.head.weight.zero_()
             self.network.head.bias.zero_()

@@ -3,13 +3,15 @@
 import contextlib
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, cast
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from habitus.core.actions import ActionSpec
-from habitus.core.settings import Settings
+from habitus.core.settings import Count, NonNegative, Settings
 from habitus.networks.convolutions import convolutions_for
 from habitus.networks.cores import Lstm
 from habitus.networks.distributions import Distribution
@@ -30,6 +32,8 @@ VALUE = "value"
 """The extra that holds a policy's estimate of the return."""
 ESTIMATE = "estimate"
 """In the batch that an on-policy control gives other parts' terms, the column with the values that it now predicts."""
+NEXT_ACTION = "drawn_action"
+"""In the batch whose rewards SAC asks for, the column with the action that it has drawn at each next observation."""
 
 
 class Decision(NamedTuple):
@@ -65,12 +69,20 @@ class Aimable(ActingPolicy):
         raise NotImplementedError
 
 
+class Ponder(Settings):
+    passes: Annotated[Count, Field(le=32)] = 1
+    """The most times that the LSTM is shown an observation before the policy acts on it."""
+    entropy: NonNegative = 0.5
+    """The entropy, in nats, under which it is sure enough to act sooner."""
+
+
 class PolicySpec(Settings):
     inputs: InputSpec
     action: ActionSpec
     network: AnyNetwork
     lstm_size: int = 0
     """That of the core which follows the torso, if there is one."""
+    ponder: Ponder = Ponder()
     std: Deviation = "state"
     log_std: tuple[float, float] = (-5.0, 2.0)
     """The limits of a deviation that depends on the state."""
@@ -97,7 +109,8 @@ class Policy(ActingPolicy, Network):
     spec: PolicySpec
     gates: InputGates | None
     noise_width = 0
-    """How many standard normal numbers sample its variational weights for one step."""
+    """How many standard normal numbers sample its variational weights for one step, or if it holds them, a sequence."""
+    holds_weights = False
     explores_weights = False
 
     def __init__(self, spec: PolicySpec, preprocessor: Preprocessor | None = None) -> None:
@@ -131,7 +144,7 @@ class Policy(ActingPolicy, Network):
 
     def weight_noise(self, rows: int, length: int = 1, name: str = "weights") -> dict[str, tuple[int, int]]:
         """For `Needs`: the noise that samples any variational weights, for `rows` samples of `length` steps."""
-        return {name: (rows, length * self.noise_width)} if self.noise_width else {}
+        return {name: (rows, (1 if self.holds_weights else length) * self.noise_width)} if self.noise_width else {}
 
     def acting_parameters(self) -> dict[str, Tensor]:
         """By name, all that are trained, but for those of the value head."""
@@ -145,14 +158,16 @@ class Policy(ActingPolicy, Network):
         """What the heads read, and the LSTM's state after each step.
 
         With an LSTM, `inputs` is [batch, time, width], and `first` and `stored` are as `Lstm` takes them.
-        `noise` has `noise_width` numbers for each step, and samples the variational weights.
+        `noise` has `noise_width` numbers for each step, or sequence, and samples the variational weights.
         """
-        hidden, noise = self._torso_inputs(inputs), None if noise is None else noise.reshape(*inputs.shape[:-1], -1)
+        samples = inputs.shape[:1] if self.holds_weights else inputs.shape[:-1]
+        hidden, noise = self._torso_inputs(inputs), None if noise is None else noise.reshape(*samples, -1)
         with contextlib.nullcontext() if noise is None else sampling(self.torso, noise) as core_noise:
             hidden = self.torso(hidden).float()
         if self.core is None:
             return hidden, None
-        states = self.core(hidden, core_noise, first, stored)
+        passes, unsure = self.spec.ponder.passes, partial(self._unsure, inputs)
+        states = self.core(hidden, core_noise, first, stored, passes, unsure)
         return states[..., : self.spec.lstm_size], states
 
     def decide(self, features: Tensor, inputs: Tensor) -> Distribution:
@@ -205,6 +220,9 @@ class Policy(ActingPolicy, Network):
             )
             layer.bias.copy_(source.bias)
         ours[0].weight.mul_(other.openness().to(ours[0].weight.device))
+
+    def _unsure(self, inputs: Tensor, features: Tensor, time: int) -> Tensor:
+        return self.decide(features, inputs[:, time]).entropy() >= self.spec.ponder.entropy
 
     def _torso_inputs(self, inputs: Tensor) -> Tensor:
         gated = inputs * self.gates.openness() if self.gates else inputs

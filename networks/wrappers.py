@@ -24,10 +24,13 @@ class VariationalDropout(Settings):
     kind: Literal["variational_dropout"] = "variational_dropout"
     explores: bool = False
     """Whether the policy samples those weights when it explores."""
+    held: bool = False
+    """Whether a sequence has one sample of them, and not one for each step."""
 
     def wrap(self, policy: Any) -> None:
         for module in filter(None, (policy.torso, policy.core)):
-            make_variational(module)
+            make_variational(module, self.held)
+        policy.holds_weights = self.held
         policy.noise_width, policy.explores_weights, policy.mixes_precision = noise_width(policy), self.explores, False
         if not policy.noise_width:
             raise InputError(

@@ -1,7 +1,7 @@
 """Finite MDPs in NumPy: exact solvers, tabular learners, occupancy representations, and planning with them."""
 
 from habitus.tabular._composition import Foraged, gpe, gpi, q_lambda_learning
-from habitus.tabular._diminishing import Depletion, Diminishing
+from habitus.tabular._diminishing import Depletion, Diminishing, replenishing_representation
 from habitus.tabular._grids import FOUR_ROOMS, Grid
 from habitus.tabular._mdp import Mdp, MdpEnv
 from habitus.tabular._planning import Plan, plan, plan_tour
@@ -41,6 +41,7 @@ __all__ = [
     "policy_iteration",
     "q_lambda_learning",
     "q_learning",
+    "replenishing_representation",
     "river_swim",
     "sarsa",
     "six_arms",

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from habitus.core.errors import InputError, suggest
-from habitus.tabular._representations import check_decay
+from habitus.tabular._representations import check_decay, lambda_representation, successor_representation
 
 Scheme = Literal["none", "elapsed", "trace", "total"]
 
@@ -36,6 +36,27 @@ class Depletion:
             raise InputError(f"there is no scheme {self.replenish}. {suggest(self.replenish, get_args(Scheme))}")
         if not 0 < self.recovery <= 1:
             raise InputError(f"recovery is {self.recovery}, but should be above 0 and at most 1.")
+
+
+def replenishing_representation(chain: ArrayLike, discount: float, depletion: Depletion) -> np.ndarray:
+    """Entry [s, s'] counts discounted visits to s' from s, each at the share of its reward that it finds.
+
+    With `trace` it is the Ω of Moskovitz et al. (2023), with `total` their P, and with `none` the λR.
+    """
+    decay, recovery = check_decay(depletion.decay, len(np.asarray(chain))), depletion.recovery
+    if depletion.replenish == "elapsed":
+        raise InputError("elapsed rewards depend on the time of the last visit, and have no such representation.")
+    if depletion.replenish == "trace":
+        # Each visit takes from every later one, by what is left of its trace.
+        later = np.diag(successor_representation(chain, discount * recovery)) - 1
+        table: np.ndarray = successor_representation(chain, discount) * (1 - (1 - decay) * later)
+        return table
+    if depletion.replenish == "none":
+        return lambda_representation(chain, discount, decay)
+    if discount >= recovery:
+        raise InputError("total rewards grow faster than they are discounted. The discount must be below recovery.")
+    # Every step multiplies the share by 1 / recovery, and a visit by decay × recovery as well.
+    return lambda_representation(chain, discount / recovery, decay * recovery)
 
 
 class Supply:

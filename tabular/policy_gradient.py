@@ -21,6 +21,8 @@ class Method:
     entropy: float = 0.0
     delay: float = 0.0
     """The share of each task before a distilled default learns."""
+    recency: float = 0.0
+    """The least weight of the newest task in a habit. Above 0, the mean over tasks turns into an exponential one."""
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
@@ -63,6 +65,7 @@ class Agents:
             np.array([m.default == kind for m in methods]) for kind in ("distilled", "habit")
         )
         self._default_logits = self._random_logits() * self._distilled[:, None, None]
+        self._recency = np.reshape([m.recency for m in methods], (-1, 1, 1))
         self._habits = np.zeros(self._shape)
         self._tasks = 0
 
@@ -88,7 +91,7 @@ class Agents:
     def remember(self, best_actions: np.ndarray) -> None:
         """TVPO: the default is a softmax, ever sharper, of how often each action was best."""
         self._tasks += 1
-        self._habits += (np.eye(self._shape[2])[best_actions] - self._habits) / self._tasks
+        self._habits += (np.eye(self._shape[2])[best_actions] - self._habits) * self._recency.clip(1 / self._tasks)
         self._default_logits[self._habitual] = self._habits[self._habitual] / np.exp(-self._tasks / 10)
 
     def _update(

@@ -1,7 +1,7 @@
 """What most default policies share: they are distilled from the controls, and each control is drawn towards them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, Literal
 
 import torch
@@ -69,9 +69,16 @@ class DistilledKind(Kind):
         return {Capability.RESTARTED_POLICY} if self.starts_control else set()
 
     def requires(self, control: ControlKind) -> set[Capability]:
-        return {Capability.POLICY_NETWORK} | ({Capability.STORED_DISTRIBUTIONS} if self.kl.in_return else set())
+        needed = {
+            Capability.POLICY_NETWORK: True,
+            Capability.STORED_DISTRIBUTIONS: self.kl.in_return and Capability.OFF_POLICY not in control.provides(),
+            Capability.REPLACEABLE_ENTROPY: self.kl.replaces_entropy,
+        }
+        return {capability for capability in needed if needed[capability]}
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
+        if self.kl.replaces_entropy and self.kl.rule == "fading":
+            raise InputError("a KL that fades cannot replace the entropy. Set kl.rule to fixed or learned.")
         if self.distill_after == 1 and sequence_length(control):
             raise InputError("a control with an LSTM is distilled from its episodes, so distill_after must be below 1.")
         if (self.starts_control or self.start_from) and not control.network.layered:
@@ -228,12 +235,20 @@ class Distilled(Part):
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor | None:
         return self.penalty(step, policy, self._advice(step, batch), batch["reward"]) if step.mode else None
 
+    def replaces_entropy(self, mode: Hashable) -> bool:
+        return bool(mode) and self._config.kl.replaces_entropy
+
     def reward_term(self, step: Step, batch: Batch) -> Tensor | None:
         if not (step.mode and self._config.kl.in_return):
             return None
-        acted = distribution_over(self._context.run.action, batch[DISTRIBUTION])
-        cost = self.penalty.cost(acted, self._advice(step, batch), batch["reward"])
-        return -cost * self._context.reward_units.of(batch.task)
+        units = self._context.reward_units.of(batch.task)
+        if Capability.OFF_POLICY in self._context.control.provides():
+            # As with a soft value, the cost at a step's own state is in the policy's loss, and not in its action value.
+            batch, units = Batch({**batch.columns, "inputs": batch.next_inputs}), units * batch["discount"]
+            control = self._context.policy().distribution(batch.inputs)
+        else:
+            control = distribution_over(self._context.run.action, batch[DISTRIBUTION])
+        return -units * self.penalty.cost(control, self._advice(step, batch), batch["reward"])
 
     def update(self, step: Step) -> None:
         self.optimiser.minimise(self.loss(step))
@@ -283,7 +298,8 @@ class Distilled(Part):
     def _advice(self, step: Step, batch: Batch) -> Distribution:
         if (noise := step.noise.get("penalty")) is not None:  # A control may split its batch, or be given more.
             noise = noise.reshape(-1, self.default.noise_width)
-            noise = noise.index_select(0, torch.arange(batch["reward"].numel(), device=noise.device) % len(noise))
+            samples = len(batch["reward"]) if self.default.holds_weights else batch["reward"].numel()
+            noise = noise.index_select(0, torch.arange(samples, device=noise.device) % len(noise))
         inputs = self.default.preprocessor.translate(batch.inputs, batch.task, self._context.preprocessor)
         if self.default.spec.inputs.normalised_tasks:
             step.log("most_clipped", self.default.preprocessor.clipped(inputs, batch.task).max())

@@ -43,7 +43,9 @@ class KlSettings(Settings):
     """The mean KL that a learned weight allows."""
     in_return: bool = False
     """Whether the weighted KL is also taken from each reward, so that the control avoids states where it would have
-    to depart from the default. It needs `impala` or `ppo`."""
+    to depart from the default. An off-policy control's critics take that of the state that a step reaches."""
+    replaces_entropy: bool = False
+    """Whether the control has no entropy bonus while the default guides it. The weight must not fade."""
 
 
 class KlPenalty(nn.Module):

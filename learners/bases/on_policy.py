@@ -17,7 +17,7 @@ from habitus.learners.engine.parts import Control, Moment, Needs, Step
 from habitus.networks.distributions import Distribution
 from habitus.networks.heads import distribution_over, parameters_column
 from habitus.networks.layers import Linear
-from habitus.networks.policies import DISTRIBUTION, LSTM_STATE, VALUE, PolicySpec
+from habitus.networks.policies import DISTRIBUTION, LSTM_STATE, VALUE, PolicySpec, Ponder
 from habitus.networks.torsos import AnyNetwork
 from habitus.replay.views import Stream
 
@@ -40,6 +40,7 @@ class OnPolicyKind(ControlKind):
     """The steps in each unroll, which is also the furthest that a gradient goes back in time."""
     lstm_size: Natural = 128
     """The width of the LSTM that follows the hidden layers. 0: there is none."""
+    ponder: Ponder = Ponder()
     value_weight: Positive = 0.5
     """The weight in the loss of the value's mean squared error."""
     entropy_weight: NonNegative = 0.01
@@ -74,6 +75,7 @@ class OnPolicyKind(ControlKind):
             ),
             f"a batch has {self.batch_steps:,} steps, so a phase of {shortest:,} would learn nothing. "
             "Lower batch_size.": self.batch_steps > shortest,
+            "only an LSTM can ponder. Give it an lstm_size.": self.ponder.passes > 1 and not self.lstm_size,
             "a critic_network has no LSTM, so it would not see what the policy remembers. Set lstm_size to 0.": (
                 self.critic_network and self.lstm_size
             ),
@@ -85,7 +87,8 @@ class OnPolicyKind(ControlKind):
             raise InputError(reason)
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
-        return super().inert(run, control) | {"state_dependent_std": not run.action.numbers}
+        own = {"state_dependent_std": not run.action.numbers, "ponder.entropy": self.ponder.passes == 1}
+        return super().inert(run, control) | own
 
     def pacing(self, run: RunSpec, phase: PhaseSpec) -> Pacing:
         """One update for each batch, which the actors wait for."""
@@ -101,7 +104,8 @@ class OnPolicyKind(ControlKind):
 
     def policy_spec(self, run: RunSpec) -> PolicySpec:
         std = "state" if self.state_dependent_std else "learned"
-        return super().policy_spec(run).replace(lstm_size=self.lstm_size, value_head=not self.critic_network, std=std)
+        core = {"lstm_size": self.lstm_size, "ponder": self.ponder}
+        return super().policy_spec(run).replace(**core, value_head=not self.critic_network, std=std)
 
 
 class ActorCritic(Control):
@@ -141,6 +145,9 @@ class ActorCritic(Control):
     def rewards(self, step: Step, batch: Batch) -> Tensor:
         """Clipped, with what other parts add, and in reward units."""
         return step.reward(Batch({**batch.columns, "reward": self._settings.clip_reward(batch["reward"])}))
+
+    def entropy_weight(self, step: Step) -> float:
+        return 0.0 if step.entropy_replaced else self._settings.entropy_weight
 
     def behaviour(self, batch: Batch) -> Distribution:
         """The distributions that the actions were drawn from."""

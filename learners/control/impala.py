@@ -31,7 +31,8 @@ class ImpalaConfig(OnPolicyKind):
     """The most steps that actors may run ahead if they do not. auto: two unrolls of every active environment."""
 
     def provides(self) -> set[Capability]:
-        return super().provides() | {Capability.REPLAYED_STEPS, Capability.ADVANTAGES, Capability.SAMPLED_WEIGHTS}
+        losses = {Capability.ADVANTAGES, Capability.SAMPLED_WEIGHTS, Capability.REPLACEABLE_ENTROPY}
+        return super().provides() | losses | {Capability.REPLAYED_STEPS}
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
         return super().inert(run, control) | {"max_lag": self.synchronous}
@@ -61,7 +62,7 @@ class Impala(ActorCritic):
             next_value, reward = self.next_values(batch, value, states), self.rewards(step, batch)
             target, advantage = vtrace(value, next_value, reward, batch["discount"], batch["last"], ratio)
             self.score_levels(batch, advantage)
-        actor_loss = policy_gradient_loss(log_prob, advantage) - config.entropy_weight * entropy
+        actor_loss = policy_gradient_loss(log_prob, advantage) - self.entropy_weight(step) * entropy
         critic_loss = functional.mse_loss(value, target)
         terms = step.policy_terms(Batch({**batch.columns, ESTIMATE: value}), policy)
         self.optimiser.minimise(sum(terms, actor_loss + config.value_weight * critic_loss))

@@ -56,7 +56,7 @@ class PpoConfig(OnPolicyKind):
     """Whether the value head predicts standardised returns, as in PopArt (van Hasselt et al., 2016)."""
 
     def provides(self) -> set[Capability]:
-        return super().provides() | {Capability.ADVANTAGES, Capability.SAMPLED_WEIGHTS}
+        return super().provides() | {Capability.ADVANTAGES, Capability.SAMPLED_WEIGHTS, Capability.REPLACEABLE_ENTROPY}
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         super().check(run, control)
@@ -126,7 +126,7 @@ class Ppo(ActorCritic):
             critic_loss = clipped_value_loss(value, batch["old_value"], batch["target"], config.value_clip)
         else:
             critic_loss = functional.mse_loss(value, batch["target"])
-        actor_loss = surrogate - config.entropy_weight * entropy
+        actor_loss = surrogate - self.entropy_weight(step) * entropy
         self.optimiser.minimise(sum(step.policy_terms(batch, policy), actor_loss + config.value_weight * critic_loss))
         step.log("actor_loss", actor_loss)
         step.log("critic_loss", critic_loss)

@@ -29,6 +29,7 @@ from habitus.extend import (
     polyak_update,
 )
 from habitus.losses import soft_policy_loss, soft_target, temperature_loss
+from habitus.networks.policies import NEXT_ACTION
 
 _HOTTEST = 1e8
 _MOST_OPTIONS = 512
@@ -55,7 +56,8 @@ class SacConfig(OffPolicyKind):
     """The limits of the policy's log standard deviation."""
 
     def provides(self) -> set[Capability]:
-        return super().provides() | {Capability.SAMPLED_WEIGHTS, Capability.COMPOUND_ACTIONS}
+        own = {Capability.SAMPLED_WEIGHTS, Capability.COMPOUND_ACTIONS, Capability.REPLACEABLE_ENTROPY}
+        return super().provides() | own
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         super().check(run, control)
@@ -125,6 +127,7 @@ class Sac(Control):
     def update(self, step: Step) -> None:
         batch = step.batches["transitions"]
         temperature = self.log_temperature.exp().index_select(0, batch.task)
+        temperature = 0 * temperature if step.entropy_replaced else temperature
         self._update_critics(step, batch, temperature.detach())
         self._update_actor(step, batch, temperature)
         polyak_update(self.targets, self.critics, self._config.polyak)
@@ -138,7 +141,8 @@ class Sac(Control):
             policy = self.policy.distribution(batch.next_inputs)
             action, log_prob = policy.rsample_with_log_prob(step.noise["next_action"])
             value = self._combine(self.targets(batch.next_inputs, action))
-            target = soft_target(step.reward(batch), batch["discount"], value, log_prob, temperature)
+            reward = step.reward(Batch({**batch.columns, NEXT_ACTION: action}))
+            target = soft_target(reward, batch["discount"], value, log_prob, temperature)
         values = self.critics(batch.inputs, batch["action"]).squeeze(-1)
         loss = functional.mse_loss(values, target.expand_as(values))
         self.critic_optimiser.minimise(loss)

@@ -12,7 +12,9 @@ from torch import Tensor
 
 from habitus.extend import (
     Batch,
+    Capability,
     Context,
+    ControlKind,
     Distilled,
     DistilledKind,
     Metrics,
@@ -22,6 +24,7 @@ from habitus.extend import (
     PolicySpec,
     Positive,
     Ramp,
+    RunSpec,
     Step,
 )
 from habitus.networks.dropout import complexity, sparsity
@@ -33,6 +36,9 @@ class MdlcConfig(DistilledKind):
 
     sample_weights: bool = False
     """Whether the KL is taken to a sample of the default's weights, and not to their means."""
+    hold_weights: bool = False
+    """Whether a default with an LSTM keeps one sample of its weights for a whole unroll. If not, each step has its own,
+    which the LSTM can average away."""
     beta: NonNegative = 0.1
     """The weight β in the default's loss: the mean KL of a state + β × the mean KL of a weight from its prior."""
     beta_ramp: Ramp = (0.4, 0.6)
@@ -41,7 +47,10 @@ class MdlcConfig(DistilledKind):
     """The learning rate of the weights' log deviations, which have far to go."""
 
     def shape(self, control: PolicySpec) -> PolicySpec:
-        return super().shape(control).wrapped(VariationalDropout())
+        return super().shape(control).wrapped(VariationalDropout(held=self.hold_weights and control.lstm_size > 0))
+
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        return super().inert(run, control) | {"hold_weights": Capability.RECURRENCE not in control.provides()}
 
     def build(self, context: Context) -> "Mdlc":
         return Mdlc(self, context)

@@ -23,6 +23,7 @@ class Capability(Enum):
     ADVANTAGES = "advantages", "", ""
     STORED_DISTRIBUTIONS = "the distribution that each action was drawn from", "", ""
     SAMPLED_WEIGHTS = "a loss that samples variational weights", "", ""
+    REPLACEABLE_ENTROPY = "an entropy bonus that another term can replace", "", ""
     LASTING_CONTROL = "a control that lasts across phases", "Set control.reset to false.", "Set control.reset to true."
     CHOSEN_CONTROL = "a control that is chosen for each phase", "", "Set control.reset to true or false."
     VARIATIONAL_POLICY = "variational dropout on the control", "", ""

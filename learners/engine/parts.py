@@ -69,6 +69,8 @@ class Step:
     reward: Callable[[Batch], Tensor]
     """The rewards of a batch of transitions, with what the other parts add to them, in reward units."""
     log: Callable[[str, Tensor | float], None]
+    entropy_replaced: bool = False
+    """Whether another part's term takes the place of the control's entropy bonus."""
 
 
 class Boundary(Protocol):
@@ -125,6 +127,10 @@ class Part(nn.Module):
         The batch may be of sequences. Its column `first` is then true where a step does not follow from the last.
         """
         return None
+
+    def replaces_entropy(self, mode: Hashable) -> bool:
+        """Whether, in that mode of its `Needs`, the control is to leave out its entropy bonus."""
+        return False
 
     def reward_term(self, step: Step, batch: Batch) -> Tensor | None:
         """What to add to the reward of each step that the control learns from, in the task's own units.

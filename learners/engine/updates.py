@@ -49,13 +49,15 @@ class Updates:
     def run(self, role: str, batches: Mapping[str, Batch], given: Given) -> dict[str, Tensor]:
         """Returns what it logs."""
         logs: dict[str, Tensor] = {}
+        replaced = any(self._parts[other].replaces_entropy(needs.mode) for other, needs in given.needs.items())
 
         def step(role: str, batches: Mapping[str, Batch] | None = None) -> Step:
             def log(name: str, value: Tensor | float) -> None:
                 logs[f"{role}/{name}"] = value if isinstance(value, Tensor) else given.progress.new_full((), value)
 
             batches = given.lent.get(role, {}) if batches is None else batches
-            return Step(given.progress, batches, given.noise[role], given.needs[role].mode, policy_terms, reward, log)
+            noise, mode = given.noise[role], given.needs[role].mode
+            return Step(given.progress, batches, noise, mode, policy_terms, reward, log, replaced)
 
         def policy_terms(batch: Batch, policy: Distribution) -> list[Tensor]:
             self._asked.add("policy_terms")

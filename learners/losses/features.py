@@ -13,6 +13,16 @@ def lambda_target(features: Tensor, following: Tensor, discount: Tensor, decay: 
     return torch.addcmul(features, discount * surviving, following)
 
 
+def lambda_correction(
+    weights: Tensor, features: Tensor, following: Tensor, discount: Tensor, decay: Tensor | float
+) -> Tensor:
+    """γ (λ − 1) w · (φ(s) ⊙ ψ(s')), which makes a TD target that of a reward that diminishes (Moskovitz et al., 2023).
+
+    `weights` are w, for which the reward is w · φ. `discount` has one number for each step.
+    """
+    return discount * (decay - 1) * (weights * features * following).sum(-1)
+
+
 def orthonormality_loss(rows: Tensor) -> Tensor:
     """An unbiased estimate of ‖E[f fᵀ] − I‖² less the width of f, from [batch, width] rows."""
     products = rows @ rows.T

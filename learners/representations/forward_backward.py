@@ -12,6 +12,7 @@ from torch.nn import functional
 from habitus.extend import (
     EXPERIENCE,
     ActingPolicy,
+    Auto,
     Batch,
     Context,
     ControlKind,
@@ -46,6 +47,9 @@ class ForwardBackwardConfig(Kind):
     decay: Share | Literal["learned"] = 1.0
     """The decay λ of a state's reward at each visit. learned: the ratio of the rewards of two steps in a row that end
     in the same state."""
+    patch_share: Auto | Annotated[Share, Field(gt=0)] = "auto"
+    """The share of the states in replay whose reward one visit diminishes. auto: that of the visited state, which must
+    be one `Discrete`."""
     width: Count = 50
     """The number of dimensions of F, of B and of a goal."""
     hidden: Widths = (128, 128)
@@ -57,13 +61,23 @@ class ForwardBackwardConfig(Kind):
     polyak: Annotated[Share, Field(gt=0)] = 0.05
     """The share of the way that the target networks move to F and B at each update."""
 
+    @property
+    def counts_states(self) -> bool:
+        return self.decay != 1 and self.patch_share == "auto"
+
     def check(self, run: RunSpec, control: ControlKind) -> None:
         if len(run.spaces) > 1:
             raise InputError("its features have one meaning in all tasks, so those must have one space.")
         if not run.action.choices:
             raise InputError("forward_backward needs one Discrete action, and these are not. Use lambda_features.")
-        if self.decay != 1 and run.observation.symbol_sizes != [run.observation.width]:
-            raise InputError("a decay below 1 counts visits to states, so the observation must be one Discrete.")
+        if self.counts_states and run.observation.symbol_sizes != [run.observation.width]:
+            raise InputError(
+                "a decay below 1 counts visits to states, so the observation must be one Discrete. Otherwise give "
+                "patch_share."
+            )
+
+    def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
+        return {"patch_share": self.decay == 1}
 
     def build(self, context: Context) -> "ForwardBackwardPart":
         return ForwardBackwardPart(self, context)
@@ -91,7 +105,7 @@ class ForwardBackwardPart(Part):
         self.target = copy.deepcopy(self.network).requires_grad_(False)
         self.optimiser = Optimiser(context.group, (self.network.parameters(), config.learning_rate))
         self.register_buffer("decay", torch.tensor(1.0 if config.decay == "learned" else config.decay))
-        self.register_buffer("frequencies", torch.zeros(run.observation.width * (config.decay != 1)))
+        self.register_buffer("frequencies", torch.zeros(run.observation.width * config.counts_states))
         self.register_buffer("repeats", torch.zeros(2))
 
     def needs(self, moment: Moment) -> Needs:
@@ -110,7 +124,7 @@ class ForwardBackwardPart(Part):
         for task in moment.phase.weights:
             (goal,) = mean([(weighted * (steps.task == task)[:, None]).mean(0)])
             self.network.goals[task] = self.network.goals[task].lerp(goal, 1 - kept)
-        if len(self.frequencies):
+        if self._config.decay != 1:
             stays = steps["mask"][:, 1] & (reached == steps.inputs[:, 2]).all(-1) & (reward > 0) & (next_reward >= 0)
             repeats = (torch.stack([next_reward, reward]) * reward * stays).sum(-1)
             for total, new in zip(
@@ -133,8 +147,9 @@ class ForwardBackwardPart(Part):
             ahead = discount * self._pick(futures, network.best(futures, goal, reached)) @ self.target.embed(reached).T
         density = self._pick(network.futures(batch.inputs[:, 0], goal), batch["action"][:, 0]) @ behind.T
         worth = torch.ones_like(ahead[0])
-        if len(self.frequencies):
-            probability = self._state(reached) @ self.frequencies / self.frequencies.sum()
+        if self._config.decay != 1:
+            share = self._config.patch_share
+            probability = self._state(reached) @ self.frequencies / self.frequencies.sum() if share == "auto" else share
             worth = worth - (1 - self.decay) * probability * ahead.diagonal()
         loss = forward_backward_loss(density, ahead, worth)
         self.optimiser.minimise(loss + orthonormality_loss(behind))

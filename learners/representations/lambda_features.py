@@ -40,6 +40,7 @@ from habitus.extend import (
 from habitus.learners.representations.bandit import ARMS, Bandit
 from habitus.learners.representations.feature_learning import BaseLearner, LambdaLearner
 from habitus.learners.representations.library import ComposeConfig, Library
+from habitus.losses import lambda_correction
 from habitus.networks.composition import GPI
 from habitus.networks.critics import ValueEstimator
 from habitus.networks.features import (
@@ -48,6 +49,7 @@ from habitus.networks.features import (
     FeatureSpec,
     FeatureValues,
     FeatureValuesSpec,
+    disjoint,
     fit_rewards,
     reward_moments,
 )
@@ -136,6 +138,7 @@ class LambdaFeaturesConfig(Kind):
         kind = self.features.kind
         return {
             "features.count": kind == "raw",
+            "features.convolutional": not run.convolutions,
             "features.radius": kind != "rbf",
             **dict.fromkeys(["features.hidden", "features.train_for"], kind in ("raw", "rbf")),
             **dict.fromkeys(["compose.keep", "compose.final_updates", "compose.hand_over"], not self.compose.enabled),
@@ -161,6 +164,11 @@ class LambdaFeatures(Part):
         self.library = Library(config.compose, context.policy(), self.values) if config.compose.enabled else None
         self.register_buffer("moments", torch.zeros(len(run.tasks), *[base.width + 1] * 2, dtype=torch.float64))
         self._bandit, self._begun = Bandit(), False
+        if config.corrects and config.decay != 1 and not disjoint(config.features, run.observation):
+            context.warn(
+                "λ-features with a decay below 1 are exact only for one-hot base features, and these overlap. The "
+                "correction may be far from the reward that is really lost."
+            )
 
     @property
     def values(self) -> FeatureValues:
@@ -219,8 +227,8 @@ class LambdaFeatures(Part):
             step.log("bonus", bonus)
         if config.corrects:
             ahead = values.lambda_features(next_inputs, self._choice(next_inputs), self.learner.target)
-            again = (values.reward_weights.index_select(0, batch.task.flatten()) * self.base(inputs) * ahead).sum(-1)
-            terms.append(batch["discount"].flatten() * (self.learner.decay - 1) * again)
+            weights, discount = values.reward_weights.index_select(0, batch.task.flatten()), batch["discount"].flatten()
+            terms.append(lambda_correction(weights, self.base(inputs), ahead, discount, self.learner.decay))
             step.log("correction", terms[-1])
         return sum(terms[1:], terms[0]).view_as(batch["reward"]) if terms else None
 

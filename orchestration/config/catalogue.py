@@ -26,6 +26,9 @@ _PATHS: dict[str, dict[str, str]] = {
     "representation": {
         "none": _NONE,
         "lambda_features": "habitus.learners.representations.lambda_features:LambdaFeaturesConfig",
+        "lambda_head": "habitus.learners.representations.lambda_head:LambdaHeadConfig",
+        "lambda_sac": "habitus.learners.representations.lambda_sac:LambdaSacConfig",
+        "shared_features": "habitus.learners.representations.shared_features:SharedFeaturesConfig",
         "forward_backward": "habitus.learners.representations.forward_backward:ForwardBackwardConfig",
         "reward_encodings": "habitus.learners.representations.reward_encodings:RewardEncodingsConfig",
     },
@@ -51,6 +54,7 @@ _PATHS: dict[str, dict[str, str]] = {
         "shrink_and_perturb": "habitus.learners.plasticity.shrink_and_perturb:ShrinkAndPerturbConfig",
         "redo": "habitus.learners.plasticity.redo:RedoConfig",
         "weight_projection": "habitus.learners.plasticity.weight_projection:WeightProjectionConfig",
+        "drac": "habitus.learners.representations.drac:DracConfig",
     },
 }
 

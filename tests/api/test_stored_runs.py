@@ -22,6 +22,7 @@ from habitus.orchestration.storage.checkpoints import CheckpointStore
 STORED = Path(__file__).parent / "stored"
 RUNS = sorted(STORED.glob("format-*/*"))
 SINCE = {"clonex", "distillation", "packnet", "prognosticator", "maml", "hypercrl", "reward_encodings"}
+SINCE |= {"lambda_head", "lambda_sac", "shared_features"}
 """The kinds that no release has had yet."""
 
 

@@ -21,6 +21,7 @@ METHODS = [role for role in ROLES if role != "boundaries"]
 NEVER_RECORDED = {"prognosticator", "maml"}
 PLANS = {"horizon": 2, "candidates": 4, "elites": 1, "rounds": 1}
 ENCODINGS = {"width": 2, "pairs": 3, "functions": 2, "encoder_updates": 4, "policy_updates": 4, "learning_rate": 1e-4}
+IN_PLACE_OF_ENTROPY = {"rule": "learned", "in_return": True, "replaces_entropy": True}
 CASES = {
     "hypercrl, none, none, none": (
         CONTINUOUS,
@@ -56,6 +57,15 @@ CASES = {
         {},
         DISTILLED,
         {**TINY, "features": {"kind": "rbf", "count": 4}, "compose": {"enabled": True, "final_updates": 2}},
+        {},
+    ),
+    "sac, rpo, lambda_sac, none": (CONTINUOUS, {"n_step": 1}, DISTILLED | {"kl": IN_PLACE_OF_ENTROPY}, {}, {}),
+    "dqn, none, shared_features, none": (DISCRETE, {}, {}, {"batch_size": 8}, {}),
+    "impala, mdlc, lambda_head, none": (
+        DISCRETE,
+        ROUNDS | {"lstm_size": 3, "ponder": {"passes": 2}},
+        DISTILLED | {"hold_weights": True, "sample_weights": True},
+        {},
         {},
     ),
     "ddpg, rpo, none, progressive": (CONTINUOUS, {}, DISTILLED, {}, {}),

@@ -122,6 +122,34 @@ class Chain(Toy):
         return paid
 
 
+class Arms(Toy):
+    """One state, in which action 1 pays 1."""
+
+    observation_space = spaces.Discrete(1)
+    action_space = spaces.Discrete(2)
+
+    def observe(self):
+        return 0
+
+    def reward(self, action):
+        return float(action)
+
+
+class Ring(Toy):
+    """Goes round 3 states whatever is done, and pays 1 on reaching the last. With `placed`, a state is its place."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, placed=False):
+        self.placed, self.observation_space = placed, spaces.Box(-1, 1, (1,)) if placed else spaces.Discrete(3)
+
+    def observe(self):
+        return np.float32([self.t % 3 - 1]) if self.placed else self.t % 3
+
+    def reward(self, action):
+        return float(self.t % 3 == 2)
+
+
 class Recall(Toy):
     """The first picture is bright on one side; the action after the third, blank one should name that side."""
 
@@ -270,5 +298,6 @@ class Wordy(Toy):
 
 for cls, limit in [(Counter, None), (Constant, None), (Aim, 5), (Nested, 5), (Chain, 20), (Recall, None)]:
     gymnasium.register(f"{cls.__name__}-v0", f"toys:{cls.__name__}", max_episode_steps=limit)
-for cls in (Raise, Faulty, Spy, Pixels, Wordy, Copy, Match, Moving, Drawn):
+gymnasium.register("Ring-v0", "toys:Ring", max_episode_steps=12)
+for cls in (Arms, Raise, Faulty, Spy, Pixels, Wordy, Copy, Match, Moving, Drawn):
     gymnasium.register(f"{cls.__name__}-v0", f"toys:{cls.__name__}", max_episode_steps=5)

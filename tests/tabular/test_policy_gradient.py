@@ -35,6 +35,14 @@ def test_tvpos_default_sharpens_where_tasks_agree_and_is_even_where_they_do_not(
     assert agents.defaults[1, 0] == pytest.approx([0.5, 0.5])
 
 
+def test_a_weighted_habit_follows_a_change_that_the_mean_over_tasks_does_not():
+    agents = Agents(BANDIT, [Method("habit"), Method("habit", recency=0.5)], np.random.default_rng(0))
+    for best in 0, 0, 0, 1, 1:
+        agents.remember(np.full((2, 1), best))
+    habits = np.array([2 / 5, 1 / 2 + 1 / 4])
+    assert agents.defaults[:, 0, 1] == pytest.approx(1 / (1 + np.exp((1 - 2 * habits) * np.exp(0.5))))
+
+
 def test_each_penalty_holds_a_bandit_at_its_closed_form_optimum():
     methods = [Method(entropy=1), Method(reverse=0.5), Method(forward=1)]
     agents = Agents(BANDIT, methods * 20, np.random.default_rng(0), learning_rate=0.05)

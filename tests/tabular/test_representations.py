@@ -1,7 +1,18 @@
+import itertools
+
 import numpy as np
 import pytest
 
-from habitus.tabular import Grid, lambda_representation, nth_occupancy_representation, update_representation
+from habitus import InputError
+from habitus.tabular import (
+    Depletion,
+    Grid,
+    lambda_representation,
+    nth_occupancy_representation,
+    replenishing_representation,
+    update_representation,
+)
+from habitus.tabular._diminishing import Supply
 
 
 @pytest.mark.parametrize("decay", [0, 0.5, 1])
@@ -42,3 +53,20 @@ def test_dynamic_programming_and_td_reach_the_closed_form(decay):
 def test_the_nth_occupancy_counts_that_many_rounds_of_a_loop(count):
     exact = nth_occupancy_representation(np.roll(np.eye(3), 1, axis=1), 0.9, count)
     assert exact[0, 2] == pytest.approx(sum(0.9 ** (2 + 3 * visit) for visit in range(count)))
+
+
+@pytest.mark.parametrize("replenish", ["none", "trace", "total"])
+def test_a_replenishing_representation_sums_what_every_path_is_paid(replenish):
+    chain, depletion = np.array([[0.3, 0.7], [0.6, 0.4]]), Depletion([0.2, 0.6], replenish, 0.8)
+    paths = np.array([*itertools.product([0], *[range(2)] * 14)])
+    supply, paid = Supply(depletion, len(paths), 2), np.zeros((len(paths), 2))
+    for t, states in enumerate(paths.T):
+        paid[np.arange(len(paths)), states] += 0.4**t * supply.take(states, np.ones(len(paths)))
+    chances = chain[paths[:, :-1], paths[:, 1:]].prod(1)
+    np.testing.assert_allclose(replenishing_representation(chain, 0.4, depletion)[0], chances @ paid, atol=1e-5)
+
+
+@pytest.mark.parametrize(("replenish", "cause"), [("elapsed", "no such"), ("total", "below recovery")])
+def test_rewards_that_have_no_representation_are_refused(replenish, cause):
+    with pytest.raises(InputError, match=cause):
+        replenishing_representation(np.eye(2), 0.95, Depletion(0.5, replenish, 0.9))

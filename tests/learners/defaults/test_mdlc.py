@@ -3,9 +3,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from agents import agent_of, last_agent
 from runs import SMALL_SAC, curves, events, rows, small, toy, train
 
 import habitus
+from habitus.learners.bases.distilled import Distilled
 from habitus.learners.bases.kl_penalty import KlPenalty, KlSettings
 from habitus.learners.engine.group import Group
 from habitus.networks.distributions import Categorical
@@ -134,3 +136,26 @@ def test_late_distillation_starts_at_its_share_of_the_phase_and_ramps_the_prior(
     assert 1000 < beta[0][0] < 1200
     assert {value for step, value in beta if step <= 1400} == {0}
     assert {value for step, value in beta if step >= 1750} == {1}
+
+
+@pytest.mark.parametrize("n_step", [1, 3])
+def test_sac_whose_entropy_is_replaced_reaches_the_soft_optimum_under_its_default(out, monkeypatch, n_step):
+    """It is π ∝ π₀ exp(r / w), whose value is w log Σ π₀ exp(r / w) for each step."""
+    monkeypatch.setattr(Distilled, "_advice", lambda *_: DEFAULT)
+    kl = {"rule": "fixed", "weight": 0.5, "direction": "reverse", "in_return": True, "replaces_entropy": True}
+    default = {"kind": "rpo", "kl": kl, "guide_after": 0, "final_updates": 0, "final_states": 0}
+    control = SMALL_SAC | {"discount": 0.5, "n_step": n_step, "temperature": 10, "polyak": 0.2, "hidden": [8]}
+    train(small((toy("Arms"), 1600), control=control, default_policy=default, normalise={"rewards": "none"}), out)
+    sac, state, tilted = last_agent(out).control, torch.ones(1, 1), np.array([0.9, 0.1 * np.exp(2)])
+    assert sac.policy.distribution(state).parameters.exp()[0] == pytest.approx(tilted / tilted.sum(), abs=0.04)
+    values = sac.critics.of_each_action(state).mean(0).flatten()
+    assert values == pytest.approx(np.array([0, 1]) + 0.5 * np.log(tilted.sum()), abs=0.07)
+
+
+@pytest.mark.parametrize(
+    ("control", "rule", "cause"), [("sac", "fading", "fades cannot"), ("ddpg", "fixed", "needs an entropy bonus")]
+)
+def test_an_entropy_that_cannot_be_replaced_is_refused(control, rule, cause):
+    default = {"kind": "rpo", "kl": {"rule": rule, "replaces_entropy": True}}
+    with pytest.raises(habitus.InputError, match=cause):
+        agent_of(small((toy("Aim"), 99), control=control, default_policy=default))

@@ -29,7 +29,9 @@ REFUSED = [
 
 STANDALONE = {"prognosticator", "maml", "hypercrl", "reward_encodings"}
 """These are tried with one other method at a time."""
-COMBINATIONS = [own for own in SCRIPT["combinations"]() if not STANDALONE & set(own)]
+NARROW = {"lambda_head", "lambda_sac", "shared_features"}
+"""Each is for one family of controls, and has tests of its own."""
+COMBINATIONS = [own for own in SCRIPT["combinations"]() if not (STANDALONE | NARROW) & set(own)]
 
 
 def refuser(combination):
