@@ -134,15 +134,20 @@ def report(
 def reproduce(
     study: Annotated[str, typer.Argument(help="A name from `habitus list`.")],
     full: Annotated[bool, typer.Option("--full", help="At the paper's scale, and not in minutes.")] = False,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: runs/STUDY, or runs/STUDY-full.")] = None,
+    decisive: Annotated[
+        bool, typer.Option("--decisive", help="At a scale that decides, in up to 6 core-hours.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: runs/STUDY, with -full or -decisive.")
+    ] = None,
     address: Address = None,
     jobs: Jobs = None,
 ) -> None:
     """Run a published experiment again, and say which of its claims hold."""
     from habitus import _printing, _reproduce
 
-    result = _reproduce.reproduce(study, full=full, out=out, address=address, jobs=jobs)
-    _printing.claims(result["claims"], _reproduce.study_folder(study, full, out))
+    result = _reproduce.reproduce(study, full=full, decisive=decisive, out=out, address=address, jobs=jobs)
+    _printing.claims(result, _reproduce.study_folder(study, full, decisive, out))
 
 
 @app.command("eval")

@@ -86,10 +86,24 @@ def caveats(made: "Report") -> None:
     _lines(made.notes, sys.stderr)
 
 
-def claims(judged: Sequence[Mapping[str, str]], out: Path) -> None:
-    for claim in judged:
-        print(f"{claim['verdict']}: {claim['claim']} ({claim['published']})\n    {claim['ours']}")
+def claims(result: Mapping[str, Any], out: Path) -> None:
+    for claim in result["claims"]:
+        hours = (
+            f"; about {readable(needed)} core-hours would decide"
+            if (needed := claim.get("core_hours_to_decide"))
+            else ""
+        )
+        print(f"{claim['verdict']}: {claim['claim']} ({claim['published']})\n    {claim['ours']}{hours}")
+    for control in result["controls"]:
+        passed = "passed" if control["verdict"] == "held" else "not passed"
+        print(f"positive control, {passed}: {control['claim']}\n    {control['ours']}")
     print(f"Intervals are 95%. See result.json and figure.svg in {out}.")
+    unclear = sum(claim["verdict"] == "unclear" for claim in result["claims"])
+    larger = "" if result["full"] or result["decisive"] else " Try --decisive."
+    if any(control["verdict"] != "held" for control in result["controls"]):
+        print(f"At this scale the study cannot show an effect that is known to be there, so trust no verdict.{larger}")
+    elif unclear:
+        print(f"This scale is too small to decide {unclear} of the {len(result['claims'])} claims.{larger}")
 
 
 def search(result: Mapping[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import time
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -29,6 +30,7 @@ def reproduce(
     study: str,
     *,
     full: bool = False,
+    decisive: bool = False,
     out: str | os.PathLike[str] | None = None,
     address: str | None = None,
     jobs: int | None = None,
@@ -39,19 +41,29 @@ def reproduce(
     Args:
         study: A name from `habitus list`.
         full: Run it at the paper's scale, and not in minutes.
-        out: Where its runs and results go. By default, `runs/`, its name, and `-full` if it is. Runs there go on.
+        decisive: Run it at the least scale that decides its claims, which takes up to 6 core-hours.
+        out: Where its runs and results go. By default, `runs/`, its name, and `-full` or `-decisive`. Runs there go on.
         address: As for `compare`.
         jobs: As for `compare`.
         quiet: Show no progress.
     """
     check_address(address)
-    module, folder = find_study(study), study_folder(study, full, out)
-    scale = module.FULL if full else module.QUICK
-    with RunDirectory(folder).writing():
-        findings = module.run(Bench(folder, address, jobs, quiet), scale)
-        result = {"study": study.lower(), "full": full, "scale": vars(scale), **findings.as_json()}
-        write_atomically(folder / "result.json", json.dumps(result, indent=2, ensure_ascii=False).encode() + b"\n")
-        write_atomically(folder / "figure.svg", draw(findings.panels, findings.columns).encode())
+    if full and decisive:
+        raise InputError("full and decisive are two scales. Take one of them.")
+    module, folder = find_study(study), study_folder(study, full, decisive, out)
+    scale = module.FULL if full else module.DECISIVE if decisive else module.QUICK
+    return run_study(study, Bench(folder, address, jobs, quiet), scale, full=full, decisive=decisive)
+
+
+def run_study(study: str, bench: Bench, scale: Any, **labels: Any) -> dict[str, Any]:
+    """`labels` go into the result."""
+    with RunDirectory(bench.out).writing():
+        began = time.process_time()
+        findings = find_study(study).run(bench, scale)
+        hours = (time.process_time() - began + sum(bench.seconds.values())) / 3600
+        result = {"study": study.lower(), **labels, "scale": vars(scale), **findings.as_json(hours)}
+        write_atomically(bench.out / "result.json", json.dumps(result, indent=2, ensure_ascii=False).encode() + b"\n")
+        write_atomically(bench.out / "figure.svg", draw(findings.panels, findings.columns).encode())
     return result
 
 
@@ -62,5 +74,7 @@ def find_study(name: str) -> ModuleType:
     return importlib.import_module(f"{package}.{name.lower().replace('-', '_')}")
 
 
-def study_folder(name: str, full: bool, out: str | os.PathLike[str] | None) -> Path:
-    return local_path(Path("runs", name.lower() + "-full" * full) if out is None else out).absolute()
+def study_folder(name: str, full: bool, decisive: bool, out: str | os.PathLike[str] | None) -> Path:
+    return local_path(
+        Path("runs", name.lower() + "-full" * full + "-decisive" * decisive) if out is None else out
+    ).absolute()

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from habitus.analysis.figures import Panel
 from habitus.analysis.scorecard import learning_curve, mean_return
 from habitus.studies.bench import Bench
-from habitus.studies.findings import Findings, best
+from habitus.studies.claims import at_least, beats
+from habitus.studies.findings import Findings
 
-_TASK = "dmc/jaco-reach_site"
+_TASK, _BEST = "dmc/jaco-reach_site", 250
 _METHODS = {"APF": "apf", "APS": "aps", "DDLUS": "ddlus", "DDLUS-G": "ddlus_g"}
 _PUBLISHED = {
     "hidden": [1024, 1024],
@@ -27,7 +30,8 @@ class Scale:
     as_published: bool
 
 
-QUICK, FULL = Scale(2000, 2, as_published=False), Scale(1_000_000, 10, as_published=True)
+QUICK, DECISIVE = Scale(2000, 2, as_published=False), Scale(60_000, 4, as_published=False)
+FULL = Scale(1_000_000, 10, as_published=True)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -38,14 +42,20 @@ def run(bench: Bench, scale: Scale) -> Findings:
         "control": {"kind": "ddpg", "reset": False, "noise": 0.2, **(_PUBLISHED if scale.as_published else {})},
         "evaluation": {"every": scale.steps // 20, "episodes": 10}
         if scale.as_published
-        else {"every": scale.steps // 2, "episodes": 1},
+        else {"every": scale.steps // 2, "episodes": 1 + scale.steps // 10_000},
     }
     methods = {name: [f"control.pretraining.method={method}"] for name, method in _METHODS.items()}
     variants = bench.compare("reach", config, methods, scale.seeds).variants
     returns = {v.name: v.by_seed(partial(mean_return, phase=1, task=_TASK)) for v in variants}
+    final = (v.by_seed(lambda record: record.returns[_TASK].values[-1]) for v in variants)
     bands = {v.name: v.band(partial(learning_curve, phase=1, task=_TASK)) for v in variants}
     return Findings(
         {"mean return while learning to reach": returns},
-        [best("APF learns to reach soonest", "Fig. 6.4", returns, "APF")],
+        beats("APF learns to reach sooner than {}", "Fig. 6.4", returns, "APF", ["APS"]),
+        [
+            at_least(
+                "Some method learns to reach, for a tenth of an episode", "Fig. 6.4", np.max([*final], 0), _BEST / 10
+            )
+        ],
         [Panel("after pre-training", "steps", "return", bands)],
     )

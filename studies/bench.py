@@ -1,9 +1,11 @@
 """Trains the variants of a study as `habitus compare` would, and reads them back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from habitus.actors.probes import Probe
 from habitus.analysis.experiments import Experiment, sort_records
@@ -24,14 +26,26 @@ class Bench:
     jobs: int | None = None
     quiet: bool = False
     units: Sequence[str] = AS_PUBLISHED
+    offset: int = 0
+    """What is added to every seed, so that a pilot has other ones."""
+    seconds: dict[Path, float] = field(default_factory=dict)
+    """That each of its runs has taken."""
+
+    def seeds(self, count: int) -> range:
+        """For what is learned outside a run."""
+        return range(self.offset + 1, self.offset + 1 + count)
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.offset + 1)
 
     def compare(
         self, name: str, config: Mapping[str, Any], variants: Variants, seeds: int, orders: Orders | None = None
     ) -> Experiment:
         folder = self.out / "runs" / name
-        runs = lay_out(config, self.units, variants, seeds, orders, folder)
+        runs = lay_out({**config, "seed": config["seed"] + self.offset}, self.units, variants, seeds, orders, folder)
         train_all(runs, folder, self.address, self.jobs, self.quiet)
         (experiment,) = sort_records(map(Record, runs))
+        self.seconds.update({record.path: summary(record)["seconds"] for record in experiment.records})
         return experiment
 
 
@@ -45,11 +59,6 @@ def probe(record: Record, phase: int | None = None) -> Probe:
     directory = RunDirectory(record.path)
     saved = directory.load_policies(phase)
     return stored_probe(directory, saved, saved.last_task)
-
-
-def lambda_features(*settings: str) -> Sequence[str]:
-    """The overrides that turn λ-features on."""
-    return [f"representation.{setting}" for setting in ("kind=lambda_features", *settings)]
 
 
 def default_policy(kind: str, *settings: str) -> Sequence[str]:

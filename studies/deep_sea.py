@@ -6,18 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from habitus.analysis.figures import Panel
+from habitus.analysis.figures import Bars, Panel
 from habitus.analysis.intervals import Band
 from habitus.analysis.records import Record
-from habitus.studies.bench import Bench, lambda_features
-from habitus.studies.findings import Findings, best
+from habitus.studies.bench import Bench
+from habitus.studies.claims import beats, effect
+from habitus.studies.findings import Findings
+from habitus.tasks.finite import DeepSea
 
-_SHARED = ("features.kind=learned", "features.train_for=1", "hidden=[64]", "batch_size=32", "every=1", "n_step=1")
 _METHODS = {
     "DQN": [],
-    "DQN + SF": lambda_features(*_SHARED, "decay=1", "bonus=0.01"),
-    "DQN + FF": lambda_features(*_SHARED, "decay=0", "bonus=0.05", "features.threshold=0.75"),
+    "DQN + SF": [
+        "representation={kind: shared_features, occupancy: successor, bonus: 0.01, reconstruction_weight: 0.001}"
+    ],
+    "DQN + FF": ["representation=shared_features"],
 }
+"""As in Table 6.3."""
 _DQN = {"kind": "dqn", "hidden": [64, 64], "batch_size": 32, "n_step": 1, "polyak": 0.25, "layer_norm": False}
 
 
@@ -28,26 +32,38 @@ class Scale:
     seeds: int
 
 
-QUICK, FULL = Scale((5, 8), 300, 3), Scale(tuple(range(10, 51, 4)), 10_000, 5)
+QUICK, DECISIVE = Scale((8, 10), 500, 3), Scale((8, 10, 14, 20), 3000, 6)
+FULL = Scale(tuple(range(10, 51, 4)), 10_000, 5)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
     experiments = [bench.compare(f"size-{n}", _config(n, scale.episodes), _METHODS, scale.seeds) for n in scale.sizes]
-    found = {
-        name: np.transpose([experiment.variants[at].by_seed(_found) for experiment in experiments])
+    # By method, [sizes, seeds, episodes].
+    returns = {
+        name: np.array([[*map(_returns, experiment.variants[at].records)] for experiment in experiments])
         for at, name in enumerate(_METHODS)
     }
-    shares = {name: shares.mean(1) for name, shares in found.items()}
-    measures = {"share of dives that find the treasure, over all sizes": shares}
-    measures["share of sizes in which over a tenth do"] = {
-        name: (shares > 0.1).mean(1) for name, shares in found.items()
-    }
+    scores = {name: score(its, scale.sizes) for name, its in returns.items()}
+    found = {name: (its > 0.5).mean(-1).T for name, its in returns.items()}
+    optimal = score(np.full_like(returns["DQN"], DeepSea.best_return), scale.sizes)
     bands = {name: Band(np.array(scale.sizes), shares) for name, shares in found.items()}
     return Findings(
-        measures,
-        [best("First-occupancy features explore best", "Fig. 6.10", shares, "DQN + FF")],
-        [Panel("DeepSea", "size", "share of dives that find the treasure", bands)],
+        {
+            "bsuite's score": scores,
+            "share of dives that find the treasure": {n: its.mean(1) for n, its in found.items()},
+        },
+        beats("First-occupancy features solve more seas than {}", "Fig. 6.10", scores, "DQN + FF", scale=1),
+        [effect("The optimal policy solves more seas than DQN", "Fig. 6.10", optimal, scores["DQN"], scale=1)],
+        [Panel("DeepSea", "size", "share of dives that find the treasure", bands), Bars("All sizes", "score", scores)],
     )
+
+
+def score(returns: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+    """By seed, the share of the sizes N in which the mean regret falls under 0.9 within 2^N episodes."""
+    episodes = np.arange(1, returns.shape[-1] + 1)
+    low = (DeepSea.best_return - returns).cumsum(-1) / episodes < 0.9
+    solved: np.ndarray = (low & (episodes < 2.0 ** np.reshape(sizes, (-1, 1, 1)))).any(-1).mean(0)
+    return solved
 
 
 def _config(size: int, episodes: int) -> dict[str, Any]:
@@ -62,5 +78,5 @@ def _config(size: int, episodes: int) -> dict[str, Any]:
     }
 
 
-def _found(record: Record) -> float:
-    return float(np.mean([earned > 0.5 for _, earned in record.episodes["sea"]]))
+def _returns(record: Record) -> list[float]:
+    return [earned for _, earned in record.episodes["sea"]]

@@ -9,7 +9,8 @@ from habitus.analysis.figures import Panel
 from habitus.analysis.panels import scalar_panel, whole_run
 from habitus.analysis.records import Record
 from habitus.studies.bench import Bench
-from habitus.studies.findings import BySeed, Findings, judge
+from habitus.studies.claims import BySeed, effect
+from habitus.studies.findings import Findings
 
 _TASK, _WHAT = "reach", "observation_shift"
 _FROM, _TO = -0.4, 0.4
@@ -22,7 +23,7 @@ class Scale:
     seeds: int
 
 
-QUICK, FULL = Scale(12_000, 3), Scale(60_000, 10)
+QUICK, DECISIVE, FULL = Scale(12_000, 3), Scale(12_000, 10), Scale(60_000, 10)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -45,10 +46,18 @@ def run(bench: Bench, scale: Scale) -> Findings:
             f"mean return since the {name} drift began": tracked,
             f"final return at the old value, {name}": pinned,
         }
-        claims.append(judge(f"Recent replay follows the {name} drift better", "our own", tracked, [_SHORT], [_LONG]))
+        claims.append(effect(f"Recent replay follows the {name} drift better", "ours", tracked[_SHORT], tracked[_LONG]))
         returns.append(whole_run(experiment, name, "return", lambda record: record.returns[_TASK]))
         values.append(scalar_panel(experiment, f"drift/{_TASK}/{_WHAT}", "the shift"))
-    return Findings(measures, claims, returns + values)
+    (still,) = bench.compare(
+        "none", _config({"of": _WHAT, "at": {0: _TO}}, scale.steps), {"": []}, scale.seeds
+    ).variants
+    earned, jumped = (
+        still.by_seed(partial(_since, step=third)),
+        measures["mean return since the piecewise drift began"][_LONG],
+    )
+    controls = [effect("An agent that has only ever had the new shift does better", "ours", earned, jumped)]
+    return Findings(measures, claims, controls, returns + values)
 
 
 def _config(drift: dict[str, Any], steps: int) -> dict[str, Any]:

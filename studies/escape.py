@@ -7,7 +7,8 @@ import numpy as np
 from habitus import tabular
 from habitus.analysis.figures import Bars, Map, Picture
 from habitus.studies.bench import Bench
-from habitus.studies.findings import BySeed, Findings, judge
+from habitus.studies.claims import BySeed, effect
+from habitus.studies.findings import Findings
 
 _SIZE, _DISCOUNT, _RATE, _LIMIT, _OUTINGS = 23, 0.99, 0.05, 50, 5
 _MOVES = "^>v<9317"
@@ -17,11 +18,11 @@ _TRIALS = ("first", "second")
 @dataclass(frozen=True)
 class Scale:
     outing_steps: int
-    """Not published."""
+    """Not published, but after five the FRs of the far half of the arena are still incomplete."""
     seeds: int
 
 
-QUICK, FULL = Scale(2000, 10), Scale(2000, 100)
+QUICK, DECISIVE, FULL = Scale(200, 10), Scale(200, 100), Scale(200, 100)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -30,7 +31,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     for setting in ("open", "barrier"):
         grid, steps = _setting(setting == "barrier"), {}
         for name, decay in ("FR", 0), ("SR", 1):
-            paths = [_Mouse(grid, decay, seed).live(scale.outing_steps) for seed in range(scale.seeds)]
+            paths = [_Mouse(grid, decay, seed).live(scale.outing_steps) for seed in bench.seeds(scale.seeds)]
             for trial, trial_paths in zip(_TRIALS, zip(*paths, strict=True), strict=True):
                 steps[f"{name}, {trial}"] = [len(path) for path in trial_paths]
                 if setting == "barrier":
@@ -39,10 +40,14 @@ def run(bench: Bench, scale: Scale) -> Findings:
         measures[f"steps to the shelter, {setting}"] = steps
         panels.append(Bars(setting, f"steps to the shelter, up to {_LIMIT}", steps))
     claims = [
-        judge("With a barrier, the FR escapes sooner than the SR", "Fig. 6.16", steps, ["SR, second"], ["FR, second"]),
-        judge("Its second escape is quicker than its first", "Fig. 6.6", steps, ["FR, first"], ["FR, second"]),
+        effect(
+            "With a barrier, the FR escapes sooner than the SR", "Fig. 6.16", steps["SR, second"], steps["FR, second"]
+        ),
+        effect("Its second escape is quicker than its first", "Fig. 6.6", steps["FR, first"], steps["FR, second"]),
     ]
-    return Findings(measures, claims, panels)
+    shortest = len(_Mouse(grid, 0, seed=0, knows=True).flee())
+    controls = [effect("Exact FRs escape sooner than the SR", "Fig. 6.16", steps["SR, second"], shortest)]
+    return Findings(measures, claims, controls, panels)
 
 
 def _setting(barrier: bool) -> tabular.Grid:
@@ -54,10 +59,12 @@ def _setting(barrier: bool) -> tabular.Grid:
 class _Mouse:
     """Each of its policies is one move, and a step teaches it about that policy."""
 
-    def __init__(self, grid: tabular.Grid, decay: int, seed: int) -> None:
+    def __init__(self, grid: tabular.Grid, decay: int, seed: int, knows: bool = False) -> None:
         self._decay, self._rng, self._next = decay, np.random.default_rng(seed), grid.transitions.argmax(-1)
         self._start, self._shelter = int(grid.start.argmax()), int(grid.cell_rewards.argmax())
         self._tables = np.tile(np.eye(grid.states), (len(_MOVES), 1, 1))
+        for table, move in zip(self._tables, _MOVES * knows, strict=False):
+            table[:] = tabular.lambda_representation(grid.chain(grid.policy(move)), _DISCOUNT, decay).round(12)
 
     def live(self, outing_steps: int) -> list[list[int]]:
         paths = []
@@ -66,10 +73,10 @@ class _Mouse:
                 state = self._shelter
                 for move in moves:
                     state = self._step(state, move)
-            paths.append(self._flee())
+            paths.append(self.flee())
         return paths
 
-    def _flee(self) -> list[int]:
+    def flee(self) -> list[int]:
         """It plans at the start and after each bump, and where it knows no way, runs from the threat."""
         state, policy, path = self._start, self._plan(), list[int]()
         while state != self._shelter and len(path) < _LIMIT:

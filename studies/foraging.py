@@ -1,6 +1,5 @@
 """Forward-backward agents forage among patches that they deplete, with λ right, wrong or learned."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,14 +15,18 @@ from habitus.networks.forward_backward import ForwardBackward
 from habitus.networks.snapshots import deserialise
 from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.studies.bench import Bench
-from habitus.studies.findings import BySeed, Findings, judge
-from habitus.studies.foragers import forage
+from habitus.studies.claims import BySeed, at_least, effect, exact
+from habitus.studies.findings import Findings
+from habitus.studies.foragers import Choose, forage, optimal
 
 _MOVES, _STEPS, _EPISODES, _TRUE = "o^>v<", 50, 50, 0.5
 _ROOMS = tabular.FOUR_ROOMS.replace("#.........#", "#.A.......#").split()
 _STRIP = ["A....S....."]
+_FIELD = tabular.Grid(_STRIP, moves=_MOVES)
 _ASYMMETRIC = np.array([[10, 0, 0, 0, 0, 0, 0, 5, 5, 5, 5.0]])
-_GAPS = (2, 4, 6)
+_GAPS, _IMPATIENT = (2, 4, 6), 0.85
+_EPSILON = 0.05
+"""Without a few random actions, any loop away from the rewards would last for ever."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Scale:
     seeds: int
 
 
-QUICK, FULL = Scale(40_000, 3), Scale(500_000, 6)
+QUICK, DECISIVE, FULL = Scale(40_000, 3), Scale(200_000, 10), Scale(500_000, 6)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -42,46 +45,54 @@ def run(bench: Bench, scale: Scale) -> Findings:
 
     rooms = train("rooms", _ROOMS, scale.steps, 0.95, (0.5, 1, "learned"))
     # With a low λ, to wait a step costs only the discount. At 0.95 that is less than the networks' error.
-    strip = train("strip", _STRIP, scale.steps // 2, 0.85, (0.1, 0.5, 1))
+    strip = train("strip", _STRIP, scale.steps // 2, _IMPATIENT, (0.1, 0.5, 1))
     grid = tabular.Grid(_ROOMS, moves=_MOVES)
     two_goals = np.random.default_rng(0).permuted(np.tile(np.arange(grid.states) < 2, (_EPISODES, 1)), axis=1) * 10.0
 
-    def earned(record: Record, true: float) -> float:
-        return float(forage(grid, _agent(record), two_goals, true, _STEPS)[1].sum(1).mean())
+    def earned(choose: Choose, true: float) -> float:
+        return float(forage(grid, choose, two_goals, true, _STEPS)[1].sum(1).mean())
 
-    halving, lasting = ({n: v.by_seed(partial(earned, true=true)) for n, v in rooms.items()} for true in (_TRUE, 1))
+    halving, lasting = (
+        {name: [earned(_agent(record, _EPSILON), true) for record in v.records] for name, v in rooms.items()}
+        for true in (_TRUE, 1)
+    )
     learned = rooms["λ = learned"].by_seed(lambda record: float(record.scalars["representation/decay"].values[-1]))
-    visits = {
-        name: np.array([_visits(r, decay) for r in strip[name].records])
-        for name, decay in (("λ = 0.1", 0.1), ("λ = 1", 1))
-    }
-    at_small = {name: counts[:, _ASYMMETRIC[0] == 5].sum(1) for name, counts in visits.items()}
+    decays = {"λ = 0.1": 0.1, "λ = 1": 1}
+    visits = {name: np.array([_visits(_agent(r), its) for r in strip[name].records]) for name, its in decays.items()}
+    small = _ASYMMETRIC[0] == 5
+    at_small = {name: counts[:, small].sum(1) for name, counts in visits.items()}
     late = {f"{gap} apart": strip["λ = 0.5"].by_seed(partial(_overstay, gap=gap)) for gap in _GAPS}
-    off = {"steps from the theorem's time": np.abs([*late.values()]).mean(0), "one step": np.ones(scale.seeds)}
     measures: dict[str, BySeed] = {
         "return when rewards halve": halving,
         "return when they last": lasting,
         "λ at the end": {"learned": learned},
         "share of steps at the small rewards": at_small,
-        "steps past the theorem's time to leave": late,
+        "steps past the optimal time to leave": late,
     }
+    spare = 1 - np.abs([*late.values()]).mean(0)
     claims = [
-        judge("When rewards halve, the true λ beats 1", "Fig. 7.14", halving, ["λ = 0.5"], ["λ = 1"]),
-        judge("When they last, 1 beats 0.5", "Fig. 7.14", lasting, ["λ = 1"], ["λ = 0.5"]),
-        judge("A learned λ beats 1 when they halve", "Fig. 7.7", halving, ["λ = learned"], ["λ = 1"]),
-        judge("A low λ goes for many small rewards, not one large", "Fig. 7.7", at_small, ["λ = 0.1"], ["λ = 1"]),
-        judge("It leaves a patch when the marginal value theorem says", "Fig. 7.15", off, [*off][1:], [*off][:1]),
+        effect("When rewards halve, the true λ beats 1", "Fig. 7.14", halving["λ = 0.5"], halving["λ = 1"]),
+        effect("When they last, 1 beats 0.5", "Fig. 7.14", lasting["λ = 1"], lasting["λ = 0.5"]),
+        effect("A learned λ beats 1 when they halve", "Fig. 7.7", halving["λ = learned"], halving["λ = 1"]),
+        effect("A low λ goes for many small rewards, not one large", "Fig. 7.7", *at_small.values(), scale=1),
+        at_least("It leaves a patch within a step of the optimal time: steps to spare", "Fig. 7.15", spare, 0),
+    ]
+    best = earned(optimal(grid, two_goals, _TRUE, 0.95), _TRUE)
+    low, high = (_visits(optimal(_FIELD, _ASYMMETRIC, its, _IMPATIENT), its)[small].sum() for its in decays.values())
+    controls = [
+        effect("When rewards halve, the optimal forager beats λ = 1", "Fig. 7.14", best, halving["λ = 1"]),
+        exact("With a low λ it goes for the small rewards", "Fig. 7.7", f"{low:.2f} against {high:.2f}", low > high),
     ]
     panels: list[Picture] = [
         Bars("rewards halve", "return", halving),
         Bars("rewards last", "return", lasting),
-        Bars("leaving a patch", "steps past the theorem's time", late),
+        Bars("leaving a patch", "steps past the optimal time", late),
         *(
             Map(f"time by cell, {name}: 10 at left, 5s at right", counts.mean(0)[None])
             for name, counts in visits.items()
         ),
     ]
-    return Findings(measures, claims, panels)
+    return Findings(measures, claims, controls, panels)
 
 
 def _config(layout: list[str], steps: int, discount: float) -> dict[str, Any]:
@@ -106,37 +117,41 @@ def _config(layout: list[str], steps: int, discount: float) -> dict[str, Any]:
             "discount": discount,
             "updates_per_step": 0.125,
         },
-        "representation": {"kind": "forward_backward"},
-        "learners": {"compile": steps > 100_000},
+        "representation": {"kind": "forward_backward", "width": 100},
         "evaluation": {"every": None, "episodes": 1},
     }
 
 
-def _agent(record: Record) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+def _agent(record: Record, epsilon: float = 0) -> Choose:
     network = deserialise(RunDirectory(record.path).load_policies(None).policies["forward_backward"], ForwardBackward)
-    seen = torch.eye(network.spec.inputs.width)
+    seen, rng = torch.eye(network.spec.inputs.width), np.random.default_rng(0)
 
     def choose(states: np.ndarray, left: np.ndarray) -> np.ndarray:
         # A random walk on a grid is in each cell equally often.
         goal = torch.tensor(left).float() @ network.embed(seen)
-        return network.best(network.futures(seen[states], goal), goal, seen[states]).numpy()
+        best = network.best(network.futures(seen[states], goal), goal, seen[states]).numpy()
+        return np.where(rng.random(len(best)) < epsilon, rng.integers(len(_MOVES), size=len(best)), best)
 
     return choose
 
 
-def _visits(record: Record, decay: float) -> np.ndarray:
+def _visits(choose: Choose, decay: float) -> np.ndarray:
     """The share of the first 12 steps in each cell, where rewards diminish as the agent assumes."""
-    reached, _ = forage(tabular.Grid(_STRIP, moves=_MOVES), _agent(record), _ASYMMETRIC, decay, 12)
+    reached, _ = forage(_FIELD, choose, _ASYMMETRIC, decay, 12)
     return np.bincount(reached[0], minlength=_ASYMMETRIC.size) / reached.size
 
 
 def _overstay(record: Record, gap: int) -> float:
-    """The steps that it stays at its first patch, less those until the next reward is below the mean to come."""
+    """The steps that it stays at its first patch, less those of the optimal forager.
+
+    That is what the marginal value theorem approximates. The thesis's formula is 2 steps from the optimum here.
+    """
     rewards = 10.0 * np.isin([range(_ASYMMETRIC.size)], [4, 4 + gap])
-    (reached,), (paid,) = forage(tabular.Grid(_STRIP, moves=_MOVES), _agent(record), rewards, _TRUE, _STEPS)
-    if not paid.any():
-        return np.nan
+    return _stay(_agent(record), rewards) - _stay(optimal(_FIELD, rewards, _TRUE, _IMPATIENT), rewards)
+
+
+def _stay(choose: Choose, rewards: np.ndarray) -> float:
+    """0 if it reaches no patch."""
+    (reached,), (paid,) = forage(_FIELD, choose, rewards, _TRUE, _STEPS)
     arrival = int(np.argmax(paid > 0))
-    stayed = np.argmax(np.append(reached[arrival:] != reached[arrival], True))
-    taken = 10 * _TRUE ** np.arange(_STEPS)
-    return float(stayed - 1 - np.argmax(_TRUE * taken < (paid.sum() - taken.cumsum()) / _STEPS))
+    return float(paid.any() * np.argmax(np.append(reached[arrival:] != reached[arrival], True)))

@@ -8,7 +8,8 @@ import numpy as np
 from habitus.analysis.figures import Panel
 from habitus.analysis.intervals import Band
 from habitus.studies.bench import Bench, summary
-from habitus.studies.findings import BySeed, Findings, judge
+from habitus.studies.claims import BySeed, Claim, beats, effect
+from habitus.studies.findings import Findings
 
 TASKS = {"recommender": ("Recommender", 1), "reacher": ("GoalReacher", 13)}
 """Each with its id, and the steps of an episode."""
@@ -37,12 +38,12 @@ class Scale:
     speeds: tuple[int, ...] = (0, 1, 2, 3, 4)
 
 
-QUICK, FULL = Scale(1000, 8), Scale(1000, 30)
+QUICK, DECISIVE, FULL = Scale(1000, 2, speeds=(0, 2)), Scale(1000, 8), Scale(1000, 30)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
     measures: dict[str, BySeed] = {}
-    claims, panels = [], []
+    claims, controls, panels = list[Claim](), [], []
     for task in TASKS:
         variants = {name: overrides(task, name, SETTINGS[task, name]) for name in ESTIMATORS}
         returns: dict[str, list[list[float]]] = {name: [] for name in ESTIMATORS}
@@ -53,14 +54,15 @@ def run(bench: Bench, scale: Scale) -> Findings:
             measures[f"mean return, {task} at speed {speed}"] = {name: by[-1] for name, by in returns.items()}
         moving = {name: np.array(by)[np.array(scale.speeds) > 0].mean(0) for name, by in returns.items()}
         measures[f"mean return, {task} at the speeds above 0"] = moving
-        claims += [
-            judge(f"{name} earns more than {other} as the {task} moves", _SOURCE, moving, [name], [other])
-            for name in ("Pro-OLS", "Pro-WLS")
-            for other in ("ONPG", "FTRL-PG")
-        ]
+        for name in "Pro-OLS", "Pro-WLS":
+            claims += beats(
+                f"{name} earns more than {{}} as the {task} moves", _SOURCE, moving, name, ["ONPG", "FTRL-PG"]
+            )
+        still = returns["FTRL-PG"][scale.speeds.index(0)]
+        controls.append(effect(f"FTRL-PG earns more if the {task} stands still", _SOURCE, still, moving["FTRL-PG"]))
         bands = {name: Band(np.array(scale.speeds), np.transpose(by)) for name, by in returns.items()}
         panels.append(Panel(task, "speed", "mean return while learning", bands))
-    return Findings(measures, claims, panels)
+    return Findings(measures, claims, controls, panels)
 
 
 def overrides(task: str, method: str, settings: tuple[float, ...]) -> list[str]:

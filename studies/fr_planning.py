@@ -8,7 +8,8 @@ from habitus import tabular
 from habitus.analysis.figures import Panel
 from habitus.analysis.intervals import Band
 from habitus.studies.bench import Bench
-from habitus.studies.findings import Claim, Findings, judge
+from habitus.studies.claims import Claim, at_least, beats, less_by
+from habitus.studies.findings import Findings
 
 _DISCOUNT, _RATE, _PRIZE, _STEPS = 0.95, 0.05, 50, 75
 _REFINEMENTS, _NOISES = np.array([0, 1, 2, 3, 4, 8, 16]), np.array([0, 0.2, 0.4, 0.6, 0.8, 1])
@@ -22,11 +23,11 @@ class Scale:
     """How often each policy is followed from each cell, to learn its FR."""
 
 
-QUICK, FULL = Scale(100, 150), Scale(1000, 500)
+QUICK, DECISIVE, FULL = Scale(100, 150), Scale(5000, 500), Scale(1000, 500)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
-    rng, grids = np.random.default_rng(1), [tabular.Grid(tabular.FOUR_ROOMS, bump_reward=-1, slip=n) for n in _NOISES]
+    rng, grids = bench.rng(), [tabular.Grid(tabular.FOUR_ROOMS, bump_reward=-1, slip=n) for n in _NOISES]
     known = [_learn(grid, scale.visits, rng) for grid in grids]
 
     def play(noise: int, refinements: int | None) -> dict[str, np.ndarray]:
@@ -40,16 +41,17 @@ def run(bench: Bench, scale: Scale) -> Findings:
     by_k, by_noise = [play(0, int(k)) for k in _REFINEMENTS], [play(at, None) for at in range(len(grids))]
     early = {"GPI": by_k[0]["FRP"], "FRP, K = 3": by_k[3]["FRP"], "value iteration, K = 3": by_k[3]["value iteration"]}
     claims = [
-        judge(
-            "Three refinements beat GPI, and as many of value iteration",
-            "Fig. 6.5",
-            early,
-            [*early][1:2],
-            [*early][::2],
-        ),
+        *beats("Three refinements beat {}", "Fig. 6.5", early, "FRP, K = 3"),
         _matches("They match value iteration that has converged", {**by_noise[0], "FRP": early["FRP, K = 3"]}),
         *(_matches(f"FRP matches it with noise of {_NOISES[at]}", by_noise[at]) for at in (1, 3)),
     ]
+    known[0] = np.array(
+        [
+            tabular.first_occupancy_representation(grids[0].chain(grids[0].policy(move)), _DISCOUNT)
+            for move in grids[0].moves
+        ]
+    )
+    controls = [_matches("With exact FRs, planning matches value iteration", play(0, None))]
     panels = [
         Panel(
             title,
@@ -64,13 +66,11 @@ def run(bench: Bench, scale: Scale) -> Findings:
     ]
     measures = {f"return at K = {k}": returns for k, returns in zip(_REFINEMENTS, by_k, strict=True)}
     measures |= {f"return with noise of {noise}": returns for noise, returns in zip(_NOISES, by_noise, strict=True)}
-    return Findings(measures, claims, panels)
+    return Findings(measures, claims, controls, panels)
 
 
 def _matches(claim: str, returns: dict[str, np.ndarray]) -> Claim:
-    share = f"{1 - _TOLERANCE:.0%} of value iteration"
-    values = {"FRP": returns["FRP"], share: (1 - _TOLERANCE) * returns["value iteration"]}
-    return judge(claim, "Fig. 6.5", values, ["FRP"], [share])
+    return at_least(claim, "Fig. 6.5", returns["FRP"], less_by(_TOLERANCE, returns["value iteration"]))
 
 
 def _learn(grid: tabular.Grid, visits: int, rng: np.random.Generator) -> np.ndarray:

@@ -10,7 +10,8 @@ from habitus.analysis.figures import Bars, Picture
 from habitus.analysis.panels import scalar_panel
 from habitus.analysis.records import Record
 from habitus.studies.bench import Bench, summary
-from habitus.studies.findings import BySeed, Claim, Findings, at_least
+from habitus.studies.claims import BySeed, Claim, at_least, less_by
+from habitus.studies.findings import Findings
 
 _FORWARDS = {"id": "gym/HalfCheetah-v5", "name": "forwards", "time_limit": 200}
 _CONTEXTS: dict[str, dict[str, Any]] = {
@@ -34,7 +35,7 @@ class Scale:
     seeds: int
 
 
-QUICK, FULL = Scale(20_000, 5), Scale(40_000, 10)
+QUICK, DECISIVE, FULL = Scale(8000, 2), Scale(20_000, 5), Scale(40_000, 10)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -74,26 +75,24 @@ def run(bench: Bench, scale: Scale) -> Findings:
         "share of returns to a context that were recognised": {"MBCD": [its.recognised for its in found]},
     }
     claims: list[Claim] = []
+    better = less_by(-0.3, earned[_PLAIN])
     for name, told in _TOLD.items():
         claims += [
             at_least(
-                f"{name} earns 90% of what it does when told: its reward less that",
-                earned[name] - earned[told] + 0.1 * abs(earned[told]),
-                0,
+                f"{name} earns 90% of what it does when told", "our aim", earned[name], less_by(0.1, earned[told])
             ),
-            at_least(
-                f"{name} earns 1.3 times as much as {_PLAIN}: its reward less that",
-                earned[name] - earned[_PLAIN] - 0.3 * abs(earned[_PLAIN]),
-                0,
-            ),
+            at_least(f"{name} earns 1.3 times as much as {_PLAIN}", "our aim", earned[name], better),
         ]
+    controls = [
+        at_least(f"An agent that is told earns 1.3 times as much as {_PLAIN}", "our aim", earned[_TOLD["MBCD"]], better)
+    ]
     beliefs = replace(changing, variants=[detected])
     panels: list[Picture] = [
         scalar_panel(changing, "counters/reward", "reward so far"),
         scalar_panel(beliefs, "boundaries/context", "context"),
         Bars("What each earns", "mean reward of a step", earned),
     ]
-    return Findings(measures, claims, panels)
+    return Findings(measures, claims, controls, panels)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from habitus.analysis.intervals import Band
 from habitus.analysis.records import Record
 from habitus.analysis.scorecard import memory_bytes
 from habitus.studies.bench import Bench
-from habitus.studies.findings import BySeed, Claim, Findings, judge
+from habitus.studies.claims import BySeed, beats, effect, exact
+from habitus.studies.findings import Findings
 from habitus.studies.retention import NO_RETENTION, return_after
 
 _OLD, _NEW = "dmc/walker-walk", "dmc/cheetah-run"
@@ -32,7 +33,8 @@ class Scale:
 
 
 _BUDGETS = (3000, 10_000, 30_000, 100_000, 300_000)
-QUICK, FULL = Scale((80_000, 32_000), _BUDGETS, 3), Scale((300_000, 100_000), _BUDGETS, 10)
+QUICK, DECISIVE = Scale((50_000, 20_000), (3000, 30_000), 2), Scale((80_000, 32_000), _BUDGETS[::2], 8)
+FULL = Scale((300_000, 100_000), _BUDGETS, 10)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -63,16 +65,20 @@ def run(bench: Bench, scale: Scale) -> Findings:
     means = {name: kept.mean(1) for name, kept in by_size.items()}
     bands[_NONE] = Band(np.array(scale.budgets), np.transpose([kept[_NONE]] * len(scale.budgets)))
     claims = [
-        Claim("HiPPO keeps 90% in a tenth of the reservoir's bytes", "our aim", ours, "held" if met else "failed"),
-        judge("It keeps more than subsampling, over all budgets", "Katakam, 2024", means, ["HiPPO"], ["subsampling"]),
+        exact("HiPPO keeps 90% in a tenth of the reservoir's bytes", "our aim", ours, met),
+        *beats("It keeps more than {}, over all budgets", "Katakam, 2024", means, "HiPPO", ["subsampling"], scale=1),
     ]
+    controls = [effect("A frozen policy keeps more than no memory", "our aim", kept[_FROZEN], kept[_NONE], scale=1)]
     measures: dict[str, BySeed] = {
         "share kept": kept,
         "memory in bytes": {variant.name: variant.by_seed(memory_bytes) for variant in found},
         f"{_OLD}, learned": {variant.name: variant.by_seed(lambda r: return_after(r, 0, _OLD)) for variant in found},
     }
     return Findings(
-        measures, claims, [Panel(f"{_OLD}, after {_NEW}", "bytes", "share of the return kept", bands, logarithmic=True)]
+        measures,
+        claims,
+        controls,
+        [Panel(f"{_OLD}, after {_NEW}", "bytes", "share of the return kept", bands, logarithmic=True)],
     )
 
 

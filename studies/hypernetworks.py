@@ -7,7 +7,8 @@ import numpy as np
 
 from habitus.analysis.figures import Bars
 from habitus.studies.bench import Bench
-from habitus.studies.findings import BySeed, Findings, at_least, judge
+from habitus.studies.claims import at_least, beats, less_by
+from habitus.studies.findings import Findings
 from habitus.studies.retention import return_after
 
 _MODELS = {"HyperCRL": "hypernetwork", "fine-tuning": "shared", "a model for each": "separate"}
@@ -23,7 +24,7 @@ class Scale:
     episodes: int = 4
 
 
-QUICK, FULL = Scale(3000, 5), Scale(3000, 20)
+QUICK, DECISIVE, FULL = Scale(3000, 2), Scale(3000, 5), Scale(3000, 20)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -44,19 +45,22 @@ def run(bench: Bench, scale: Scale) -> Findings:
         Bars("The earlier tasks, at the end", "mean return", earlier),
         Bars("The earlier tasks", "share of the return that is kept", kept),
     ]
-    every: BySeed = {name: its.mean(1) for name, its in final.items()}
+    every = {name: its.mean(1) for name, its in final.items()}
+    separate = "a model for each"
     claims = [
-        judge(
-            "HyperCRL does better on earlier tasks than fine-tuning", _SOURCE, earlier, ["HyperCRL"], ["fine-tuning"]
-        ),
-        at_least("It keeps 90% of their return", kept["HyperCRL"], 0.9),
+        *beats("HyperCRL does better on earlier tasks than {}", _SOURCE, earlier, "HyperCRL", ["fine-tuning"]),
+        at_least("It keeps 90% of their return", "our aim", kept["HyperCRL"], 0.9),
         at_least(
             "At the end, it has 90% of the return of a model for each task",
-            np.divide(every["HyperCRL"], every["a model for each"]),
-            0.9,
+            "our aim",
+            every["HyperCRL"],
+            less_by(0.1, every[separate]),
         ),
     ]
-    return Findings.of_bars(claims, *bars)
+    controls = beats(
+        "A model for each task does better on earlier ones than {}", _SOURCE, earlier, separate, ["fine-tuning"]
+    )
+    return Findings.of_bars(claims, controls, *bars)
 
 
 def config(scale: Scale, lengths: tuple[float, ...]) -> dict[str, Any]:

@@ -10,8 +10,10 @@ from habitus.analysis.curves import Curve
 from habitus.analysis.figures import Panel
 from habitus.analysis.intervals import Band
 from habitus.analysis.records import Record
-from habitus.studies.bench import Bench, lambda_features
-from habitus.studies.findings import Findings, best
+from habitus.studies.bench import Bench, probe
+from habitus.studies.claims import BySeed, beats, effect
+from habitus.studies.findings import Findings
+from habitus.studies.foragers import discounted, forage, optimal
 
 _ROOMS: dict[str, Any] = {
     "layout": "A.......B ......... ......... ......... ####.#### C........ ......... ......... ........S",
@@ -19,6 +21,8 @@ _ROOMS: dict[str, Any] = {
     "moves": "^>v<o",
 }
 _TRUE, _STEPS, _POINTS = 0.5, 100, 20
+_DISCOUNT = 0.99
+"""Of the agents and of their scores, as in the authors' code. Undiscounted, every agent collects nearly everything."""
 _DECAYS = {f"λ = {decay}": decay for decay in (0, _TRUE, 1)}
 _DEPLETIONS = {"Q_λ-learning": tabular.Depletion(_TRUE), "replenishing": tabular.Depletion(_TRUE, "elapsed", 0.1)}
 
@@ -31,7 +35,7 @@ class Scale:
     recurrent_seeds: int
 
 
-QUICK, FULL = Scale(500, 10, 600, 3), Scale(500, 30, 7500, 10)
+QUICK, DECISIVE, FULL = Scale(500, 10, 600, 3), Scale(500, 30, 7500, 8), Scale(500, 30, 7500, 10)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -41,32 +45,40 @@ def run(bench: Bench, scale: Scale) -> Findings:
             name: tabular.q_lambda_learning(
                 *(grid, grid.cell_rewards, depletion, scale.tabular_episodes, _STEPS),
                 decay=decay,
-                discount=0.95,
+                discount=_DISCOUNT,
+                return_discount=_DISCOUNT,
                 runs=scale.tabular_seeds,
-                seed=1,
+                seed=bench.rng(),
             ).returns
             for name, decay in _DECAYS.items()
         }
         for setting, depletion in _DEPLETIONS.items()
     }
-    variants = {name: lambda_features(f"decay={decay}", "corrects=true", "every=1") for name, decay in _DECAYS.items()}
-    experiment = bench.compare("recurrent", _config(scale.recurrent_episodes), variants, scale.recurrent_seeds)
-    returns["recurrent A2C"] = {v.name: np.array([*map(_returns, v.records)]) for v in experiment.variants}
+    variants = {name: [f"representation={{kind: lambda_head, decay: {decay}}}"] for name, decay in _DECAYS.items()}
+    recurrent = bench.compare("recurrent", _config(scale.recurrent_episodes), variants, scale.recurrent_seeds).variants
 
-    measures = {
+    measures: dict[str, BySeed] = {
         setting: {name: returns[:, -returns.shape[1] // 5 :].mean(1) for name, returns in by_decay.items()}
         for setting, by_decay in returns.items()
     }
+    measures["recurrent A2C"] = {v.name: v.by_seed(_final) for v in recurrent}
     claims = [
-        best(f"The true λ ends highest: {setting}", figure, measures[setting], f"λ = {_TRUE}")
-        for setting, figure in zip(measures, ("Fig. 7.4", "Fig. 7.19", "Fig. 7.4"), strict=True)
+        claim
+        for (setting, final), figure in zip(measures.items(), ("Fig. 7.4", "Fig. 7.19", "Fig. 7.4"), strict=True)
+        for claim in beats(f"{setting}: the true λ ends above {{}}", figure, final, f"λ = {_TRUE}")
     ]
+    first = grid.cell_rewards[None]
+    (best,) = discounted(forage(grid, optimal(grid, first, _TRUE, _DISCOUNT), first, _TRUE, _STEPS)[1], _DISCOUNT)
+    controls = [effect("The optimal forager ends above λ = 1", "Fig. 7.4", best, measures["Q_λ-learning"]["λ = 1"])]
     panels = [
-        Panel(setting, "episodes", "return", {name: _band(returns) for name, returns in by_decay.items()})
+        Panel(setting, "episodes", "discounted return", {name: _band(returns) for name, returns in by_decay.items()})
         for setting, by_decay in returns.items()
     ]
+    bands = {v.name: _band(np.array([*map(_returns, v.records)])) for v in recurrent}
+    panels.append(Panel("recurrent A2C", "episodes", "return", bands))
+    measures["the optimal forager"] = {"exact": [best]}
     return Findings(
-        {f"return in the last fifth, {setting}": returns for setting, returns in measures.items()}, claims, panels
+        {f"discounted return, {setting}": its for setting, its in measures.items()}, claims, controls, panels
     )
 
 
@@ -84,10 +96,12 @@ def _config(episodes: int) -> dict[str, Any]:
             "unroll": 25,
             "learning_rate": 2e-3,
         },
-        # The λ-features describe the behaviour that replay holds, so it holds only the latest.
-        "replay": {"capacity": 4000},
         "evaluation": {"every": None, "episodes": 1},
     }
+
+
+def _final(record: Record) -> float:
+    return float(np.mean([discounted(trace.rewards, _DISCOUNT) for trace in probe(record).play(32)]))
 
 
 def _returns(record: Record) -> list[float]:

@@ -11,13 +11,15 @@ from typing import Any
 from torch.utils.flop_counter import FlopCounterMode
 
 from habitus.analysis.figures import Bars, Panel, Picture
+from habitus.analysis.records import Record
 from habitus.analysis.scorecard import learning_curve, mean_return
 from habitus.core.numbers import readable
 from habitus.orchestration.config.files import read_config
 from habitus.orchestration.config.planning import make_plan
 from habitus.orchestration.coordinator import training
-from habitus.studies.bench import AS_PUBLISHED, Bench, lambda_features
-from habitus.studies.findings import BySeed, Claim, Findings, judge
+from habitus.studies.bench import AS_PUBLISHED, Bench
+from habitus.studies.claims import BySeed, at_least, effect, exact, less_by
+from habitus.studies.findings import Findings
 
 _TASKS = ("gym/HalfCheetah-v5", "gym/Hopper-v5")
 _PUBLISHED = {"hidden": [256, 256], "batch_size": 256, "learning_rate": 3e-4}
@@ -32,34 +34,43 @@ class Scale:
     as_published: bool
 
 
-QUICK, FULL = Scale(6000, 2, as_published=False), Scale(1_000_000, 8, as_published=True)
+QUICK, DECISIVE = Scale(20_000, 3, as_published=False), Scale(200_000, 10, as_published=False)
+FULL = Scale(1_000_000, 8, as_published=True)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
-    shape = [f"{key}={value}" for key, value in _PUBLISHED.items()] * scale.as_published
     methods: dict[str, Sequence[str]] = {"two critics": [], "one critic": ["control.critics=1"]}
-    for name, decay in {"λ = 0": 0, "λ = 0.5": 0.5, "λ = 1": 1, "λ-SAC": "bandit"}.items():
-        methods[name] = ["control.critics=1", *lambda_features(f"decay={decay}", "corrects=true", "every=1", *shape)]
+    fixed = {"λ = 0": 0, "λ = 0.5": 0.5, "λ = 1": 1} if scale.as_published else {}
+    for name, decay in {**fixed, "λ-SAC": "bandit"}.items():
+        methods[name] = ["control.critics=1", f"representation={{kind: lambda_sac, decay: {decay}}}"]
     measures: dict[str, BySeed] = {}
-    claims, panels = [], list[Picture]()
+    claims, controls, panels = [], [], list[Picture]()
     for task in _TASKS:
         name = task.removeprefix("gym/")
         variants = bench.compare(name, _config(task, scale), methods, scale.seeds).variants
         returns = {v.name: v.by_seed(partial(mean_return, phase=0, task=task)) for v in variants}
         measures[f"mean return on {name}"] = returns
-        near = {**returns, "90% of two critics": [value - 0.1 * abs(value) for value in returns["two critics"]]}
-        claims.append(
-            judge(f"λ-SAC matches two critics on {name}", "Fig. 7.16", near, ["λ-SAC"], ["90% of two critics"])
-        )
+        claim = f"λ-SAC earns 90% of what two critics do on {name}"
+        claims.append(at_least(claim, "Fig. 7.16", returns["λ-SAC"], less_by(0.1, returns["two critics"])))
+        untrained = variants[0].by_seed(partial(_untrained, task=task))
+        controls.append(effect(f"Two critics learn {name}", "Fig. 7.16", returns["two critics"], untrained))
         bands = {v.name: v.band(partial(learning_curve, phase=0, task=task)) for v in variants}
         panels.append(Panel(name, "steps", "return", bands))
     flops = {
         name: [_megaflops(_config(_TASKS[0], scale), method_overrides)] for name, method_overrides in methods.items()
     }
-    (ours,), (usual,) = flops["λ-SAC"], flops["two critics"]  # The counts are exact, and need no interval.
-    counts, verdict = f"two critics {readable(usual)}; λ-SAC {readable(ours)}", "held" if ours < usual else "failed"
-    claims.append(Claim("λ-SAC takes fewer FLOPs than two critics", "Fig. 7.17", counts, verdict))
-    return Findings({**measures, "MFLOPs an update": flops}, claims, [*panels, Bars("cost", "MFLOPs an update", flops)])
+    (usual,) = flops["two critics"]
+    for name, verdicts in {"λ-SAC": claims, "one critic": controls}.items():
+        counts = f"{readable(flops[name][0])} million an update, against {readable(usual)}"
+        verdicts.append(
+            exact(f"{name} takes fewer FLOPs than two critics", "Fig. 7.17", counts, flops[name][0] < usual)
+        )
+    panels.append(Bars("cost", "MFLOPs an update", flops))
+    return Findings({**measures, "MFLOPs an update": flops}, claims, controls, panels)
+
+
+def _untrained(record: Record, task: str) -> float:
+    return record.returns[task].at(0)
 
 
 def _config(task: str, scale: Scale) -> dict[str, Any]:
@@ -71,7 +82,7 @@ def _config(task: str, scale: Scale) -> dict[str, Any]:
         "actors": {"envs": 1, "unroll": 128},  # The bandit chooses once an episode.
         "evaluation": {"every": scale.steps // 100, "episodes": 10}
         if scale.as_published
-        else {"every": scale.steps // 4, "episodes": 1},
+        else {"every": scale.steps // 10, "episodes": 2},
     }
 
 

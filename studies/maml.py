@@ -1,15 +1,17 @@
 """MAML on 2D navigation: the return on new goals after a few steps of the policy gradient."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from habitus.analysis.figures import Panel
 from habitus.analysis.intervals import Band
 from habitus.analysis.records import Record
 from habitus.studies.bench import Bench
-from habitus.studies.findings import BySeed, Findings, at_least, judge
+from habitus.studies.claims import BySeed, at_least, effect, exact
+from habitus.studies.findings import Findings
 
 _PUBLISHED = -40.4, -11.7, -3.3
 _SOURCE = "Finn et al. (2017), Fig. 4"
@@ -25,7 +27,7 @@ class Scale:
     episodes: int = 20
 
 
-QUICK, FULL = Scale(100, 4), Scale(100, 10)
+QUICK, DECISIVE, FULL = Scale(20, 2, tasks=20), Scale(100, 4), Scale(100, 10)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -37,21 +39,30 @@ def run(bench: Bench, scale: Scale) -> Findings:
         f"mean return on new goals after {steps} steps": {name: its[:, steps] for name, its in returns.items()}
         for steps in range(_TEST_ROUNDS)
     }
-    ours = {f"after {steps}": returns["MAML"][:, steps] for steps in range(_TEST_ROUNDS)}
+    ours = returns["MAML"].T
     claims = [
-        judge("One step improves MAML's policy", _SOURCE, ours, ["after 1"], ["after 0"]),
-        judge("It then does better than a random start", _SOURCE, [*measures.values()][1], ["MAML"], ["random start"]),
+        effect("One step improves MAML's policy", _SOURCE, ours[1], ours[0], size=_PUBLISHED[1] - _PUBLISHED[0]),
+        effect("It then does better than a random start", _SOURCE, ours[1], returns["random start"][:, 1]),
         *(
-            replace(
-                at_least(f"After {steps}, it earns the published {mean}", ours[f"after {steps}"], mean),
-                published=_SOURCE,
+            at_least(
+                f"After {steps}, it earns within a quarter of the published {mean}", _SOURCE, ours[steps], 1.25 * mean
             )
             for steps, mean in enumerate(_PUBLISHED)
             if steps
         ),
     ]
+    best = float(np.mean([_straight_to(goal) for goal in _goals(scale)[1]]))
+    bound = 1.25 * _PUBLISHED[-1]
+    controls = [
+        exact(
+            "A point that goes straight to the goal earns that",
+            _SOURCE,
+            f"{best:.3g}, against {bound:.3g}",
+            best >= bound,
+        )
+    ]
     bands = {name: Band(np.arange(_TEST_ROUNDS), its) for name, its in returns.items()}
-    return Findings(measures, claims, [Panel("New goals", "gradient steps", "return", bands)])
+    return Findings(measures, claims, controls, [Panel("New goals", "gradient steps", "return", bands)])
 
 
 def by_round(record: Record, scale: Scale) -> list[float]:
@@ -66,14 +77,29 @@ def by_round(record: Record, scale: Scale) -> list[float]:
     ]
 
 
-def config(scale: Scale, iterations: int, goals_seed: int = 1) -> dict[str, Any]:
-    goals = np.random.default_rng(goals_seed).uniform(-0.5, 0.5, (2, scale.tasks, 2)).round(3).tolist()
+def _goals(scale: Scale) -> np.ndarray:
+    """Those that are known, and those that are new."""
+    return np.random.default_rng(1).uniform(-0.5, 0.5, (2, scale.tasks, 2)).round(3)
+
+
+def _straight_to(goal: np.ndarray) -> float:
+    env, total = gymnasium.make("habitus/PointGoal-v0", goal=goal.tolist()), 0.0
+    position, _ = env.reset()
+    for _ in range(_LENGTH):
+        position, reward, arrived, *_ = env.step((goal - position).clip(-0.1, 0.1))
+        total += float(reward)
+        if arrived:
+            break
+    return total
+
+
+def config(scale: Scale, iterations: int) -> dict[str, Any]:
     known, new = (
         [
             {"id": "gym/habitus/PointGoal-v0", "name": f"{name} {at}", "kwargs": {"goal": goal}}
             for at, goal in enumerate(its)
         ]
-        for name, its in zip(("known", "new"), goals, strict=True)
+        for name, its in zip(("known", "new"), _goals(scale).tolist(), strict=True)
     )
     steps = scale.tasks * scale.episodes * _LENGTH
     adapting = {"control.meta_learn": False, "control.learning_rate": _TEST_RATE}

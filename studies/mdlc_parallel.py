@@ -1,70 +1,79 @@
 """MDL-C with the thesis's rule, on all tasks of walker at once, and of cartpole."""
 
+import json
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from habitus.analysis.experiments import Experiment, Variant
+from habitus.analysis.experiments import Variant
 from habitus.analysis.figures import Panel
-from habitus.analysis.panels import learning_panels
 from habitus.analysis.records import Record
-from habitus.analysis.scorecard import Scorecard
 from habitus.networks.policies import Policy
 from habitus.networks.snapshots import deserialise
 from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.studies.bench import Bench, default_policy
-from habitus.studies.control_suite import DOMAINS, Scale, config
-from habitus.studies.findings import BySeed, Findings, judge, others
+from habitus.studies.claims import beats, effect
+from habitus.studies.control_suite import DOMAINS, IN_PLACE_OF_ENTROPY, Scale, config, regret, training_curve
+from habitus.studies.findings import Findings
 
-_FIXED = ("kl={rule: fixed, weight: 0.1}", "final_updates=0")
+_FIXED = (f"kl={{rule: fixed, weight: 0.1, {IN_PLACE_OF_ENTROPY}}}", "final_updates=0")
 _METHODS = {
     "SAC": [],
+    "RPO": default_policy("rpo", *_FIXED),
     "ManualIA": default_policy("manual_ia", *_FIXED),
     "MDL-C": default_policy("mdlc", *_FIXED, "sample_weights=true", "beta=1"),
 }
 _MORE_METHODS = {"Distral": default_policy("distral")}
-_PUBLISHED = {
-    "walker": "Table 4.5: MDL-C 1.31e5, SAC 1.46e5, ManualIA 1.50e5",
-    "cartpole": "Table 4.5: MDL-C 9.47e4, ManualIA 9.90e4, SAC 1.01e5",
+_PUBLISHED: dict[str, dict[str, float]] = {
+    "walker": {"MDL-C": 131, "SAC": 146, "ManualIA": 150},
+    "cartpole": {"MDL-C": 94.7, "SAC": 101, "ManualIA": 99},
 }
-_SHUT = 0.1
+"""The regrets of Table 4.5. It has none for RPO, whose effect is taken to be as large as ManualIA's."""
+_SHUT, _KNOWING = 0.1, "a default that knows them"
 
-QUICK = Scale({"walker": 120_000, "cartpole": 60_000}, seeds=2, as_published=False)
+QUICK = Scale({"walker": 90_000, "cartpole": 60_000}, seeds=2, as_published=False)
+DECISIVE = Scale({"walker": 300_000, "cartpole": 160_000}, seeds=8, as_published=False)
 FULL = Scale(dict.fromkeys(DOMAINS, 500_000), seeds=8, as_published=True)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
-    measures: dict[str, BySeed] = {}
-    claims, panels = [], list[Panel]()
-    for domain, tasks in DOMAINS.items():
-        compare = partial(bench.compare, domain, config([tasks], domain, scale), seeds=scale.seeds)
-        experiment = compare(_METHODS | _MORE_METHODS if scale.as_published else _METHODS)
-        mdlc = next(variant for variant in experiment.variants if variant.name == "MDL-C")
-        gates = _gates(mdlc)
-        if domain == "walker":
-            shut = [
-                f"{part}.{at}" for part, openness in gates.items() for at in np.flatnonzero(openness.mean(0) < _SHUT)
-            ]
-            hidden = default_policy("manual_ia", *_FIXED, f"hide=[{', '.join(['task_id', *shut])}]")
-            experiment = Experiment([*experiment.variants, *compare({"ManualIA+": hidden}).variants])
-        regret = partial(Scorecard(experiment).phase_regret, phase=0)
-        regrets = {variant.name: variant.by_seed(regret) for variant in experiment.variants}
-        openness = {part: openness.mean(1) for part, openness in gates.items()}
-        measures |= {f"regret on {domain}": regrets, f"MDL-C's gates on {domain}": openness}
-        claims.append(
-            judge(
-                f"MDL-C has the least regret on {domain}", _PUBLISHED[domain], regrets, ["SAC", "ManualIA"], ["MDL-C"]
-            )
-        )
-        if gates:
-            claim = f"On {domain}, its gates on the task ID are the most shut"
-            claims.append(judge(claim, "Fig. 4.3d", openness, others(openness, "task_id"), ["task_id"]))
-        if domain == "walker":
-            claims.append(
-                judge("Hiding what MDL-C gates out does not match it", "Fig. 4.4", regrets, ["ManualIA+"], ["MDL-C"])
-            )
-        panels += learning_panels(experiment)
-    return Findings(measures, claims, panels)
+    return Findings.join([_domain(bench, scale, domain) for domain in DOMAINS])
+
+
+def _domain(bench: Bench, scale: Scale, domain: str) -> Findings:
+    compare = partial(bench.compare, domain, config([DOMAINS[domain]], domain, scale), seeds=scale.seeds)
+    variants = {v.name: v for v in compare(_METHODS | _MORE_METHODS if scale.as_published else _METHODS).variants}
+    gates = _gates(variants["MDL-C"])
+    shut = [f"{part}.{at}" for part, openness in gates.items() for at in np.flatnonzero(openness.mean(0) < _SHUT)]
+    more: dict[str, Sequence[str]] = {}
+    if domain == "walker" and any(not name.startswith("task_id") for name in shut):
+        more["ManualIA+"] = default_policy("manual_ia", *_FIXED, f"hide=[{', '.join(['task_id', *shut])}]")
+    if teachers := [record.path for record in variants["RPO"].records if _final_gates(record)]:
+        more[_KNOWING] = default_policy("rpo", *_FIXED, f"start_from={json.dumps(str(teachers[0]))}")
+    variants |= {v.name: v for v in compare(more).variants} if more else {}
+
+    regrets = {name: variant.by_seed(partial(regret, phase=0)) for name, variant in variants.items()}
+    # Without a default, no episode reached the threshold, and none of the tests below can be made.
+    unknown = [np.nan] * scale.seeds
+    published = _PUBLISHED[domain] | {"RPO": _PUBLISHED[domain]["ManualIA"]}
+    shares = {rival: 1 - published["MDL-C"] / published[rival] for rival in ("SAC", "RPO", "ManualIA")}
+    claims = beats(f"On {domain}, MDL-C has less regret than {{}}", "Table 4.5", regrets, "MDL-C", shares, lowest=True)
+    openness = {part: its.mean(1) for part, its in gates.items()}
+    others = np.min([its for part, its in openness.items() if part != "task_id"] or [unknown], axis=0)
+    claim = f"On {domain}, its gates on the task ID are the most shut"
+    claims.append(effect(claim, "Fig. 4.3d", others, openness.get("task_id", unknown), scale=1))
+    if "ManualIA+" in regrets:
+        claim = "MDL-C has less regret than {}, which is not shown what it gates out"
+        claims += beats(claim, "Fig. 4.4", regrets, "MDL-C", {"ManualIA+": shares["ManualIA"]}, lowest=True)
+    control = f"On {domain}, a default from a finished run has less regret than SAC"
+    bands = {name: variant.band(partial(training_curve, phase=0)) for name, variant in variants.items()}
+    return Findings(
+        {f"regret of an episode of {domain}": regrets, f"MDL-C's gates on {domain}": openness},
+        claims,
+        [effect(control, "Table 4.5", regrets["SAC"], regrets.get(_KNOWING, unknown))],
+        [Panel(domain, "steps", "return in training", bands)],
+    )
 
 
 def _gates(variant: Variant) -> dict[str, np.ndarray]:

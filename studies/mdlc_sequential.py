@@ -1,92 +1,94 @@
 """MDL-C with the thesis's rule, on the tasks of walker and of cartpole one after another, in several orders."""
 
 import itertools
+from dataclasses import replace
 from functools import partial
 
 from habitus.analysis.curves import EMPTY, Curve
 from habitus.analysis.experiments import Variant
 from habitus.analysis.figures import Panel
 from habitus.analysis.records import Record
-from habitus.analysis.scorecard import learning_curve, mean_return
+from habitus.orchestration.sweeps.comparison import Variants
 from habitus.studies.bench import Bench, default_policy
-from habitus.studies.control_suite import DOMAINS, Scale, config
-from habitus.studies.findings import BySeed, Findings, judge, others
+from habitus.studies.claims import beats, effect
+from habitus.studies.control_suite import DOMAINS, IN_PLACE_OF_ENTROPY, Scale, config, regret, training_curve
+from habitus.studies.findings import Findings
 
-_LEARNED = "kl={rule: learned, direction: forward, weight: 0.1, target: 0.2}"
+_LEARNED = f"kl={{rule: learned, direction: forward, weight: 0.1, target: 0.2, {IN_PLACE_OF_ENTROPY}}}"
 _LATE = (_LEARNED, "trial=false", "distill_after=0.5", "final_states=0", "final_updates=0")
-_MDLC = default_policy("mdlc", *_LATE, "sample_weights=true", "beta=1")
-_BASELINES = {"SAC": [], "RPO": default_policy("rpo", *_LATE)}
-_MORE_BASELINES = {
+_METHODS = {"MDL-C": default_policy("mdlc", *_LATE, "beta=1"), "RPO": default_policy("rpo", *_LATE)}
+"""The KL is to MDL-C's mean weights. The spread of its samples alone would be above the target."""
+_MORE_METHODS = {
     "VDO-SAC": default_policy("vdo"),
     "TVPO": default_policy("tvpo", *_LATE),
     "Distral": default_policy("distral"),
 }
+_PUBLISHED: dict[str, dict[str, float]] = {
+    "walker": {"MDL-C": 51.1, "SAC": 342, "RPO": 104},
+    "cartpole": {"MDL-C": 108, "SAC": 125, "RPO": 177},
+}
+"""The regrets of Table 4.4."""
+_KNOWING = "the same task before"
 
-QUICK = Scale({"walker": 20_000, "cartpole": 12_000}, seeds=2, as_published=False)
-FULL = Scale(dict.fromkeys(DOMAINS, 500_000), seeds=8, as_published=True)
+QUICK = Scale({"walker": 30_000, "cartpole": 20_000}, seeds=2, as_published=False)
+DECISIVE = Scale({"walker": 150_000, "cartpole": 80_000}, seeds=12, as_published=False)
+FULL = Scale(dict.fromkeys(DOMAINS, 500_000), seeds=12, as_published=True)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
-    measures: dict[str, BySeed] = {}
-    claims, panels = [], []
-    baselines = _BASELINES | _MORE_BASELINES if scale.as_published else _BASELINES
-    orders = itertools.permutations if scale.as_published else None
-    for domain, tasks in DOMAINS.items():
-        compare = partial(bench.compare, domain, config([[task] for task in tasks], domain, scale), seeds=scale.seeds)
-        (mdlc,) = compare({"MDL-C": _MDLC}, orders=orders or _rotations).variants
-        variants = [*compare(baselines, orders=orders).variants, mdlc]
-        hardest, last = tasks[-1], len(tasks) - 1
-        returns = {v.name: v.by_seed(partial(mean_return, phase=last, task=hardest)) for v in variants}
-        places = {
-            f"k = {at + 1}": mdlc.by_seed(partial(mean_return, phase=at, task=hardest)) for at in range(len(tasks))
-        }
-        weights = _weights(mdlc, last)
-        measures |= {
-            f"mean return on {hardest} as the last task": returns,
-            f"MDL-C's mean return on {hardest} as task k": places,
-            f"MDL-C's KL weight in the last {domain} task": weights,
-        }
-        claims += [
-            judge(
-                f"MDL-C learns {hardest} best, as the last task",
-                "Fig. 4.3b",
-                returns,
-                ["MDL-C"],
-                others(returns, "MDL-C"),
-            ),
-            judge(
-                f"MDL-C learns {hardest} better last than first", "Fig. 4.3b", places, [f"k = {last + 1}"], ["k = 1"]
-            ),
-            judge(
-                f"The learned KL weight falls within a {domain} task",
-                "Fig. 4.7",
-                weights,
-                ["a quarter in"],
-                ["at the end"],
-            ),
-        ]
-        by_method = {v.name: v.band(partial(learning_curve, phase=last, task=hardest)) for v in variants}
-        by_place = {name: mdlc.band(partial(learning_curve, phase=at, task=hardest)) for at, name in enumerate(places)}
-        panels += [
-            Panel(f"{hardest}, last", "steps", "return", by_method),
-            Panel("the same, MDL-C, as task k", "steps", "return", by_place),
-            Panel("KL weight in the last task", "steps", "", {"MDL-C": mdlc.band(partial(_weight, phase=last))}),
-        ]
-    return Findings(measures, claims, panels)
+    return Findings.join([_domain(bench, scale, domain) for domain in DOMAINS])
 
 
-def _rotations(phases: range) -> list[list[int]]:
-    return [[*phases[first:], *phases[:first]] for first in phases]
-
-
-def _weight(record: Record, phase: int) -> Curve:
-    return record.scalars.get("default_policy/kl_weight", EMPTY).during(record.phases[phase])
-
-
-def _weights(variant: Variant, phase: int) -> BySeed:
-    def weight(record: Record, share: float) -> float:
-        return _weight(record, phase).at(int(share * (record.phases[phase].stop - record.phases[phase].start)))
-
-    return {
-        name: variant.by_seed(partial(weight, share=s)) for name, s in {"a quarter in": 0.25, "at the end": 1}.items()
+def _domain(bench: Bench, scale: Scale, domain: str) -> Findings:
+    hardest = DOMAINS[domain][-1]
+    # No default guides a first phase, so that of this run is plain SAC's.
+    twice = config([[hardest]] * 2, domain, scale)
+    (repeated,) = bench.compare(f"{domain}-twice", twice, {"RPO": _METHODS["RPO"]}, scale.seeds).variants
+    last = _in_turns(bench, scale, domain, _METHODS | _MORE_METHODS if scale.as_published else _METHODS)
+    phases = {"SAC": (repeated, 0), **{v.name: (v, -1) for v in last}, _KNOWING: (repeated, 1)}
+    regrets = {name: variant.by_seed(partial(regret, phase=at)) for name, (variant, at) in phases.items()}
+    weights = {
+        name: [_weight(record).at(int(share * scale.steps[domain])) for record in last[0].records]
+        for name, share in {"a quarter in": 0.25, "at the end": 1}.items()
     }
+    published = _PUBLISHED[domain]
+    shares = {rival: 1 - published["MDL-C"] / published[rival] for rival in ("SAC", "RPO")}
+    claims = [
+        *beats(
+            f"On {hardest}, last, MDL-C has less regret than {{}}", "Table 4.4", regrets, "MDL-C", shares, lowest=True
+        ),
+        effect(f"Its learned KL weight falls on {hardest}", "Fig. 4.7", *weights.values()),
+    ]
+    control = f"A default that has learned {hardest} has less regret on it than {{}}"
+    bands = {name: variant.band(partial(training_curve, phase=at)) for name, (variant, at) in phases.items()}
+    return Findings(
+        {f"regret of an episode of {hardest}": regrets, f"MDL-C's KL weight on {hardest}": weights},
+        claims,
+        beats(control, "Table 4.4", regrets, _KNOWING, ["SAC"], lowest=True),
+        [
+            Panel(f"{hardest}, last", "steps", "return in training", bands),
+            Panel("its KL weight", "steps", "", {variant.name: variant.band(_weight) for variant in last[:2]}),
+        ],
+    )
+
+
+def _in_turns(bench: Bench, scale: Scale, domain: str, methods: Variants) -> list[Variant]:
+    """The hardest task is last. The seeds are shared out among the orders of the others."""
+    *easier, hardest = DOMAINS[domain]
+    orders, done = list(itertools.permutations(easier))[: scale.seeds], 0
+    seeds: dict[str, list[list[Record]]] = {name: [] for name in methods}
+    for at, order in enumerate(orders):
+        count, sequence = (
+            len(range(at, scale.seeds, len(orders))),
+            config([[task] for task in (*order, hardest)], domain, scale),
+        )
+        for variant in (
+            replace(bench, offset=bench.offset + done).compare(f"{domain}-{at}", sequence, methods, count).variants
+        ):
+            seeds[variant.name] += [[record] for record in variant.records]
+        done += count
+    return [Variant(name, records) for name, records in seeds.items()]
+
+
+def _weight(record: Record) -> Curve:
+    return record.scalars.get("default_policy/kl_weight", EMPTY).during(record.phases[-1])

@@ -11,7 +11,8 @@ from habitus.analysis.intervals import Band
 from habitus.networks.features import FeatureSpec
 from habitus.studies import offline
 from habitus.studies.bench import Bench
-from habitus.studies.findings import Findings, judge
+from habitus.studies.claims import effect
+from habitus.studies.findings import Findings
 
 _POWERS, _GOALS = np.linspace(0.1, 0.9, 9), np.linspace(-0.2, 0.4, 7)
 _COUNTS, _USUAL_COUNT = (5, 10, 20, 40), 20
@@ -27,16 +28,19 @@ class Scale:
     seeds: int
 
 
-QUICK, FULL = Scale(10, 600, 3), Scale(100, 4000, 20)
+QUICK, DECISIVE, FULL = Scale(10, 600, 3), Scale(100, 2000, 10), Scale(100, 4000, 20)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
-    paths = [_swing(scale.episodes, seed) for seed in range(scale.seeds)]
+    paths = [_swing(scale.episodes, seed) for seed in bench.seeds(scale.seeds)]
     true = np.array([*map(_true_values, paths)])
     estimates = {
         kind: np.array(
             [
-                [_estimate(path, count, *settings, scale.updates, seed) for seed, path in enumerate(paths)]
+                [
+                    _estimate(path, count, *settings, scale.updates, seed)
+                    for seed, path in zip(bench.seeds(scale.seeds), paths, strict=True)
+                ]
                 for count in _COUNTS
             ]
         )
@@ -56,21 +60,27 @@ def run(bench: Bench, scale: Scale) -> Findings:
         | {"the best": true.max(-1).mean(-1)}
         for at, count in enumerate(_COUNTS)
     }
-    first, second = [*_KINDS][:1], [*_KINDS][1:]
+    first, second = _KINDS
     claims = [
-        judge(
-            f"With {count} features, first occupancy picks a quicker policy", "Figs 6.2, 6.11", measure, first, second
+        effect(
+            f"With {count} features, first occupancy picks a quicker policy",
+            "Fig. 6.11",
+            measure[first],
+            measure[second],
         )
         for count, measure in zip(_COUNTS, measures.values(), strict=True)
     ]
+    chosen = [*measures.values()][usual]
+    controls = [effect("The true values pick a quicker policy", "Fig. 6.2", chosen["the best"], chosen[second])]
     measures["error of its estimate"] = error = {kind: error[usual] for kind, error in errors.items()}
-    claims.append(judge("Its estimate of the value errs less", "Fig. 6.2", error, second, first))
+    claims.append(effect("Its estimate of the value errs less", "Fig. 6.2", error[second], error[first]))
     middle = len(_GOALS) // 2
     scaled = {kind: estimate[usual, :, middle] for kind, estimate in estimates.items()} | {"the truth": true[:, middle]}
     by_count = {kind: Band(np.array(_COUNTS), values.mean(-1).T) for kind, values in earned.items()}
     return Findings(
         measures,
         claims,
+        controls,
         [
             Panel(
                 f"a goal at {_GOALS[middle]:.1f}",

@@ -12,7 +12,8 @@ from habitus.analysis.records import Record
 from habitus.analysis.scorecard import memory_bytes
 from habitus.orchestration.config.files import presets, read_yaml
 from habitus.studies.bench import Bench
-from habitus.studies.findings import BySeed, Findings, at_least, judge
+from habitus.studies.claims import BySeed, at_least, effect
+from habitus.studies.findings import Findings
 
 _LASTING = "control.reset=false"
 NO_RETENTION = ["retention.kind=none", "task_input=true", _LASTING]
@@ -22,26 +23,31 @@ _METHODS = {
     "online EWC": ["retention.kind=ewc", "retention.online=true"],
     "progressive": ["retention.kind=progressive"],
     "CLEAR": ["retention.kind=clear", "retention.bytes=1e6", _LASTING],
+    "CLEAR, cloning 0.5": ["retention={kind: clear, bytes: 1e6, policy_cloning: 0.5}", _LASTING],
     "rehearsal": ["retention.kind=rehearsal"],
     "HiPPO, cloning": ["retention.kind=hippo"],
     "HiPPO, transitions": ["retention.kind=hippo", "retention.use=transitions", _LASTING],
 }
+_JUDGED = "none", "progressive", "rehearsal", "HiPPO, cloning", "HiPPO, transitions"
 _ENOUGH = 0.9
 
 
 @dataclass(frozen=True)
 class Scale:
-    length: int
+    length: float
     """Of each phase, as a multiple of the preset `retain`'s."""
     episodes: int
     seeds: int
+    methods: tuple[str, ...] = tuple(_METHODS)
 
 
-QUICK, FULL = Scale(1, 3, 3), Scale(5, 10, 10)
+QUICK, DECISIVE, FULL = Scale(0.5, 2, 2, _JUDGED), Scale(1, 5, 8), Scale(5, 10, 10)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
-    phases = [phase | {"steps": phase["steps"] * scale.length} for phase in read_yaml(presets()["retain"])["phases"]]
+    phases = [
+        phase | {"steps": round(phase["steps"] * scale.length)} for phase in read_yaml(presets()["retain"])["phases"]
+    ]
     tasks = [phase["tasks"] for phase in phases]
     alone = np.transpose(
         [
@@ -51,7 +57,8 @@ def run(bench: Bench, scale: Scale) -> Findings:
             for at, phase in enumerate(phases)
         ]
     )
-    experiment = bench.compare("sequence", _config(phases, scale), _METHODS, scale.seeds)
+    methods = {name: _METHODS[name] for name in scale.methods}
+    experiment = bench.compare("sequence", _config(phases, scale), methods, scale.seeds)
     # By method, [seeds, tasks, phases].
     returns = {
         v.name: np.array([[[return_after(r, p, t) for p in range(len(tasks))] for t in tasks] for r in v.records])
@@ -74,12 +81,16 @@ def run(bench: Bench, scale: Scale) -> Findings:
         measures[f"{task}, at the end"] = {name: matrix[:, at, -1] for name, matrix in returns.items()}
     aims = {"keeps 90% of every task": least_kept, "learns each to 90% of its return alone": least_reached}
     claims = [
-        at_least(f"{name}: {aim}", shares[name], _ENOUGH)
+        at_least(f"{name}: {aim}", "our aim", shares[name], _ENOUGH)
         for name in ("rehearsal", "HiPPO, cloning")
         for aim, shares in aims.items()
     ]
     proposal = "HiPPO's transitions keep more than nothing does"
-    claims.append(judge(proposal, "Katakam, 2024", least_kept, ["HiPPO, transitions"], ["none"]))
+    claims.append(effect(proposal, "Katakam, 2024", least_kept["HiPPO, transitions"], least_kept["none"], scale=1))
+    controls = [
+        at_least("Frozen policies keep 90% of every task", "our aim", least_kept["progressive"], _ENOUGH),
+        effect("They keep more than nothing does", "our aim", least_kept["progressive"], least_kept["none"], scale=1),
+    ]
     ends = np.cumsum([phase["steps"] for phase in phases])
     panels = [
         Panel(task, "steps", "return", {n: Band(ends, matrix[:, at]) for n, matrix in returns.items()}, [ends[at]])
@@ -89,7 +100,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         Bars("the task kept worst", "share kept", least_kept),
         Bars("the task learned worst", "share of alone", least_reached),
     ]
-    return Findings(measures, claims, [*panels, *bars])
+    return Findings(measures, claims, controls, [*panels, *bars])
 
 
 def return_after(record: Record, phase: int, task: str) -> float:

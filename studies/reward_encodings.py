@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from habitus.networks.policies import Aimable
 from habitus.networks.snapshots import deserialise
 from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.studies.bench import Bench
-from habitus.studies.findings import Findings, judge
-from habitus.tasks.point_maze import PointMaze, near
+from habitus.studies.claims import beats
+from habitus.studies.findings import Findings
+from habitus.tasks.point_maze import MOVES, PointMaze, near
 
 Reward = Callable[[np.ndarray], np.ndarray]
 
@@ -38,7 +40,7 @@ class Scale:
     episodes: int = 16
 
 
-QUICK, FULL = Scale(20_000, 5), Scale(100_000, 10)
+QUICK, DECISIVE, FULL = Scale(10_000, 3), Scale(20_000, 5), Scale(100_000, 10)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -47,13 +49,12 @@ def run(bench: Bench, scale: Scale) -> Findings:
     by_family = {
         family: {name: [its[family][name] for its in scores] for name in scores[0][family]} for family in FAMILIES
     }
-    overall = {name: np.mean([by[name] for by in by_family.values()], axis=0) for name in [*_POLICIES, "random"]}
-    claims = [
-        judge(f"Reward encodings do better than {other}", _SOURCE, overall, ["reward encodings"], [other])
-        for other in [*overall][1:]
-    ]
+    overall = {name: np.mean([by[name] for by in by_family.values()], axis=0) for name in scores[0]["goals"]}
+    rivals = [*[*_POLICIES][1:], "random"]
+    claims = beats("Reward encodings do better than {}", _SOURCE, overall, "reward encodings", rivals)
+    controls = beats("An agent that knows the reward does better than {}", _SOURCE, overall, "climbing", ["random"])
     bars = (Bars(title, "mean reward of a step", values) for title, values in {"all": overall, **by_family}.items())
-    return Findings.of_bars(claims, *bars)
+    return Findings.of_bars(claims, controls, *bars)
 
 
 def _goal(rng: np.random.Generator, first: np.ndarray) -> Reward:
@@ -83,7 +84,7 @@ def zero_shot(record: Record, scale: Scale, seed: int) -> dict[str, dict[str, fl
     policies = {name: deserialise(saved.policies[key], Aimable) for name, key in _POLICIES.items()}
     scores = {}
     for family, draw in FAMILIES.items():
-        earned: dict[str, list[float]] = {name: [] for name in [*policies, "random"]}
+        earned: dict[str, list[float]] = {name: [] for name in [*policies, "random", "climbing"]}
         for _ in range(scale.rewards):
             states = rng.uniform(-1, 1, (_LABELS, 2)).astype(np.float32)
             reward, starts = draw(rng, states[0]), rng.integers(2**31, size=scale.episodes).tolist()
@@ -97,8 +98,16 @@ def zero_shot(record: Record, scale: Scale, seed: int) -> dict[str, dict[str, fl
                     )
                 )
             earned["random"].append(_play(lambda at: rng.integers(5, size=len(at)), reward, starts))
+            earned["climbing"].append(_play(partial(_climb, reward, rng), reward, starts))
         scores[family] = {name: float(np.mean(its)) for name, its in earned.items()}
     return scores
+
+
+def _climb(reward: Reward, rng: np.random.Generator, positions: np.ndarray) -> np.ndarray:
+    """The move whose end pays most, as if there were no walls, and a random one where all pay alike."""
+    paid = reward(positions[:, None] + MOVES)
+    actions: np.ndarray = (paid + 1e-9 * rng.random(paid.shape)).argmax(-1)
+    return actions
 
 
 def _seen(positions: np.ndarray, task: int) -> tuple[dict[str, torch.Tensor], torch.Tensor]:

@@ -33,7 +33,7 @@ class Foraged(NamedTuple):
     representations: np.ndarray
     """By [run, state, action, state]: the λR from the state that the action leads to."""
     returns: np.ndarray
-    """By [run, episode], undiscounted."""
+    """By [run, episode], under `return_discount`."""
 
 
 def q_lambda_learning(
@@ -50,6 +50,7 @@ def q_lambda_learning(
     initial: float = 0.2,
     runs: int = 1,
     seed: Seed = None,
+    return_discount: float = 1.0,
 ) -> Foraged:
     """Q_λ-learning: learns the λR of its greedy policy, and is told at each step what is left of the `rewards`.
 
@@ -65,10 +66,10 @@ def q_lambda_learning(
 
     for episode in range(episodes):
         state, supply, going = mdp.reset(runs, rng), Supply(depletion, runs, mdp.states), np.ones(runs, bool)
-        for _ in range(length):
+        for t in range(length):
             action = choose(state, supply, epsilon)
             following, _ = mdp.step(state, action, rng)
-            returns[:, episode] += going * supply.take(following, first[following])
+            returns[:, episode] += return_discount**t * going * supply.take(following, first[following])
             ahead = tables[run, following, choose(following, supply, 0)] * ~mdp.terminal[following, None]
             error = lambda_target(one_hot[following], ahead, discount, decays) - tables[run, state, action]
             tables[run, state, action] += rate * going[:, None] * error

@@ -12,7 +12,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Method:
-    default: Literal["uniform", "distilled", "habit"] = "uniform"
+    default: Literal["uniform", "distilled", "habit", "given"] = "uniform"
     """distilled: it descends the same KL as the control. habit: TVPO's, from the best action of each task."""
     forward: float = 0.0
     """The weight of KL(default ‖ control) in each visited state."""
@@ -54,8 +54,9 @@ class Agents:
         rng: np.random.Generator,
         learning_rate: float = 0.02,
         discount: float = 0.99,
+        given: np.ndarray | float = 0.0,
     ) -> None:
-        """A successor of `len(successors)` ends the episode."""
+        """A successor of `len(successors)` ends the episode. `given` are the logits of the default of that name."""
         self._successors, self._rng, self._rate, self._discount = successors, rng, learning_rate, discount
         self._shape = (len(methods), *successors.shape)
         self._forward, self._reverse, self._entropy, self._delay = np.reshape(
@@ -65,6 +66,7 @@ class Agents:
             np.array([m.default == kind for m in methods]) for kind in ("distilled", "habit")
         )
         self._default_logits = self._random_logits() * self._distilled[:, None, None]
+        self._default_logits[[m.default == "given" for m in methods]] = given
         self._recency = np.reshape([m.recency for m in methods], (-1, 1, 1))
         self._habits = np.zeros(self._shape)
         self._tasks = 0

@@ -7,6 +7,8 @@ import numpy as np
 END = 9
 SUCCESSORS = np.array([[1, 2], [3, END], [END, 4], [END, END], [5, END], [6, END], [7, 8], [END, END], [END, END]])
 """By node and action (left, right), the next node. Node 0 is the root, which the paper calls s1."""
+SHARED = {0: 1, 2: 1, 4: 0, 5: 0}
+"""By node, the action that is best in every task."""
 LEAVES = 4
 """How many can pay: those of the last two nodes, numbered from the left."""
 

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete
 from habitus.core.errors import InputError
 from habitus.tasks.sketches import plotted
 
-_MOVES = 0.15 * np.array([(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0)])
+MOVES = 0.15 * np.array([(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0)])
 _NOISE, _DOOR, _RADIUS = 0.02, 0.2, 0.25
 
 
@@ -21,7 +21,7 @@ class PointMaze(gymnasium.Env):
     """
 
     def __init__(self, goal: Sequence[float] = (0.5, 0.5)) -> None:
-        self.observation_space, self.action_space = Box(-1, 1, (2,)), Discrete(len(_MOVES))
+        self.observation_space, self.action_space = Box(-1, 1, (2,)), Discrete(len(MOVES))
         self._goal = np.array(goal, np.float32)
         if self._goal not in self.observation_space:
             raise InputError("goal should be two numbers from -1 to 1.")
@@ -32,7 +32,7 @@ class PointMaze(gymnasium.Env):
         return self._position, {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        wanted = (self._position + _MOVES[action] + self.np_random.normal(0, _NOISE, 2)).clip(-1, 1)
+        wanted = (self._position + MOVES[action] + self.np_random.normal(0, _NOISE, 2)).clip(-1, 1)
         blocked = (wanted * self._position < 0) & (np.abs(np.abs(wanted[::-1]) - 0.5) > _DOOR)
         self._position = np.where(blocked, self._position, wanted).astype(np.float32)
         return self._position, float(near(self._position, self._goal)), False, False, {}

@@ -13,6 +13,7 @@ from habitus.studies.bench import default_policy, probe
 Key = TypeVar("Key")
 
 MDLC, NO_DEFAULT, NO_DROPOUT = "MDL-C", "no default", "no dropout"
+THESIS = "With Table 5.1's settings"
 _GATE_RATE = 3e-4
 
 
@@ -24,6 +25,8 @@ class Scale:
     memory: int
     learning_rate: float
     seeds: int = 8
+    thesis_share: float = 1.0
+    """The share of the thesis's updates that the runs with its settings make."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,19 @@ class Design:
             "evaluation": {"every": None, "episodes": 1},
         }
 
+    @classmethod
+    def of_thesis(cls, scale: Scale, updates: int, unroll: int, memory: int = 48, discount: float = 0.9) -> "Design":
+        """With the one configuration of Table 5.1, which has an update for each episode."""
+        own = Scale(max(1, round(scale.thesis_share * updates)), 1, memory, 7e-4, scale.seeds)
+        return cls(own, unroll, discount, replayed=100_000 // unroll)
+
+    def thesis_default(self, weight: float = 0.1, beta: float | None = 1, *settings: str) -> Sequence[str]:
+        """As in 5.A: an episode has one sample of the weights, and all learn at one rate, under the whole prior."""
+        rate = self.scale.learning_rate
+        sampled = ["sample_weights=true", "hold_weights=true", "beta_ramp=[0, 1e-6]", f"dropout_learning_rate={rate}"]
+        own = ["kl.direction=reverse", f"gate_learning_rate={rate}", *sampled * (beta is not None)]
+        return self.default(weight, beta, *own, *settings)
+
     def default(self, weight: float, beta: float | None, *settings: str) -> Sequence[str]:
         """A default that is distilled, and guides, from the first update. Without a `beta`, it has no dropout."""
         steps, rate = self.steps_an_update, self.scale.learning_rate
@@ -84,3 +100,8 @@ def stacked(rows: Sequence[Mapping[Key, Any]]) -> dict[Key, np.ndarray]:
 
 def gates(probe: Probe) -> dict[str, float]:
     return {name: float(gate.mean()) for name, gate in probe.gates.items()}
+
+
+def withheld(default: Sequence[str], *parts: str) -> Sequence[str]:
+    """That default without dropout, but with these parts hidden from it by hand: a habit that is sure to be one."""
+    return [*default, *default_policy("manual_ia", f"hide=[{', '.join(parts)}]")]

@@ -1,18 +1,34 @@
 """Four Stroop experiments: conflict, the reversal with practice, zero-shot, and demand avoidance (Figs 5.2, 5.6)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from habitus.actors.probes import Probe
+from habitus.analysis.experiments import Variant
 from habitus.analysis.figures import Bars
 from habitus.studies.bench import Bench
-from habitus.studies.dual_process.agents import MDLC, NO_DEFAULT, NO_DROPOUT, Design, Scale, by_seed, gates
-from habitus.studies.findings import Findings, effect
+from habitus.studies.claims import effect
+from habitus.studies.dual_process.agents import (
+    MDLC,
+    NO_DEFAULT,
+    NO_DROPOUT,
+    THESIS,
+    Design,
+    Scale,
+    by_seed,
+    gates,
+    withheld,
+)
+from habitus.studies.findings import Findings
 from habitus.tasks.cognitive.stroop import NAME_COLOUR, READ_WORD, stimulus
 
-QUICK, FULL = Scale(300, 16, 16, 1e-2), Scale(15_000, 1, 48, 7e-4)
+QUICK, DECISIVE = Scale(300, 16, 16, 1e-2, 4, thesis_share=0.05), Scale(300, 16, 16, 1e-2, seeds=12)
+FULL = Scale(300, 16, 16, 1e-2, seeds=32)
+_PONDER = "control.ponder={passes: 5, entropy: 0.5}"
+_MOST_SLOWING = 4
 _WEIGHT, _BETA = 0.4, 20
 _READ, _READ_CONFLICT, _NAME, _NAME_CONFLICT = (
     "word, congruent",
@@ -33,104 +49,145 @@ _TRIALS = {
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
-    design = Design(scale, unroll=1)
-    return Findings.join([part(bench, design) for part in (_conflict, _practice, _zero_shot, _demand)])
+    return Findings.join([part(bench, scale) for part in (_conflict, _practice, _zero_shot, _demand)])
 
 
-def _conflict(bench: Bench, design: Design) -> Findings:
-    variants = {MDLC: design.default(_WEIGHT, _BETA), NO_DROPOUT: design.default(_WEIGHT, None)}
-    mdlc, ablated = bench.compare(
-        "conflict", design.config(design.phase("Stroop")), variants, design.scale.seeds
-    ).variants
-    right = by_seed(mdlc, lambda probe: {name: _right(probe.read(trials).default) for name, trials in _TRIALS.items()})
-    kl, ablated_kl = (by_seed(variant, _kl) for variant in (mdlc, ablated))
-    times, ablated_times = (by_seed(variant, _reaction_times) for variant in (mdlc, ablated))
-    gate = by_seed(mdlc, gates)
+def _compare(
+    bench: Bench, name: str, design: Design, variants: Mapping[str, Sequence[str]], *phases: Mapping[str, Any]
+) -> dict[str, Variant]:
+    return {v.name: v for v in bench.compare(name, design.config(*phases), variants, design.scale.seeds).variants}
+
+
+def _as_published(design: Design, ablation: str, *settings: str) -> dict[str, Sequence[str]]:
+    """In training too, a stimulus is shown until the control is sure."""
+    ablated = design.thesis_default(0.1, None) if ablation == NO_DROPOUT else []
+    return {
+        f"5.1, {MDLC}": [*design.thesis_default(0.1, 1, *settings), _PONDER],
+        f"5.1, {ablation}": [*ablated, _PONDER],
+    }
+
+
+def _conflict(bench: Bench, scale: Scale) -> Findings:
+    design, thesis, blind = Design(scale, unroll=1), Design.of_thesis(scale, 15_000, unroll=1), "colour withheld"
+    tuned = {MDLC: design.default(_WEIGHT, _BETA), NO_DROPOUT: design.default(_WEIGHT, None)}
+    tuned[blind] = withheld(tuned[NO_DROPOUT], "colour", "task")
+    published = _as_published(thesis, NO_DROPOUT)
+    variants = _compare(bench, "conflict", design, tuned, design.phase("Stroop"))
+    variants |= _compare(bench, "conflict-thesis", thesis, published, thesis.phase("Stroop"))
+    found = {name: by_seed(variant, _conflict_costs) for name, variant in variants.items()}
+    reading, gated, kl, slowing, right = ({name: its[key] for name, its in found.items()} for key in found[MDLC])
+    slows, more = "conflict slows colour naming more than without dropout", "more than without dropout"
     claims = [
-        effect("Asked for the colour, the default reads the word", "Fig. 5.2A", 1 - right[_NAME_CONFLICT], 0.5),
         effect(
-            "It gates out the colour and the task", "Fig. 5.2B", gate["word"], np.maximum(gate["colour"], gate["task"])
+            f"Asked for the colour, the default reads the word {more}",
+            "Fig. 5.2A",
+            reading[MDLC],
+            reading[NO_DROPOUT],
+            scale=1,
         ),
-        effect("Conflict raises the KL in colour naming", "Fig. 5.2C", kl[_NAME_CONFLICT], kl[_NAME]),
-        effect("Conflict slows colour naming", "Fig. 5.2C", times[_NAME_CONFLICT], times[_NAME]),
-        effect("It does so more than without dropout", "ours", times[_NAME_CONFLICT], ablated_times[_NAME_CONFLICT]),
+        effect(f"It gates out the colour and the task {more}", "Fig. 5.2B", gated[MDLC], gated[NO_DROPOUT], scale=1),
+        effect(f"Conflict raises the KL in colour naming {more}", "Fig. 5.2C", kl[MDLC], kl[NO_DROPOUT]),
+        effect(slows.capitalize(), "Fig. 5.2C", slowing[MDLC], slowing[NO_DROPOUT], scale=_MOST_SLOWING),
+        effect(
+            f"{THESIS}, the default reads the word {more}", "Fig. 5.2A", *map(reading.__getitem__, published), scale=1
+        ),
+        effect(f"{THESIS}, {slows}", "Fig. 5.2C", *map(slowing.__getitem__, published), scale=_MOST_SLOWING),
     ]
-    ablation = f"{_NAME_CONFLICT},\n{NO_DROPOUT}"
     return Findings.of_bars(
         claims,
-        Bars("The default's answers, by trial", "chance of being right", right),
-        Bars("The default's input gates", "share let in", gate),
-        Bars("Cost of control, by trial", "KL(control ‖ default), nats", kl | {ablation: ablated_kl[_NAME_CONFLICT]}),
-        Bars("Reaction time, by trial", "passes, up to 5", times | {ablation: ablated_times[_NAME_CONFLICT]}),
+        [effect(f"With the {blind} from the default, {slows}", "Fig. 5.2C", slowing[blind], slowing[NO_DROPOUT])],
+        Bars("Colour naming in conflict:\nthe default", "chance of reading the word", reading),
+        Bars("Colour naming in conflict:\nthe control's accuracy", "chance of being right", right),
+        Bars("The default's input gates", "share let in", by_seed(variants[MDLC], gates)),
+        Bars("What conflict adds to\ncolour naming's cost", "KL(control ‖ default), nats", kl),
+        Bars("And to its reaction time", "passes, up to 4", slowing),
     )
 
 
-def _practice(bench: Bench, design: Design) -> Findings:
-    """Four trials in five ask for the colour, and then four in five for the word."""
-    phases = design.phase("Stroop", "colour", colour_naming=0.8), design.phase("Stroop", "word", 1.5, colour_naming=0.2)
-    variants = {MDLC: design.default(_WEIGHT, _BETA), NO_DEFAULT: []}
-    found = {}
-    for variant in bench.compare("practice", design.config(*phases), variants, design.scale.seeds).variants:
-        delays = {}
-        for phase, when in enumerate(["before", "after"]):
-            times = by_seed(variant, _reaction_times, phase)
-            delays[f"word, {when}"] = times[_READ_CONFLICT] - times[_READ]
-            delays[f"colour, {when}"] = times[_NAME_CONFLICT] - times[_NAME]
-        found[variant.name] = delays
-    guided, ablated = found[MDLC], {f"the most of these,\n{NO_DEFAULT}": np.max([*found[NO_DEFAULT].values()], axis=0)}
-    claims = [
-        effect(claim, f"Fig. 5.6A: {published}", guided[slower], guided[faster], stats.f_oneway)
-        for claim, published, slower, faster in [
-            ("Before practice at words, conflict slows them more", "p = 0.005", "word, before", "colour, before"),
-            ("After it, conflict slows colours more", "p = 0.002", "colour, after", "word, after"),
+def _conflict_costs(probe: Probe) -> Mapping[str, float]:
+    conflict, gate, times = probe.read(_TRIALS[_NAME_CONFLICT]), gates(probe), _reaction_times(probe)
+    return {
+        "reading": 1 - _right(conflict.default),
+        "gated": gate["word"] - max(gate["colour"], gate["task"]),
+        "kl": conflict.kl.mean() - probe.read(_TRIALS[_NAME]).kl.mean(),
+        "slowing": times[_NAME_CONFLICT] - times[_NAME],
+        "right": _right(conflict.control),
+    }
+
+
+def _practice(bench: Bench, scale: Scale) -> Findings:
+    """Four trials in five ask for the colour, and then four in five for the word. In the thesis, all do."""
+    design, thesis = Design(scale, unroll=1), Design.of_thesis(scale, 30_000, unroll=1)
+
+    def phases(its: Design, share: float) -> list[dict[str, Any]]:
+        return [
+            its.phase("Stroop", "colour", colour_naming=share),
+            its.phase("Stroop", "word", 1.5, colour_naming=1 - share),
         ]
-    ]
-    title = "Slowing, before and after\npractice at words"
-    return Findings.of_bars(claims, Bars(title, "passes that conflict adds", guided | ablated))
 
-
-def _zero_shot(bench: Bench, design: Design) -> Findings:
-    config = design.config(design.phase("Stroop", colour_naming=0.5, neutral=True))
-    variants = bench.compare(
-        "zero-shot", config, {MDLC: design.default(_WEIGHT, _BETA), NO_DEFAULT: []}, design.scale.seeds
-    ).variants
-    found = {variant.name: by_seed(variant, _distraction) for variant in variants}
-    right, shift = ({name: results[key] for name, results in found.items()} for key in ("right", "shift"))
+    tuned, published = {MDLC: design.default(_WEIGHT, _BETA), NO_DEFAULT: []}, _as_published(thesis, NO_DEFAULT)
+    variants = _compare(bench, "practice", design, tuned, *phases(design, 0.8))
+    variants |= _compare(bench, "practice-thesis", thesis, published, *phases(thesis, 1))
+    reversal = {}
+    for name, variant in variants.items():
+        before, after = (
+            times[_NAME_CONFLICT] - times[_NAME] - times[_READ_CONFLICT] + times[_READ]
+            for times in (by_seed(variant, _reaction_times, phase) for phase in (0, 1))
+        )
+        reversal[name] = (after - before) / 2
+    claim = "practice at words moves the slowing to colours more than with no default"
     claims = [
-        effect("Never having met conflict, MDL-C is right more often", "Fig. 5.6B", right[MDLC], right[NO_DEFAULT]),
+        effect(words, "Fig. 5.6A", *map(reversal.__getitem__, pair), scale=_MOST_SLOWING, test=stats.f_oneway)
+        for words, pair in [(claim.capitalize(), [*tuned]), (f"{THESIS}, {claim}", [*published])]
+    ]
+    return Findings.of_bars(
+        claims, [], Bars("Slowing that practice moves\nfrom words to colours", "passes, up to 4", reversal)
+    )
+
+
+def _zero_shot(bench: Bench, scale: Scale) -> Findings:
+    design, thesis = Design(scale, unroll=1), Design.of_thesis(scale, 8000, unroll=1)
+    tuned, published = {MDLC: design.default(_WEIGHT, _BETA), NO_DEFAULT: []}, _as_published(thesis, NO_DEFAULT)
+    variants: dict[str, Variant] = {}
+    for name, its, agents in ("zero-shot", design, tuned), ("zero-shot-thesis", thesis, published):
+        variants |= _compare(bench, name, its, agents, its.phase("Stroop", colour_naming=0.5, neutral=True))
+    found = {name: by_seed(variant, _distraction) for name, variant in variants.items()}
+    right, shift = ({name: results[key] for name, results in found.items()} for key in ("right", "shift"))
+    claim = "never having met conflict, MDL-C is right more often than with no default"
+    claims = [
+        effect(f"N{claim[1:]}", "Fig. 5.6B", right[MDLC], right[NO_DEFAULT], scale=1),
         effect("The word moves its policy less", "Fig. 5.6B", shift[NO_DEFAULT], shift[MDLC]),
+        effect(f"{THESIS}, {claim}", "Fig. 5.6B", *map(right.__getitem__, published), scale=1),
     ]
     return Findings.of_bars(
         claims,
+        [],
         Bars("Zero-shot: colour naming\nin conflict", "chance of being right", right),
         Bars("Zero-shot: how far a word\nmoves the policy", "KL, nats", shift),
     )
 
 
-def _demand(bench: Bench, plain: Design) -> Findings:
-    design, free = Design(plain.scale, unroll=2), "KL not in the return"
+def _demand(bench: Bench, scale: Scale) -> Findings:
+    design, thesis, free = Design(scale, unroll=2), Design.of_thesis(scale, 9000, unroll=2), "KL not in the return"
     # This direction of the KL costs almost no errors, which would be another reason to avoid conflict.
     default = design.default(0.2, 30, "kl.direction=reverse")
-    variants = {MDLC: [*default, "default_policy.kl.in_return=true"], free: default, NO_DEFAULT: []}
-    experiment = bench.compare(
-        "demand", design.config(design.phase("Stroop", demand=True)), variants, design.scale.seeds
-    )
+    tuned = {MDLC: [*default, "default_policy.kl.in_return=true"], free: default, NO_DEFAULT: []}
+    published = _as_published(thesis, NO_DEFAULT, "kl.in_return=true")
+    variants = _compare(bench, "demand", design, tuned, design.phase("Stroop", demand=True))
+    variants |= _compare(bench, "demand-thesis", thesis, published, thesis.phase("Stroop", demand=True))
     offer = [stimulus(NAME_COLOUR, 0, 0)]
-    easy = {v.name: by_seed(v, lambda probe: {"": probe.read(offer).control[0, 0]})[""] for v in experiment.variants}
+    easy = {name: by_seed(v, lambda probe: {"": probe.read(offer).control[0, 0]})[""] for name, v in variants.items()}
+    claim = "MDL-C chooses the trials with less conflict more than with"
     claims = [
-        effect("MDL-C chooses the trials with less conflict", "Fig. 5.2D", easy[MDLC], 0.5),
-        effect("It does so more than with the KL not in the return", "ours", easy[MDLC], easy[free]),
-        effect("And more than with no default", "ours", easy[MDLC], easy[NO_DEFAULT]),
+        effect(f"{claim} the {free}", "Fig. 5.2D", easy[MDLC], easy[free], scale=1),
+        effect(f"{claim} no default", "Fig. 5.2D", easy[MDLC], easy[NO_DEFAULT], scale=1),
+        effect(f"{THESIS}, {claim} no default", "Fig. 5.2D", *map(easy.__getitem__, published), scale=1),
     ]
-    return Findings.of_bars(claims, Bars("Demand avoidance", "chance of choosing less conflict", easy))
+    return Findings.of_bars(claims, [], Bars("Demand avoidance", "chance of choosing less conflict", easy))
 
 
 def _right(probabilities: np.ndarray) -> float:
     return float(probabilities.diagonal().mean())
-
-
-def _kl(probe: Probe) -> Mapping[str, float]:
-    return {name: probe.read(trials).kl.mean() for name, trials in _TRIALS.items()}
 
 
 def _reaction_times(probe: Probe) -> Mapping[str, float]:

@@ -22,6 +22,12 @@ def test_a_generated_page_is_that_of_the_code(name):
     assert script["page"]() == script["PAGE"].read_text(), f"run scripts/{name}"
 
 
+def test_the_studies_tables_are_those_of_their_results():
+    script = runpy.run_path(str(ROOT / "scripts" / "study_tables.py"))
+    for page in script["PAGES"]:
+        assert script["filled"](page) == page.read_text(), "run scripts/study_tables.py"
+
+
 @pytest.mark.parametrize("path", [*presets().values(), *sorted(ROOT.glob("examples/*.yaml"))], ids=lambda p: p.stem)
 def test_the_schema_admits_a_config_that_is_shipped(path):
     SCHEMA.validate(json.loads(json.dumps(read_yaml(path))))

@@ -15,44 +15,44 @@ from habitus.orchestration.config.planning import make_plan
 from habitus.orchestration.config.schema import ROLES, Config
 from habitus.orchestration.coordinator import training
 from habitus.orchestration.sweeps import comparison
-from habitus.studies import bench, mdlc_fourrooms
+from habitus.studies import bench, mdlc_fourrooms, pixel_gpi
 
 SEEDS = 2
-RECURRENT = {"updates": 3, "batch": 2, "memory": 4}
+RECURRENT = {"updates": 3, "batch": 2, "memory": 4, "thesis_share": 1e-4}
 # For each study: its toy scale, and how many claims it judges.
 TOYS = {
-    "tvpo-tree": ({"steps_a_task": 40}, 6),
-    "mdlc-fourrooms": ({"share_of_episodes": 0.001}, 5),
-    "mdlc-sequential": ({"steps": {"walker": 64, "cartpole": 64}}, 6),
-    "mdlc-parallel": ({"steps": {"walker": 48, "cartpole": 48}}, 5),
-    "exploration": ({"runs": SEEDS}, 9),
-    "deep-sea": ({"sizes": (4, 5), "episodes": 28}, 1),
-    "fr-planning": ({"episodes": SEEDS, "visits": 2}, 4),
+    "tvpo-tree": ({"steps_a_task": 40}, 14),
+    "mdlc-fourrooms": ({"share_of_episodes": 0.001}, 11),
+    "mdlc-sequential": ({"steps": {"walker": 64, "cartpole": 80}}, 6),
+    "mdlc-parallel": ({"steps": {"walker": 80, "cartpole": 80}}, 8),
+    "exploration": ({"runs": SEEDS}, 8),
+    "deep-sea": ({"sizes": (4, 5), "episodes": 28}, 2),
+    "fr-planning": ({"episodes": SEEDS, "visits": 2}, 5),
     "escape": ({"outing_steps": 20}, 2),
     "mountain-car": ({"episodes": 1, "updates": 2}, 5),
     "apf-jaco": ({"steps": 16}, 1),
-    "lambda-evaluation": ({"episodes": 20, "updates": 20}, 3),
+    "lambda-evaluation": ({"episodes": 20, "updates": 20}, 4),
     "lambda-control": (
-        {"tabular_episodes": 5, "tabular_seeds": SEEDS, "recurrent_episodes": 8, "recurrent_seeds": SEEDS},
-        3,
+        {"tabular_episodes": 5, "tabular_seeds": SEEDS, "recurrent_episodes": 4, "recurrent_seeds": SEEDS},
+        6,
     ),
-    "lambda-gpi": ({"episodes": SEEDS, "updates": 2}, 3),
+    "lambda-gpi": ({"episodes": SEEDS, "updates": 1}, 8),
     "foraging": ({"steps": 200}, 5),
-    "lambda-sac": ({"steps": 8}, 3),
+    "lambda-sac": ({"steps": 10}, 3),
     "retention": ({"length": 1 / 1000, "episodes": 1}, 5),
     "hippo-memory": ({"steps": (40, 16), "budgets": (10_000, 30_000)}, 2),
     "drift": ({"steps": 720}, 3),
     "hidden-changes": ({"steps": 20}, 4),
-    "forecasting": ({"episodes": 6, "speeds": (0, 2)}, 8),
+    "forecasting": ({"episodes": 6}, 8),
     "maml": ({"iterations": 1, "tasks": 2, "episodes": 2}, 4),
     "reward-encodings": ({"steps": 24, "rewards": 1, "episodes": 1}, 3),
     "hypernetworks": ({"steps": 2, "episodes": 1}, 3),
-    "navigation": (RECURRENT | {"updates": 20}, 4),
-    "stroop": (RECURRENT, 12),
-    "two-step": (RECURRENT, 7),
-    "perseveration": (RECURRENT, 4),
-    "omission": (RECURRENT | {"trainings": (1, 2)}, 6),
-    "heuristics": (RECURRENT, 5),
+    "navigation": (RECURRENT, 4),
+    "stroop": (RECURRENT, 14),
+    "two-step": (RECURRENT | {"trials": 8}, 7),
+    "perseveration": (RECURRENT | {"trials": 8}, 3),
+    "omission": (RECURRENT | {"trainings": (1, 2)}, 8),
+    "heuristics": (RECURRENT | {"thesis_share": 2e-5}, 6),
 }
 SHORT_EPISODES = {
     name: (episodes, published, [(kwargs, 10) for kwargs, _ in phases])
@@ -60,19 +60,21 @@ SHORT_EPISODES = {
 }
 CONSTANTS = {
     "exploration": {"_STEPS": 200},
+    "navigation": {"_EPISODES": 24, "_UNROLL": 8},
+    "two-step": {"_PLAYED": 800},
+    "perseveration": {"_PLAYED": 400},
     "mdlc-fourrooms": {
         "_EXPERIMENTS": SHORT_EPISODES,
+        "_MAP_EPISODES": 60,
         "_A2C": mdlc_fourrooms._A2C | {"lstm_size": 4, "batch_size": 1, "unroll": 20},
     },
 }
 MOST = {"final_states": 16, "final_updates": 2, "fisher_batches": 2}
-EXACT = ("MFLOPs an update", "mean square of the true values")
+EXACT = ("MFLOPs an update", "mean square of the true values", "discounted return, the optimal forager")
 """The measures that are one number, and not one for each seed."""
 WITHOUT_MEMORY = [("memory in bytes", "none"), ("memory in bytes", "no memory")]
 OF_DETECTIONS = "delay in steps"
 """In a run this short, no change is detected."""
-OF_THE_THEOREM = "theorem's time"
-"""A forager that has learned nothing may reach no patch, and then has no time at which it left."""
 
 
 def shrunk(config):
@@ -109,23 +111,25 @@ def train_here(name, runs, *_):
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_study_measures_all_that_it_claims(name, out, monkeypatch):
     study, (scale, claims) = find_study(name), TOYS[name]
+    assert type(study.QUICK) is type(study.DECISIVE) is type(study.FULL)
     seeds = {"seeds": SEEDS} if hasattr(study.QUICK, "seeds") else {}
     monkeypatch.setattr(study, "QUICK", replace(study.QUICK, **scale, **seeds))
     for constant, value in CONSTANTS.get(name, {}).items():
         monkeypatch.setattr(study, constant, value)
     monkeypatch.setattr(comparison, "plan_anew", shrunk)
     monkeypatch.setattr(bench, "train_all", partial(train_here, name))
+    monkeypatch.setattr(pixel_gpi, "_ITERATIONS", 1)
     result = habitus.reproduce(name, out=out)
 
     assert json.loads((out / "result.json").read_text())["measures"] == result["measures"]
     assert len(result["claims"]) == claims
-    for claim in result["claims"]:
-        assert claim["verdict"] in ("held", "failed", "unclear")
-        unknown = re.search(r"\b(missing|inf|seeds)\b|(?<!p = )\bnan\b", claim["ours"])
-        assert not unknown or OF_THE_THEOREM in claim["ours"], claim
+    assert result["controls"] and result["core_hours"] >= 0
+    for claim in result["claims"] + result["controls"]:
+        assert claim["verdict"] in ("held", "failed", "absent", "unclear")
+        assert not re.search(r"\b(missing|inf|seeds)\b|(?<!p = )\bnan\b", claim["ours"]), claim
     for measure, estimates in result["measures"].items():
         for of, own in estimates.items():
-            if (measure, of) not in WITHOUT_MEMORY and OF_THE_THEOREM not in measure and OF_DETECTIONS not in measure:
+            if (measure, of) not in WITHOUT_MEMORY and OF_DETECTIONS not in measure:
                 assert own["seeds"] == (1 if measure in EXACT else SEEDS), (measure, of)
                 assert math.isfinite(own["value"])
     assert ElementTree.parse(out / "figure.svg").findall(".//{*}g[@id='axes_1']")

@@ -1,4 +1,5 @@
 import json
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -6,17 +7,43 @@ import pytest
 from scipy import stats
 
 import habitus
-from habitus import InputError
-from habitus.studies import hidden_changes, tvpo_tree
-from habitus.studies.findings import effect, judge
+from habitus import InputError, _printing
+from habitus.studies import exploration, hidden_changes, tvpo_tree
+from habitus.studies.claims import at_least, beats, effect, less_by
 
 
 @pytest.mark.parametrize(
-    ("rival", "verdict"), [([0, 10, 20.5], "held"), ([2, 12, 22.5], "failed"), ([0, 12, 21], "unclear")]
+    ("rival", "size", "verdict"),
+    [
+        ([0, 10, 20.5], 1, "held"),
+        ([2, 12, 22.5], 1, "failed"),
+        ([0, 12, 21.4], 4.9, "unclear"),  # The interval is 0 ± 2.48.
+        ([0, 12, 21.4], 5, "absent"),
+        ([0, 12, 21.4], None, "unclear"),
+        ([0.5, 11.5, 21.4], None, "absent"),
+    ],
 )
-def test_a_claim_is_judged_by_the_differences_within_each_seed(rival, verdict):
-    values = {"ours": [1, 11, 21.4], "weak": [-9, 1, 11], "rival": rival}
-    assert judge("", "", values, ["ours"], ["weak", "rival"]).verdict == verdict
+def test_a_claim_is_judged_by_the_differences_within_each_seed(rival, size, verdict):
+    assert effect("", "", [1, 11, 21.4], rival, size=size).verdict == verdict
+
+
+def test_each_rival_has_its_own_verdict_and_its_own_published_share():
+    regrets = {"ours": [9, 10, 11], "weak": [19, 21, 20], "near": [9.2, 9.8, 11], "nearer": [9.2, 9.8, 11]}
+    claims = beats("{}", "", regrets, "ours", {"weak": 0.5, "near": 0.11, "nearer": 0.09}, lowest=True)
+    assert {claim.claim: claim.verdict for claim in claims} == {"weak": "held", "near": "absent", "nearer": "unclear"}
+
+
+def test_the_seeds_that_an_unclear_claim_asks_for_decide_it_four_times_in_five():
+    pilot = 0.4 + stats.zscore(np.arange(5), ddof=1)
+    seeds = round(5 * effect("", "", pilot, size=0.8).shortfall)
+    samples = np.random.default_rng(0).normal(0.4, 1, (400, seeds))
+    assert np.mean([effect("", "", sample, size=0.8).verdict == "held" for sample in samples]) == pytest.approx(
+        0.8, abs=0.05
+    )
+
+
+def test_a_share_of_a_negative_value_is_below_it():
+    assert at_least("", "", [-0.23] * 2, less_by(-0.3, [-0.2] * 2)).verdict == "failed"
 
 
 def test_a_study_writes_its_result_and_a_figure(out, monkeypatch):
@@ -34,22 +61,28 @@ def test_an_unknown_study_is_refused(out):
         habitus.reproduce("tvpo", out=out)
 
 
-@pytest.mark.parametrize(
-    ("lower", "test", "verdict", "p"),
-    [
-        (np.arange(8) / 2, stats.wilcoxon, "held", 2 / 2**8),
-        (np.arange(8) * 2 + 2, stats.wilcoxon, "failed", 2 / 2**8),
-        (np.arange(8) + 1, stats.ttest_rel, "unclear", np.nan),
-    ],
-)
-def test_an_effect_is_judged_by_its_test_and_its_sign(lower, test, verdict, p):
-    claim = effect("", "", np.arange(8) + 1, lower, test)
-    assert (claim.verdict, claim.ours.rpartition(" ")[2]) == (verdict, f"{p:.2g}")
+def test_a_published_test_is_reported_beside_the_interval():
+    assert effect("", "", np.arange(8) + 1, np.arange(8) / 2, test=stats.wilcoxon).ours.endswith(f"p = {2 / 2**8:.2g}")
 
 
 def test_a_claim_says_when_it_rests_on_fewer_seeds():
-    claim = judge("", "", {"ours": [5, 7, np.nan], "rival": [1, 1, 1]}, ["ours"], ["rival"])
-    assert claim.ours == "ours 6 (-6.71 to 18.7) [2 of 3 seeds]; rival 1 (1 to 1)"
+    assert effect("", "", [5, 7, np.nan], 1).ours == "6 against 1: 5 (-7.71 to 17.7) [2 of 3 seeds]"
+
+
+def test_the_command_says_when_a_scale_is_too_small(out, monkeypatch, capsys):
+    monkeypatch.setattr(exploration, "QUICK", exploration.Scale(runs=2))
+    monkeypatch.setattr(exploration, "_STEPS", 200)
+    _printing.claims(habitus.reproduce("exploration", out=out), out)
+    assert re.search(
+        r"core-hours would decide.*(too small to decide|trust no verdict).*Try --decisive",
+        capsys.readouterr().out,
+        re.DOTALL,
+    )
+
+
+def test_two_scales_are_refused(out):
+    with pytest.raises(InputError, match="two scales"):
+        habitus.reproduce("escape", full=True, decisive=True, out=out)
 
 
 def test_a_boundary_is_a_detection_if_it_is_the_first_since_a_change_and_otherwise_a_false_alarm():
