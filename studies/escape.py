@@ -22,7 +22,7 @@ class Scale:
     seeds: int
 
 
-QUICK, DECISIVE, FULL = Scale(200, 10), Scale(200, 100), Scale(200, 100)
+QUICK, DECISIVE, FULL = Scale(400, 10), Scale(400, 40), Scale(400, 100)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:

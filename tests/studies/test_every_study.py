@@ -47,7 +47,7 @@ TOYS = {
     "maml": ({"iterations": 1, "tasks": 2, "episodes": 2}, 4),
     "reward-encodings": ({"steps": 24, "rewards": 1, "episodes": 1}, 3),
     "hypernetworks": ({"steps": 2, "episodes": 1}, 3),
-    "navigation": (RECURRENT, 4),
+    "navigation": (RECURRENT | {"updates": 20, "thesis_share": 1e-3}, 4),
     "stroop": (RECURRENT, 14),
     "two-step": (RECURRENT | {"trials": 8}, 7),
     "perseveration": (RECURRENT | {"trials": 8}, 3),

@@ -8,8 +8,9 @@ from scipy import stats
 
 import habitus
 from habitus import InputError, _printing
-from habitus.studies import exploration, hidden_changes, tvpo_tree
+from habitus.studies import hidden_changes, tvpo_tree
 from habitus.studies.claims import at_least, beats, effect, less_by
+from habitus.studies.findings import Findings
 
 
 @pytest.mark.parametrize(
@@ -69,15 +70,13 @@ def test_a_claim_says_when_it_rests_on_fewer_seeds():
     assert effect("", "", [5, 7, np.nan], 1).ours == "6 against 1: 5 (-7.71 to 17.7) [2 of 3 seeds]"
 
 
-def test_the_command_says_when_a_scale_is_too_small(out, monkeypatch, capsys):
-    monkeypatch.setattr(exploration, "QUICK", exploration.Scale(runs=2))
-    monkeypatch.setattr(exploration, "_STEPS", 200)
-    _printing.claims(habitus.reproduce("exploration", out=out), out)
-    assert re.search(
-        r"core-hours would decide.*(too small to decide|trust no verdict).*Try --decisive",
-        capsys.readouterr().out,
-        re.DOTALL,
-    )
+@pytest.mark.parametrize(
+    ("control", "advice"), [([1, 1.1], "too small to decide 1 of the 1"), ([1, -1], "trust no verdict")]
+)
+def test_the_command_says_when_a_scale_is_too_small(out, capsys, control, advice):
+    findings = Findings({}, [effect("", "", [1, -0.5])], [effect("", "", control)], [])
+    _printing.claims({"full": False, "decisive": False, **findings.as_json(core_hours=1)}, out)
+    assert re.search(f"core-hours would decide.*{advice}.*Try --decisive", capsys.readouterr().out, re.DOTALL)
 
 
 def test_two_scales_are_refused(out):
