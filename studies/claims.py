@@ -12,6 +12,7 @@ from scipy import stats
 
 from habitus.analysis.intervals import Estimate, student_mean
 from habitus.analysis.report import describe
+from habitus.core.numbers import readable
 
 BySeed = Mapping[str, ArrayLike]
 """A value for each seed, by name."""
@@ -57,7 +58,7 @@ def effect(
     gap, means = student_mean(higher - lower), [student_mean(side).value for side in (higher, lower)]
     half = (size or NOMINAL * (scale or max(map(abs, means)))) / 2
     verdict = "held" if gap.low > 0 else "failed" if gap.high < 0 else "absent" if gap.high < half else "unclear"
-    ours = f"{means[0]:.3g} against {means[1]:.3g}: " * bool(lower.any()) + _described(higher - lower)
+    ours = f"{readable(means[0])} against {readable(means[1])}: " * bool(lower.any()) + _described(higher - lower)
     if test:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Every seed may give the same value.
             ours += f"; {_TESTS[test]} p = {test(higher, lower).pvalue:.2g}"
@@ -93,7 +94,7 @@ def at_least(claim: str, published: str, values: ArrayLike, bound: ArrayLike) ->
     """The claim that `values` reach `bound`, which may be one number or one for each seed."""
     gap = student_mean(np.subtract(values, bound))
     verdict = "held" if gap.low >= 0 else "failed" if gap.high < 0 else "unclear"
-    ours = f"{_described(values)}, against {student_mean(np.ravel(bound)).value:.3g}"
+    ours = f"{_described(values)}, against {readable(student_mean(np.ravel(bound)).value)}"
     return _judged(Claim(claim, published, ours, verdict), gap, abs(gap.value))
 
 
