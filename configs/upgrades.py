@@ -56,6 +56,7 @@ ADDED_KEYS: dict[str, Any] = {
     "control[ppo].popart": True,
     "control[impala].state_dependent_std": False,
     "control[ppo].state_dependent_std": True,
+    "control[sac,ddpg,dqn].priorities": {"exponent": 0.0, "correction": 0.4},
     "control[impala,ppo].ponder": {"passes": 1, "entropy": 0.5},
     "default_policy[mdlc,rpo,distral,manual_ia,tvpo].kl.replaces_entropy": False,
     "default_policy[mdlc].hold_weights": False,

@@ -114,6 +114,8 @@ class TableSpec(Settings):
     """Whether the observation after each trajectory is kept. Transitions and sequences need it."""
     persistent: bool = False
     """Whether the rows outlive their phase."""
+    prioritised: bool = False
+    """Whether a FIFO keeps a priority for each row. It needs the column `STEP`."""
 
     @property
     def final_columns(self) -> dict[str, ArraySpec]:

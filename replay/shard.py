@@ -8,11 +8,12 @@ import numpy as np
 
 from habitus.core.errors import RunError
 from habitus.core.messages import Grant, Receipt, Sizes
-from habitus.core.spaces import Arrays
+from habitus.core.spaces import Arrays, concatenate
 from habitus.core.specs import EPISODE, EXPERIENCE, STEP, WATCHED, TableSpec
 from habitus.core.trajectories import Trajectories
 from habitus.replay.budget import BudgetTable, Recalled
 from habitus.replay.fifo import FifoTable
+from habitus.replay.prioritised import PrioritisedTable
 from habitus.replay.reservoir import ReservoirTable
 from habitus.replay.table import Page, Table
 from habitus.replay.views import Episodes, Stream, View
@@ -27,6 +28,7 @@ class Draw:
     count: int
     weights: Mapping[int, float] | None = None
     """The relative probability of a row, by task index. None: all alike."""
+    by_priority: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class ShardCut:
     seen: dict[str, int]
     sizes: Sizes
     receipts: list[Receipt]
+    priorities: Arrays
+    """Empty unless experience is prioritised."""
 
 
 def share(total: int, parts: int, index: int) -> int:
@@ -96,6 +100,13 @@ class ReplayShard:
         """How many rows no `Stream` has had."""
         return cast(Table, self._tables[table]).unread
 
+    def reprioritise(self, rows: Arrays) -> tuple[int, float]:
+        """Gives rows of experience new priorities. Returns the table's `holder`, and its sum of priorities."""
+        table = cast(PrioritisedTable, self._tables[EXPERIENCE])
+        if rows:
+            table.reprioritise(rows)
+        return table.holder, table.total
+
     def sizes(self) -> Sizes:
         return {name: dict(table.counts) for name, table in self._tables.items()}
 
@@ -110,11 +121,13 @@ class ReplayShard:
 
     def cut(self, known: Mapping[str, set[Page]]) -> ShardCut:
         """Fixes the contents for a checkpoint. `page` then gives those that are not `known` already."""
+        experience = self._tables.get(EXPERIENCE)
         return ShardCut(
             pages={name: table.cut(known.get(name, set())) for name, table in self._tables.items()},
             seen={name: table.seen for name, table in self._tables.items()},
             sizes=self.sizes(),
             receipts=list(self._receipts.values()),
+            priorities=experience.priorities() if isinstance(experience, PrioritisedTable) else {},
         )
 
     def page(self, table: str, page: Page) -> tuple[int, bytes]:
@@ -122,9 +135,11 @@ class ReplayShard:
         trajectories = self._tables[table].page(page)
         return len(trajectories), trajectories.encode()
 
-    def remember(self, seen: Mapping[str, int]) -> Sizes:
+    def remember(self, seen: Mapping[str, int], priorities: Sequence[Arrays] = ()) -> Sizes:
         """Ends a restore. Reservoirs learn how much they had been offered, so that they stay uniform."""
         for name, table in self._tables.items():
+            if priorities and isinstance(table, PrioritisedTable):
+                table.restore(concatenate(priorities))
             if not isinstance(table, FifoTable):
                 table.seen = max(table.seen, seen.get(name, 0))
             elif name in (EXPERIENCE, WATCHED):  # The control, or the detector, has had these rows.
@@ -139,6 +154,9 @@ class ReplayShard:
             if not (isinstance(table, FifoTable) and {EPISODE, STEP} <= table.steps.keys()):
                 raise RunError(f"table {draw.table} cannot give Episodes. That needs a FIFO with {EPISODE} and {STEP}.")
             return view.gather(table, *table.newest(draw.count))
+        if draw.by_priority:
+            positions, slots, columns = cast(PrioritisedTable, table).draw(draw.count)
+            return view.gather(cast(Table, table), positions, slots) | columns
         assert isinstance(table, Table)
         return view.gather(
             table, *(table.read(draw.count) if isinstance(view, Stream) else table.locate(draw.count, draw.weights))
@@ -150,4 +168,4 @@ class ReplayShard:
             return BudgetTable(spec, capacity, self._rng)
         if spec.removal == "reservoir":
             return ReservoirTable(spec, capacity, self._rng)
-        return FifoTable(spec, capacity, self._rng)
+        return (PrioritisedTable if spec.prioritised else FifoTable)(spec, capacity, self._rng)

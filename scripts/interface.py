@@ -56,7 +56,7 @@ EXTENSION = {
     "Optimiser": "minimise",
     "Pacing": "updates_per_step warmup_steps",
     "Part": "acting_spans end_phase mix needs network_loss observe players policies policy_loss repeatable reward_term "
-    "start_phase transform_gradients update",
+    "replaces_entropy start_phase transform_gradients update",
     "PhaseSpec": "index steps weights",
     "Policy": "distribution new_target set_std",
     "PolicySpec": "replace std",
@@ -65,7 +65,7 @@ EXTENSION = {
     "Retainer": "consolidate",
     "RunSpec": "action observation phases seed tasks",
     "Sequences": "length",
-    "Step": "batches log mode noise policy_terms progress reward",
+    "Step": "batches critic_loss entropy_replaced log mode noise policy_terms progress reward",
     "Stream": "discount",
     "TableSpec": "capacity columns name persistent removal successors",
     "TorsoInputs": "shapes split width",

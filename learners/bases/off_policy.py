@@ -7,7 +7,7 @@ from pydantic import Field
 from habitus.core.errors import InputError
 from habitus.core.settings import Auto, Count, Natural, Positive, Share
 from habitus.core.specs import EXPERIENCE, Pacing, PhaseSpec, RunSpec
-from habitus.learners.engine.batches import Request
+from habitus.learners.engine.batches import Priorities, Request
 from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.kinds import ControlKind
 from habitus.networks.torsos import NetworkKind
@@ -28,6 +28,11 @@ class OffPolicyKind(ControlKind):
     learners each go as fast as they can."""
     max_lag: Auto | Natural = "auto"
     """The most steps that actors may run ahead of that ratio. auto: two unrolls of every active environment."""
+    priorities: Priorities = Priorities()
+
+    @property
+    def prioritised(self) -> bool:
+        return self.priorities.exponent > 0
 
     @property
     def critic_kind(self) -> NetworkKind:
@@ -37,6 +42,9 @@ class OffPolicyKind(ControlKind):
         actor = {Capability.ACTOR, Capability.POLICY_NETWORK, Capability.POLICY_DISTRIBUTION}
         learning = {Capability.CRITIC, Capability.OFF_POLICY, Capability.REPLAYED_STEPS}
         return super().provides() | actor | learning | ({Capability.N_STEP_RETURNS} if self.n_step > 1 else set())
+
+    def excludes(self, control: ControlKind) -> set[Capability]:
+        return super().excludes(control) | ({Capability.MIXED_BATCHES} if self.prioritised else set())
 
     def check(self, run: RunSpec, control: ControlKind) -> None:
         shortest = min(phase.steps for phase in run.phases)
@@ -48,7 +56,8 @@ class OffPolicyKind(ControlKind):
 
     def inert(self, run: RunSpec, control: ControlKind) -> dict[str, bool]:
         unmoved = self.model_copy(update={"layer_norm": not self.layer_norm}).critic_kind == self.critic_kind
-        return super().inert(run, control) | {"max_lag": self.updates_per_step is None, "layer_norm": unmoved}
+        own = {"max_lag": self.updates_per_step is None, "priorities.correction": not self.prioritised}
+        return super().inert(run, control) | own | {"layer_norm": unmoved}
 
     def pacing(self, run: RunSpec, phase: PhaseSpec) -> Pacing:
         ratio = self.updates_per_step
@@ -60,4 +69,8 @@ class OffPolicyKind(ControlKind):
 
     def transitions(self, run: RunSpec, every: int = 1) -> Request:
         """Asks for a batch of n-step transitions, with one in `every` updates."""
-        return Request(EXPERIENCE, Transitions(self.n_step, self.action_discount(run)), self.batch_size, every=every)
+        view, priorities = (
+            Transitions(self.n_step, self.action_discount(run)),
+            self.priorities if self.prioritised else None,
+        )
+        return Request(EXPERIENCE, view, self.batch_size, every=every, priorities=priorities)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from habitus.extend import (
     Batch,
@@ -83,7 +82,7 @@ class Ddpg(Control):
             first, second = self._parts(batch, ahead).sum(-1, keepdim=True)
         target = self._target(step, batch, torch.where(first < second, ahead[0], ahead[1])).detach()
         values = self._parts(batch, self.critics(inputs, batch["action"]))
-        critic_loss = functional.mse_loss(values, target.expand_as(values))
+        critic_loss = step.critic_loss(batch, values.mT, target.T)
         self.critic_optimiser.minimise(critic_loss)
 
         policy = self.policy.distribution(inputs, step.noise.get("weights"))

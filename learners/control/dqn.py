@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import cast
 
 import torch
-from torch.nn import functional
 
 from habitus.extend import (
     Batch,
@@ -91,7 +90,7 @@ class Dqn(Control):
             selector = self.greedy.masked(selector, batch.next_inputs)
             target = double_q_target(step.reward(batch), batch["discount"], ahead, selector)
         each = values.of_each_action(batch.inputs)[0, ..., 0]
-        loss = functional.mse_loss((each * one_hot(batch["action"], choices)).sum(-1), target)
+        loss = step.critic_loss(batch, (each * one_hot(batch["action"], choices)).sum(-1), target)
         self.optimiser.minimise(sum(step.policy_terms(batch, Categorical(each.log_softmax(-1))), loss))
         polyak_update(self.target, values, self._config.polyak)
         step.log("critic_loss", loss)

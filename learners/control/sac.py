@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
 from habitus.extend import (
     Auto,
@@ -144,7 +143,7 @@ class Sac(Control):
             reward = step.reward(Batch({**batch.columns, NEXT_ACTION: action}))
             target = soft_target(reward, batch["discount"], value, log_prob, temperature)
         values = self.critics(batch.inputs, batch["action"]).squeeze(-1)
-        loss = functional.mse_loss(values, target.expand_as(values))
+        loss = step.critic_loss(batch, values, target)
         self.critic_optimiser.minimise(loss)
         step.log("critic_loss", loss)
         step.log("value", target * self._units(batch.task))

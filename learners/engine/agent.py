@@ -28,6 +28,7 @@ from habitus.learners.engine.parts import Control, Metrics, Moment, Needs, Part
 from habitus.learners.engine.reward_units import RewardUnits
 from habitus.learners.engine.slips import slips
 from habitus.learners.engine.state import export_state, import_state, restore_structure
+from habitus.learners.engine.td_errors import TdErrors
 from habitus.learners.engine.trained_networks import TrainedNetwork, trained_networks
 from habitus.learners.engine.updates import Given, Updates
 from habitus.learners.engine.warnings import Warnings
@@ -75,6 +76,7 @@ class Agent(nn.Module):
         if self._precision == torch.bfloat16 and not has_bfloat16(group.device):
             self.programs.problems.append("this device emulates bfloat16, so learners.precision=auto would be faster")
         self._noise, self._control_updates = Noise(derive_seed(run.seed, "noise"), group), 0
+        self.td_errors = TdErrors(control.batch_size, group) if control.prioritised else None
         self.by_role = nn.ModuleDict()
         self.networks: list[TrainedNetwork] = []
         self._build_control(phase=0)
@@ -254,7 +256,8 @@ class Agent(nn.Module):
                 self._noise.seed_torch()
             noise = self._noise.draw(needs)
             for role, role_batches in due.items():
-                given = Given(progress, needs, noise, lent if role == "control" else {})
+                errors = self.td_errors if role == "control" else None
+                given = Given(progress, needs, noise, lent if role == "control" else {}, errors and errors.latest)
                 update = partial(self._updates.run, role, role_batches, given)
                 if programs and role in recorded:
                     groups = [
@@ -267,6 +270,8 @@ class Agent(nn.Module):
                 else:
                     names, values = run_eagerly(update)
                 logs[names].append(values)
+                if errors:
+                    errors.keep(role_batches)
         for names, rows in logs.items():
             metrics.update(zip(names, torch.stack(rows).mean(0) if rows[1:] else rows[0], strict=False))
         return metrics

@@ -7,11 +7,22 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from habitus.core.settings import Settings, Share
 from habitus.core.spaces import NEXT
 from habitus.networks.preprocessor import Preprocessor
 from habitus.replay.views import EACH, Episodes, Stream, View
 
+IMPORTANCE = "importance"
+"""In a batch that is drawn by priority, the column with each row's weight."""
 _REPLAYED = "replayed"
+
+
+class Priorities(Settings):
+    exponent: Share = 0.0
+    """The exponent α of prioritised replay: a transition is drawn in proportion to its last TD error to this power.
+    0: all are alike. Ape-X has 0.6."""
+    correction: Share = 0.4
+    """The exponent β of the importance weights in the critics' loss. At 1, they undo the bias of the priorities."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,8 @@ class Request:
     """A batch comes with one in this many of the run's updates."""
     for_control: bool = False
     """Whether it goes to the part's terms in the control's update, and not to an update of the part's own."""
+    priorities: Priorities | None = None
+    """Only for the control's own transitions."""
 
     def __post_init__(self) -> None:
         if isinstance(self.view, type):

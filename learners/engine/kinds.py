@@ -13,7 +13,7 @@ from habitus.core.errors import InputError
 from habitus.core.seeds import derive_seed
 from habitus.core.settings import Auto, Count, Positive, Settings, Share, Widths
 from habitus.core.spaces import ArraySpec
-from habitus.core.specs import LEVEL, Feed, Pacing, PhaseSpec, RunSpec, TableSpec
+from habitus.core.specs import LEVEL, STEP, Feed, Pacing, PhaseSpec, RunSpec, TableSpec
 from habitus.learners.engine.capabilities import Capability
 from habitus.learners.engine.group import Group
 from habitus.learners.engine.optimiser import Optimiser, OptimiserSettings, Rate
@@ -182,6 +182,11 @@ class ControlKind(Kind):
         """The extras of its acting policy that are stored with each step."""
         return {}
 
+    @property
+    def prioritised(self) -> bool:
+        """Whether it draws from the `experience` table by priority."""
+        return False
+
     def columns(self, run: RunSpec) -> dict[str, ArraySpec]:
         """Those of the `experience` table."""
         level = {LEVEL: ArraySpec(dtype="int32")} if run.scores_levels else {}
@@ -190,6 +195,7 @@ class ControlKind(Kind):
             "action": run.action.column,
             "reward": ArraySpec(),
             **level,
+            **({STEP: ArraySpec(dtype="int64")} if self.prioritised else {}),
             **self.extras(run),
         }
 

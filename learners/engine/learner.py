@@ -200,7 +200,9 @@ class Learner:
             if tag.endswith("/most_clipped") and share > _MOST_CLIPPED_UNSAID:
                 self.agent.warnings.add(_CLIPPED if tag.startswith("units/") else _CLIPPED_FOR_A_PART)
         choices = self.agent.auto_reset.take_choices() if self.agent.auto_reset else ()
-        report = replace(report, warnings=self.agent.warnings.take(), choices=choices)
+        if report.priorities:
+            self._prefetcher.reprioritise(report.priorities)
+        report = replace(report, warnings=self.agent.warnings.take(), choices=choices, priorities=None)
         if updates:
             stuck = [role for role, count in report.skipped.items() if count >= updates]
             self._skipped_in_a_row = Counter({role: self._skipped_in_a_row[role] + updates for role in stuck})

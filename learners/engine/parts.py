@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from torch import Tensor, nn
+from torch.nn import functional
 
 from habitus.core.specs import ActingSpan, PhaseSpec, Played
-from habitus.learners.engine.batches import Batch, Request
+from habitus.learners.engine.batches import IMPORTANCE, Batch, Request
 from habitus.learners.engine.trained_networks import TrainedNetwork
 from habitus.networks.critics import Critic, ValueEstimator
 from habitus.networks.distributions import Distribution
@@ -71,6 +72,17 @@ class Step:
     log: Callable[[str, Tensor | float], None]
     entropy_replaced: bool = False
     """Whether another part's term takes the place of the control's entropy bonus."""
+    errors: Tensor | None = None
+    """If the control's batch is drawn by priority, where its TD errors are left."""
+
+    def critic_loss(self, batch: Batch, values: Tensor, target: Tensor) -> Tensor:
+        """The mean squared error of [(members,) batch] values. Under prioritised replay, it has importance weights, and
+        each row's mean absolute error becomes its priority."""
+        if self.errors is None:
+            return functional.mse_loss(values, target.expand_as(values))
+        errors = (values - target).reshape(-1, len(batch.task))
+        self.errors.copy_(errors.detach().abs().mean(0))
+        return (batch[IMPORTANCE] * errors.square()).mean()
 
 
 class Boundary(Protocol):

@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import numpy as np
 
 from habitus.core.errors import RunError, suggest
 from habitus.core.messages import Future, Peer, Sizes
 from habitus.core.spaces import Arrays, concatenate
-from habitus.learners.engine.batches import Request
+from habitus.learners.engine.batches import IMPORTANCE, Request
+from habitus.replay.prioritised import HOLDER, PRIORITY
 from habitus.replay.shard import Draw, ReplayShard
 from habitus.replay.views import Episodes
 
@@ -51,6 +53,13 @@ class Prefetcher:
         self._learners = learners
         self._rng = np.random.default_rng(seed)
         self._ahead: _Fetch | None = None
+        self._owed: list[Arrays] = []
+        """Priorities that the shards have yet to hear."""
+        self._holders: list[int] = []
+
+    def reprioritise(self, rows: Arrays) -> None:
+        """They go to their shards before the next draw, raised to its exponent."""
+        self._owed.append(rows)
 
     def take(self, shards: Shards, requests: Sequence[Request], updates: int, ahead: bool) -> list[Arrays]:
         """For each request, columns of shape [batches, this learner's share of the size, ...]."""
@@ -82,6 +91,9 @@ class Prefetcher:
             total = request.count(updates) * self._share(request)
             if isinstance(request.view, Episodes):
                 counts = request.size * (mass > 0)
+            elif request.priorities:
+                mass = self._send_priorities(shards, request.priorities.exponent)
+                counts = self._rng.multinomial(total, mass / mass.sum())
             elif request.in_order:
                 unread = np.array(
                     [reply.result() for reply in [p.call(ReplayShard.unread, request.table) for p in shards.peers]]
@@ -92,7 +104,11 @@ class Prefetcher:
             uniform = not request.balanced and request.tasks is None
             for shard in np.flatnonzero(counts):
                 draws[shard][index] = Draw(
-                    request.table, request.view, int(counts[shard]), None if uniform else weights
+                    request.table,
+                    request.view,
+                    int(counts[shard]),
+                    None if uniform else weights,
+                    bool(request.priorities),
                 )
         asked = [(peer, wanted) for peer, wanted in zip(shards.peers, draws, strict=True) if wanted]
         return _Fetch(requests, updates, [(peer.call(ReplayShard.sample, [*w.values()]), [*w]) for peer, w in asked])
@@ -106,7 +122,23 @@ class Prefetcher:
         total = sum(len(part["task"]) for part in parts)
         order = np.arange(total) if request.in_order else self._rng.permutation(total)
         order = order[: batches * self._share(request)].reshape(batches, -1)
-        return {name: np.concatenate([part[name] for part in parts]).take(order, axis=0) for name in parts[0]}
+        block = {name: np.concatenate([part[name] for part in parts]).take(order, axis=0) for name in parts[0]}
+        if request.priorities:  # The weights are scaled so that the largest of each batch is 1.
+            priority = block.pop(PRIORITY)
+            block[IMPORTANCE] = (priority.min(1, keepdims=True) / priority) ** request.priorities.correction
+        return block
+
+    def _send_priorities(self, shards: Shards, exponent: float) -> np.ndarray:
+        """Returns each shard's sum of them. If a shard has come or gone, some rows keep their old ones."""
+        owed, self._owed = concatenate(self._owed) if self._owed else {}, []
+        owed |= {PRIORITY: owed[PRIORITY] ** exponent} if owed else {}
+        replies = [
+            peer.call(ReplayShard.reprioritise, {name: its[owed[HOLDER] == holder] for name, its in owed.items()})
+            for peer, holder in zip(shards.peers, chain(self._holders, repeat(-1)), strict=False)
+        ]
+        holders, sums = zip(*(reply.result() for reply in replies), strict=True)
+        self._holders = [*holders]
+        return np.array(sums)
 
     def _share(self, request: Request) -> int:
         return -(-request.size // self._learners)

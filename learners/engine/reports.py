@@ -8,10 +8,12 @@ import numpy as np
 from torch import Tensor
 
 from habitus.core.errors import RunError
+from habitus.core.spaces import Arrays
 from habitus.core.specs import ActingSpan, PhaseSpec
 from habitus.learners.engine.agent import Agent
 from habitus.learners.engine.parts import Metrics, Scalars
 from habitus.learners.engine.race import Choice
+from habitus.learners.engine.td_errors import as_priorities
 from habitus.learners.engine.transfers import Download
 from habitus.networks.policies import ActingPolicy
 from habitus.networks.snapshots import Portable, serialise
@@ -41,6 +43,8 @@ class Report:
     """As `Control.take_scores` gives them."""
     warnings: Sequence[str] = ()
     choices: Sequence[Choice] = ()
+    priorities: Arrays | None = None
+    """They go no further than the learner."""
 
 
 class PendingReport:
@@ -58,14 +62,20 @@ class PendingReport:
             estimators = {role: net for role, part in agent.parts.items() if (net := part.value_estimator())}
             self._networks = [policies, estimators, _players(agent, policies, self._spans)]
         weights = [{name: net.state_dict() for name, net in networks.items()} for networks in self._networks]
-        tensors = dict(metrics), agent.take_skipped(), weights, agent.control.take_scores()
+        errors = agent.td_errors.take() if agent.td_errors else []
+        tensors = dict(metrics), agent.take_skipped(), weights, agent.control.take_scores(), errors
         self._pending = self._report(*tensors) if agent.device.type == "cpu" else Download(tensors, agent.device)
 
     def result(self) -> Report:
         return self._pending if isinstance(self._pending, Report) else self._report(*self._pending.result())
 
     def _report(
-        self, metrics: Metrics, skipped: dict[str, Tensor], weights: list[dict[str, Any]], scores: Tensor | None
+        self,
+        metrics: Metrics,
+        skipped: dict[str, Tensor],
+        weights: list[dict[str, Any]],
+        scores: Tensor | None,
+        errors: list[Tensor],
     ) -> Report:
         snapshots = [
             {name: serialise(net, copies[name]) for name, net in networks.items()}
@@ -77,6 +87,7 @@ class PendingReport:
             Broadcast(snapshots[0], snapshots[1], self._spans, snapshots[0] | snapshots[2]) if snapshots else None,
             self._problems,
             None if scores is None else scores.numpy(),
+            priorities=as_priorities(errors) if errors else None,
         )
 
 

@@ -27,6 +27,7 @@ class Given:
     noise: Mapping[str, Mapping[str, Tensor]]
     lent: Mapping[str, Mapping[str, Batch]]
     """The other parts' batches that are for this update."""
+    errors: Tensor | None = None
 
 
 class Updates:
@@ -57,7 +58,7 @@ class Updates:
 
             batches = given.lent.get(role, {}) if batches is None else batches
             noise, mode = given.noise[role], given.needs[role].mode
-            return Step(given.progress, batches, noise, mode, policy_terms, reward, log, replaced)
+            return Step(given.progress, batches, noise, mode, policy_terms, reward, log, replaced, given.errors)
 
         def policy_terms(batch: Batch, policy: Distribution) -> list[Tensor]:
             self._asked.add("policy_terms")

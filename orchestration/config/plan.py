@@ -120,6 +120,7 @@ class Plan:
             capacity=min(self.capacity, max(spans) * config.replay.shards),
             columns=config.control.columns(run),
             persistent=config.replay.across_phases,
+            prioritised=config.control.prioritised,
         )
         tables = [experience]
         for table in (table for kind in config.kinds.values() for table in kind.tables(run, config.control)):

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from habitus.core.events import CheckpointEvent, Listener
+from habitus.core.spaces import concatenate
 from habitus.learners.engine.learner import Learner
 from habitus.orchestration.coordinator.actor_pool import ActorPool
 from habitus.orchestration.coordinator.detection import Detection
@@ -45,6 +46,7 @@ class Checkpointer:
         shards, cuts = [shard for shard in self.shards.shards if shard.up], dict[Shard, ShardCut]()
         # A shard that is being replaced keeps what the last checkpoint had of it.
         carried = [self.shards.stored(shard) for shard in self.shards.shards if not shard.up]
+        down = {str(shard.index): self.shards.priorities(shard) for shard in self.shards.shards if not shard.up}
         for shard in shards:
             known = {table: {page for name, page in shard.saved if name == table} for table in shard.sizes}
             epoch.fleet.call(shard.worker, ReplayShard.cut, known, then=partial(cuts.__setitem__, shard))
@@ -72,6 +74,8 @@ class Checkpointer:
             evaluations=self.evaluations.state_dict(),
             curriculum=epoch.curriculum.state_dict(),
             callbacks=epoch.callbacks.state_dict(),
+            priorities={index: concatenate(parts) for index, parts in down.items() if parts}
+            | {str(shard.index): cut.priorities for shard, cut in cuts.items() if cut.priorities},
         )
         if epoch.hidden_phase:
             hidden = {"phase": epoch.ledger.phase.index, "changes": [*epoch.plan.changes], "detection": detection}

@@ -10,6 +10,7 @@ from functools import partial
 from habitus.core.errors import DamagedDataError
 from habitus.core.messages import Sizes
 from habitus.core.seeds import derive_seed
+from habitus.core.spaces import Arrays
 from habitus.core.trajectories import Trajectories
 from habitus.learners.engine.prefetcher import Shards
 from habitus.orchestration.coordinator.epoch import Epoch
@@ -100,6 +101,13 @@ class ShardPool:
         pages = [page for page in checkpoint.deal(count, shard.index) if page.table in wanted]
         return pages, {table: share(checkpoint.seen.get(table, 0), count, shard.index) for table in wanted}
 
+    def priorities(self, shard: Shard) -> list[Arrays]:
+        """Those of the latest checkpoint that may be of that shard's rows."""
+        if (checkpoint := self._store.latest) is None:
+            return []
+        dealt_anew = checkpoint.shards != len(self.shards)
+        return [its for index, its in checkpoint.priorities.items() if dealt_anew or index == str(shard.index)]
+
     def _start(self, index: int, held: dict[str, int] | None) -> Shard:
         epoch, plan = self._epoch, self._epoch.plan
         config = plan.config.replay
@@ -131,13 +139,13 @@ class ShardPool:
     def _restore(self, shard: Shard, held: dict[str, int] | None) -> None:
         """Streams the shard's part of the latest checkpoint to it, a page at a time."""
         pages, seen = self.stored(shard)
-        payloads = self._payloads(pages)
+        payloads, priorities, opened = self._payloads(pages), self.priorities(shard), partial(self._open, shard, held)
 
         def send(_: object = None) -> None:
             if payload := next(payloads, None):
                 self._epoch.fleet.call(shard.worker, ReplayShard.write, payload, then=send)
             else:
-                self._epoch.fleet.call(shard.worker, ReplayShard.remember, seen, then=partial(self._open, shard, held))
+                self._epoch.fleet.call(shard.worker, ReplayShard.remember, seen, priorities, then=opened)
 
         send()
 

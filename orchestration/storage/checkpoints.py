@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from habitus.core import codec
 from habitus.core.errors import DamagedDataError
+from habitus.core.spaces import Arrays
 from habitus.orchestration.storage.run_directory import write_atomically
 from habitus.replay.shard import share
 
@@ -57,6 +58,8 @@ class Checkpoint:
     hidden: dict[str, Any] = field(default_factory=dict)
     """Where phases are hidden, and `phase` is the true one: the agent's own `phase`, its `changes`, its `contexts`, and
     the state of any `detection`."""
+    priorities: dict[str, Arrays] = field(default_factory=dict)
+    """By the number of each shard, those of its experience."""
 
     @property
     def agent_phase(self) -> int:

@@ -177,3 +177,9 @@ def test_compiled_code_that_fails_gives_way_to_the_eager_update(out, replayed, m
     run = train(small((side(), 800), learners={"compile": True}), out)
     assert run.summary["final_return"]["side"] > 9
     assert "an illegal instruction" in events(out, "updates_slowed")[0]["message"]
+
+
+@pytest.mark.slow
+def test_so_do_they_with_prioritised_replay(tmp_path, replayed):
+    control = TINY | {"kind": "dqn", "priorities": {"exponent": 0.6}}
+    assert_recorded_as_eager(small(*((task, 120) for task in DISCRETE), control=control), tmp_path, replayed)
