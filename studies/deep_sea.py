@@ -32,7 +32,7 @@ class Scale:
     seeds: int
 
 
-QUICK, DECISIVE = Scale((8, 10), 500, 3), Scale((8, 10, 14, 20), 3000, 6)
+QUICK, DECISIVE = Scale((5, 10), 500, 3), Scale((5, 10, 14, 20), 3000, 6)
 FULL = Scale(tuple(range(10, 51, 4)), 10_000, 5)
 
 
@@ -53,7 +53,10 @@ def run(bench: Bench, scale: Scale) -> Findings:
             "share of dives that find the treasure": {n: its.mean(1) for n, its in found.items()},
         },
         beats("First-occupancy features solve more seas than {}", "Fig. 6.10", scores, "DQN + FF", scale=1),
-        [effect("The optimal policy solves more seas than DQN", "Fig. 6.10", optimal, scores["DQN"], scale=1)],
+        [
+            effect("The optimal policy solves more seas than DQN", "Fig. 6.10", optimal, scores["DQN"], scale=1),
+            effect("DQN learns the smallest sea", "", found["DQN"][:, 0], 0.5 ** scale.sizes[0]),
+        ],
         [Panel("DeepSea", "size", "share of dives that find the treasure", bands), Bars("All sizes", "score", scores)],
     )
 

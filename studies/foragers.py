@@ -70,3 +70,8 @@ def _arrival_values(ahead: np.ndarray, first: np.ndarray, decay: float, discount
             arriving[patch] = paid + arriving[patch].take(one_more, axis)
         if np.abs(arriving - old).max() < 1e-9:
             return arriving
+
+
+def at_random(grid: tabular.Grid) -> Choose:
+    rng = np.random.default_rng(0)
+    return lambda states, left: rng.integers(grid.actions, size=len(states))

@@ -1,7 +1,6 @@
 """Forward-backward agents forage among patches that they deplete, with λ right, wrong or learned."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.studies.bench import Bench
 from habitus.studies.claims import BySeed, at_least, effect, exact
 from habitus.studies.findings import Findings
-from habitus.studies.foragers import Choose, forage, optimal
+from habitus.studies.foragers import Choose, at_random, forage, optimal
 
 _MOVES, _STEPS, _EPISODES, _TRUE = "o^>v<", 50, 50, 0.5
 _ROOMS = tabular.FOUR_ROOMS.replace("#.........#", "#.A.......#").split()
@@ -61,7 +60,12 @@ def run(bench: Bench, scale: Scale) -> Findings:
     visits = {name: np.array([_visits(_agent(r), its) for r in strip[name].records]) for name, its in decays.items()}
     small = _ASYMMETRIC[0] == 5
     at_small = {name: counts[:, small].sum(1) for name, counts in visits.items()}
-    late = {f"{gap} apart": strip["λ = 0.5"].by_seed(partial(_overstay, gap=gap)) for gap in _GAPS}
+    patches = {gap: 10.0 * np.isin([range(_ASYMMETRIC.size)], [4, 4 + gap]) for gap in _GAPS}
+    stays = {gap: np.array([_stay(_agent(r), its) for r in strip["λ = 0.5"].records]) for gap, its in patches.items()}
+    # The marginal value theorem approximates the optimal stays, of 2, 3 and 4 steps. The thesis's form is 2 off here.
+    late = {
+        f"{gap} apart": stays[gap] - _stay(optimal(_FIELD, its, _TRUE, _IMPATIENT), its) for gap, its in patches.items()
+    }
     measures: dict[str, BySeed] = {
         "return when rewards halve": halving,
         "return when they last": lasting,
@@ -76,11 +80,15 @@ def run(bench: Bench, scale: Scale) -> Findings:
         effect("A learned λ beats 1 when they halve", "Fig. 7.7", halving["λ = learned"], halving["λ = 1"]),
         effect("A low λ goes for many small rewards, not one large", "Fig. 7.7", *at_small.values(), scale=1),
         at_least("It leaves a patch within a step of the optimal time: steps to spare", "Fig. 7.15", spare, 0),
+        effect(
+            "It stays longer if the next patch is further", "Fig. 7.15", stays[max(_GAPS)], stays[min(_GAPS)], size=2
+        ),
     ]
     best = earned(optimal(grid, two_goals, _TRUE, 0.95), _TRUE)
     low, high = (_visits(optimal(_FIELD, _ASYMMETRIC, its, _IMPATIENT), its)[small].sum() for its in decays.values())
     controls = [
         effect("When rewards halve, the optimal forager beats λ = 1", "Fig. 7.14", best, halving["λ = 1"]),
+        effect("The agent with λ = 1 beats chance", "", lasting["λ = 1"], earned(at_random(grid), 1)),
         exact("With a low λ it goes for the small rewards", "Fig. 7.7", f"{low:.2f} against {high:.2f}", low > high),
     ]
     panels: list[Picture] = [
@@ -141,17 +149,8 @@ def _visits(choose: Choose, decay: float) -> np.ndarray:
     return np.bincount(reached[0], minlength=_ASYMMETRIC.size) / reached.size
 
 
-def _overstay(record: Record, gap: int) -> float:
-    """The steps that it stays at its first patch, less those of the optimal forager.
-
-    That is what the marginal value theorem approximates. The thesis's formula is 2 steps from the optimum here.
-    """
-    rewards = 10.0 * np.isin([range(_ASYMMETRIC.size)], [4, 4 + gap])
-    return _stay(_agent(record), rewards) - _stay(optimal(_FIELD, rewards, _TRUE, _IMPATIENT), rewards)
-
-
 def _stay(choose: Choose, rewards: np.ndarray) -> float:
-    """0 if it reaches no patch."""
+    """The steps at its first patch, or 0 if it reaches none."""
     (reached,), (paid,) = forage(_FIELD, choose, rewards, _TRUE, _STEPS)
     arrival = int(np.argmax(paid > 0))
     return float(paid.any() * np.argmax(np.append(reached[arrival:] != reached[arrival], True)))

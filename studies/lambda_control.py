@@ -13,7 +13,7 @@ from habitus.analysis.records import Record
 from habitus.studies.bench import Bench, probe
 from habitus.studies.claims import BySeed, beats, effect
 from habitus.studies.findings import Findings
-from habitus.studies.foragers import discounted, forage, optimal
+from habitus.studies.foragers import at_random, discounted, forage, optimal
 
 _ROOMS: dict[str, Any] = {
     "layout": "A.......B ......... ......... ......... ####.#### C........ ......... ......... ........S",
@@ -70,6 +70,8 @@ def run(bench: Bench, scale: Scale) -> Findings:
     first = grid.cell_rewards[None]
     (best,) = discounted(forage(grid, optimal(grid, first, _TRUE, _DISCOUNT), first, _TRUE, _STEPS)[1], _DISCOUNT)
     controls = [effect("The optimal forager ends above λ = 1", "Fig. 7.4", best, measures["Q_λ-learning"]["λ = 1"])]
+    random = discounted(forage(grid, at_random(grid), first.repeat(1000, 0), _TRUE, _STEPS)[1], _DISCOUNT).mean()
+    controls.append(effect("Recurrent A2C with λ = 1 beats chance", "", measures["recurrent A2C"]["λ = 1"], random))
     panels = [
         Panel(setting, "episodes", "discounted return", {name: _band(returns) for name, returns in by_decay.items()})
         for setting, by_decay in returns.items()

@@ -11,7 +11,7 @@ from habitus.studies import offline
 from habitus.studies.bench import Bench
 from habitus.studies.claims import BySeed, beats, effect
 from habitus.studies.findings import Findings
-from habitus.studies.foragers import Choose, discounted, forage, optimal
+from habitus.studies.foragers import Choose, at_random, discounted, forage, optimal
 from habitus.studies.pixel_gpi import Pictures
 
 _GOALS = {(7, 3): 5, (2, 2): 10, (3, 8): 5, (8, 7): 0}
@@ -69,6 +69,8 @@ def run(bench: Bench, scale: Scale) -> Findings:
     ]
     best = play(optimal(_GRID, first, _TRUE, _DISCOUNT))
     controls = [effect("The optimal forager earns more than λ = 1", "Fig. 7.5", best, measures["tabular"]["λ = 1"])]
+    random = play(at_random(_GRID)).mean()
+    controls += [effect(f"λ = 1 beats chance, {name}", "", measures[name]["λ = 1"], random) for name in [*measures][2:]]
     return Findings.of_bars(claims, controls, *(Bars(name, "discounted return", its) for name, its in measures.items()))
 
 

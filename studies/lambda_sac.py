@@ -18,7 +18,7 @@ from habitus.orchestration.config.files import read_config
 from habitus.orchestration.config.planning import make_plan
 from habitus.orchestration.coordinator import training
 from habitus.studies.bench import AS_PUBLISHED, Bench
-from habitus.studies.claims import BySeed, at_least, effect, exact, less_by
+from habitus.studies.claims import BySeed, at_least, beats, effect, exact, less_by
 from habitus.studies.findings import Findings
 
 _TASKS = ("gym/HalfCheetah-v5", "gym/Hopper-v5")
@@ -56,6 +56,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         controls.append(effect(f"Two critics learn {name}", "Fig. 7.16", returns["two critics"], untrained))
         bands = {v.name: v.band(partial(learning_curve, phase=0, task=task)) for v in variants}
         panels.append(Panel(name, "steps", "return", bands))
+    claims += beats("On Hopper-v5, λ-SAC earns more than {}", "Fig. 7.16", returns, "λ-SAC", ["one critic"])
     flops = {
         name: [_megaflops(_config(_TASKS[0], scale), method_overrides)] for name, method_overrides in methods.items()
     }

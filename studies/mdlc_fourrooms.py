@@ -40,15 +40,19 @@ _DISTILLED = (
     *("learning_rate=7e-4", "gate_learning_rate=1e-4", "keep=newest", "capacity=100000"),
     *("distill_after=0", "guide_after=0", "final_updates=0"),
 )
+_KEPT = "phases.1.settings={default_policy.distill_after: 0.99}"
+"""The labels of a control that has just been reset would soon overwrite what is to be transferred."""
 _METHODS = {
     "PO": [],
-    "RPO": default_policy("rpo", *_DISTILLED),
-    "VDO-PO": [*default_policy("vdo"), "control.entropy_weight=0"],
-    "ManualIA": default_policy("manual_ia", "hide=[goal]", *_DISTILLED),
-    "MDL-C": [
-        *default_policy("mdlc", *_DISTILLED, "beta=1"),
-        "phases.1.settings={default_policy.beta_ramp: [0, 0.001]}",
+    "RPO": [*default_policy("rpo", *_DISTILLED), _KEPT],
+    # The second phase ends long before its steps do, so the prior comes in early.
+    "VDO-PO": [
+        *default_policy("vdo"),
+        "control.entropy_weight=0",
+        "phases.1.settings={default_policy.beta_ramp: [0, 0.05]}",
     ],
+    "ManualIA": [*default_policy("manual_ia", "hide=[goal]", *_DISTILLED), _KEPT],
+    "MDL-C": [*default_policy("mdlc", *_DISTILLED, "beta=1"), _KEPT],
 }
 """As in equation 4.66."""
 _A2C = {"kind": "impala", "synchronous": True, "hidden": [], "lstm_size": 128, "batch_size": 2}

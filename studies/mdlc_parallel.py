@@ -17,7 +17,11 @@ from habitus.studies.claims import beats, effect
 from habitus.studies.control_suite import DOMAINS, IN_PLACE_OF_ENTROPY, Scale, config, regret, training_curve
 from habitus.studies.findings import Findings
 
-_FIXED = (f"kl={{rule: fixed, weight: 0.1, {IN_PLACE_OF_ENTROPY}}}", "final_updates=0")
+_FIXED = (
+    f"kl={{rule: fixed, weight: 0.1, direction: reverse, {IN_PLACE_OF_ENTROPY}}}",
+    "final_updates=0",
+    "trial=false",
+)
 _METHODS = {
     "SAC": [],
     "RPO": default_policy("rpo", *_FIXED),
@@ -60,9 +64,9 @@ def _domain(bench: Bench, scale: Scale, domain: str) -> Findings:
     shares = {rival: 1 - published["MDL-C"] / published[rival] for rival in ("SAC", "RPO", "ManualIA")}
     claims = beats(f"On {domain}, MDL-C has less regret than {{}}", "Table 4.5", regrets, "MDL-C", shares, lowest=True)
     openness = {part: its.mean(1) for part, its in gates.items()}
-    others = np.min([its for part, its in openness.items() if part != "task_id"] or [unknown], axis=0)
-    claim = f"On {domain}, its gates on the task ID are the most shut"
-    claims.append(effect(claim, "Fig. 4.3d", others, openness.get("task_id", unknown), scale=1))
+    # The gate of a task that is never distilled stays half open, with or without dropout.
+    shut_more = (variants[name].by_seed(_id_shut_by) for name in ("MDL-C", "RPO"))
+    claims.append(effect(f"On {domain}, it gates out the task ID more than RPO does", "Fig. 4.3d", *shut_more, scale=1))
     if "ManualIA+" in regrets:
         claim = "MDL-C has less regret than {}, which is not shown what it gates out"
         claims += beats(claim, "Fig. 4.4", regrets, "MDL-C", {"ManualIA+": shares["ManualIA"]}, lowest=True)
@@ -87,3 +91,9 @@ def _final_gates(record: Record) -> dict[str, np.ndarray]:
         return {}
     default = deserialise(snapshot, Policy)
     return {part: default.openness()[at].numpy() for part, at in default.spec.inputs.groups().items()}
+
+
+def _id_shut_by(record: Record) -> float:
+    """How much less open the task ID's gates are than those of any other part."""
+    openness = {part: float(its.mean()) for part, its in _final_gates(record).items()}
+    return -openness.pop("task_id") + min(openness.values()) if openness else np.nan

@@ -28,7 +28,9 @@ _PUBLISHED: dict[str, dict[str, float]] = {
     "cartpole": {"MDL-C": 108, "SAC": 125, "RPO": 177},
 }
 """The regrets of Table 4.4."""
-_KNOWING = "the same task before"
+_TEACHERS = {"walker": "dmc/walker-run", "cartpole": "dmc/cartpole-swingup"}
+"""Tasks with the hardest one's optimal policy, that SAC can learn by itself."""
+_KNOWING = "RPO, after the same skill"
 
 QUICK = Scale({"walker": 30_000, "cartpole": 20_000}, seeds=2, as_published=False)
 DECISIVE = Scale({"walker": 150_000, "cartpole": 80_000}, seeds=12, as_published=False)
@@ -41,12 +43,11 @@ def run(bench: Bench, scale: Scale) -> Findings:
 
 def _domain(bench: Bench, scale: Scale, domain: str) -> Findings:
     hardest = DOMAINS[domain][-1]
-    # No default guides a first phase, so that of this run is plain SAC's.
-    twice = config([[hardest]] * 2, domain, scale)
-    (repeated,) = bench.compare(f"{domain}-twice", twice, {"RPO": _METHODS["RPO"]}, scale.seeds).variants
+    (alone,) = bench.compare(f"{domain}-alone", config([[hardest]], domain, scale), {"SAC": []}, scale.seeds).variants
+    taught = config([[_TEACHERS[domain]], [hardest]], domain, scale)
+    (knowing,) = bench.compare(f"{domain}-taught", taught, {_KNOWING: _METHODS["RPO"]}, scale.seeds).variants
     last = _in_turns(bench, scale, domain, _METHODS | _MORE_METHODS if scale.as_published else _METHODS)
-    phases = {"SAC": (repeated, 0), **{v.name: (v, -1) for v in last}, _KNOWING: (repeated, 1)}
-    regrets = {name: variant.by_seed(partial(regret, phase=at)) for name, (variant, at) in phases.items()}
+    regrets = {variant.name: variant.by_seed(partial(regret, phase=-1)) for variant in (alone, *last, knowing)}
     weights = {
         name: [_weight(record).at(int(share * scale.steps[domain])) for record in last[0].records]
         for name, share in {"a quarter in": 0.25, "at the end": 1}.items()
@@ -59,8 +60,8 @@ def _domain(bench: Bench, scale: Scale, domain: str) -> Findings:
         ),
         effect(f"Its learned KL weight falls on {hardest}", "Fig. 4.7", *weights.values()),
     ]
-    control = f"A default that has learned {hardest} has less regret on it than {{}}"
-    bands = {name: variant.band(partial(training_curve, phase=at)) for name, (variant, at) in phases.items()}
+    control = f"A default that has the skill of {hardest} has less regret on it than {{}}"
+    bands = {variant.name: variant.band(partial(training_curve, phase=-1)) for variant in (alone, *last, knowing)}
     return Findings(
         {f"regret of an episode of {hardest}": regrets, f"MDL-C's KL weight on {hardest}": weights},
         claims,

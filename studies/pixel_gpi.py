@@ -70,12 +70,14 @@ class Pictures:
         learners = [offline.lambda_learner(self._base, discount, decay, self._grid.actions, 0) for _ in self._steps]
         for learner, (pairs, actions, _) in zip(learners, self._steps, strict=True):
             offline.fitted_iteration(learner, pairs, actions, _ITERATIONS, self._updates, self._rng)
-        frames = None
+        frames, before = None, None
 
         @torch.no_grad()
         def choose(states: np.ndarray, left: np.ndarray) -> np.ndarray:
-            nonlocal frames
-            frames, weights = self._stacked(frames, states), torch.tensor(left).float() @ self._weights
+            nonlocal frames, before
+            # ψ counts the present state as a visit, so it goes with the rewards as they were before that.
+            weights, before = torch.tensor(left if before is None else before).float() @ self._weights, left
+            frames = self._stacked(frames, states)
             features = torch.cat([learner.values.network.of_each_action(frames) for learner in learners])
             actions: np.ndarray = torch.einsum("peaf,ef->pea", features, weights).amax(0).argmax(-1).numpy()
             return actions

@@ -257,7 +257,9 @@ class Agent(nn.Module):
             noise = self._noise.draw(needs)
             for role, role_batches in due.items():
                 errors = self.td_errors if role == "control" else None
-                given = Given(progress, needs, noise, lent if role == "control" else {}, errors and errors.latest)
+                given = Given(
+                    progress, needs, noise, lent if role == "control" else {}, errors.latest if errors else None
+                )
                 update = partial(self._updates.run, role, role_batches, given)
                 if programs and role in recorded:
                     groups = [

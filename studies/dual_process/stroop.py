@@ -28,7 +28,7 @@ from habitus.tasks.cognitive.stroop import NAME_COLOUR, READ_WORD, stimulus
 QUICK, DECISIVE = Scale(300, 16, 16, 1e-2, 4, thesis_share=0.05), Scale(300, 16, 16, 1e-2, seeds=12)
 FULL = Scale(300, 16, 16, 1e-2, seeds=32)
 _PONDER = "control.ponder={passes: 5, entropy: 0.5}"
-_MOST_SLOWING = 4
+_MOST_SLOWING, _SOFT = 4, "a uniform default"
 _WEIGHT, _BETA = 0.4, 20
 _READ, _READ_CONFLICT, _NAME, _NAME_CONFLICT = (
     "word, congruent",
@@ -148,6 +148,7 @@ def _practice(bench: Bench, scale: Scale) -> Findings:
 def _zero_shot(bench: Bench, scale: Scale) -> Findings:
     design, thesis = Design(scale, unroll=1), Design.of_thesis(scale, 8000, unroll=1)
     tuned, published = {MDLC: design.default(_WEIGHT, _BETA), NO_DEFAULT: []}, _as_published(thesis, NO_DEFAULT)
+    tuned[_SOFT] = [f"control.entropy_weight={_WEIGHT}"]
     variants: dict[str, Variant] = {}
     for name, its, agents in ("zero-shot", design, tuned), ("zero-shot-thesis", thesis, published):
         variants |= _compare(bench, name, its, agents, its.phase("Stroop", colour_naming=0.5, neutral=True))
@@ -156,7 +157,7 @@ def _zero_shot(bench: Bench, scale: Scale) -> Findings:
     claim = "never having met conflict, MDL-C is right more often than with no default"
     claims = [
         effect(f"N{claim[1:]}", "Fig. 5.6B", right[MDLC], right[NO_DEFAULT], scale=1),
-        effect("The word moves its policy less", "Fig. 5.6B", shift[NO_DEFAULT], shift[MDLC]),
+        effect(f"The word moves its policy less than with {_SOFT}", "Fig. 5.6B", shift[_SOFT], shift[MDLC]),
         effect(f"{THESIS}, {claim}", "Fig. 5.6B", *map(right.__getitem__, published), scale=1),
     ]
     return Findings.of_bars(

@@ -100,6 +100,16 @@ def run(bench: Bench, scale: Scale) -> Findings:
             *(lean[f"{name}: default"] for name in reversed(_PUBLISHED)),
         ),
     ]
+    # A default that acts at random would lean less than the control too.
+    claims += [
+        tested(
+            f"{label} the default is more model-free than a {_BASED} agent",
+            "Fig. 5.3C",
+            free[f"{name}: default"],
+            free[f"{_BASED} agent"],
+        )
+        for label, name in [("Classic:", "classic"), (f"{THESIS},", "5.1, classic")]
+    ]
     controls = [
         effect(
             f"A {name} agent is more {name} than a {other} one",
