@@ -23,6 +23,7 @@ _OF_RUNNING = (
 )
 _OF_THE_AGENT = "action_mask", "images"
 _CAPACITIES = {"sac": 10**6, "ddpg": 10**6, "dqn": 10**6, "impala": 10**5, "ppo": 10**5}
+_CAPACITIES |= {"hypercrl": 10**6, "prognosticator": 10**4, "maml": 10**4}
 
 
 def resolve(config: Mapping[str, Any], specs: Sequence[TaskSpec], with_success: Set[str] | None = None) -> Resolved:
@@ -94,7 +95,9 @@ class Differences:
             for key in seen
             if len(seen[key]) > 1
         }
-        varied = tuple(f"{role}." for role in (*ROLES, "addons") if {role, f"{role}.kind"} & values.keys())
+        varied = tuple(
+            f"{role}." for role in (*ROLES, "addons", "boundaries") if {role, f"{role}.kind"} & values.keys()
+        )
         of_kinds = [key for key in values if key.startswith(varied) and len(seen[key] - {None}) == 1]
         return cls(list(variants), values, of_kinds)
 

@@ -21,6 +21,7 @@ class Recommender(gymnasium.Env):
 
     def __init__(self, time: float = 0.0) -> None:
         self.observation_space, self.action_space, self.time = Box(0, 1, (1,)), Discrete(len(_RATES)), time
+        self._pulled = 0
 
     def means(self) -> np.ndarray:
         means: np.ndarray = _AMPLITUDES * np.sin(0.005 * _RATES * self.time)
@@ -31,13 +32,13 @@ class Recommender(gymnasium.Env):
         return np.ones(1, np.float32), {}
 
     def step(self, action: Any) -> Step:
-        return (
-            np.ones(1, np.float32),
-            self.np_random.normal(self.means()[action], 0.01 * _RATES[action]),
-            True,
-            False,
-            {},
-        )
+        self._pulled, reward = int(action), self.np_random.normal(self.means()[action], 0.01 * _RATES[action])
+        return np.ones(1, np.float32), reward, True, False, {}
+
+    def scene(self) -> np.ndarray:
+        """The best arm, over the one that was pulled."""
+        arms = np.arange(len(_RATES))
+        return np.array([np.where(arms == self.means().argmax(), "G", "."), np.where(arms == self._pulled, "@", ".")])
 
 
 class GoalReacher(gymnasium.Env):

@@ -41,7 +41,7 @@ def import_state(module: nn.Module, arrays: dict[str, Any], resizable: Resizable
 def restore_structure(module: nn.Module, arrays: dict[str, Any]) -> None:
     """Gives each part its extra state, which may say what networks it has."""
     for name, part in list(module.named_modules()):
-        if (key := f"{name}._extra_state") in arrays:
+        if (key := f"{name}._extra_state".removeprefix(".")) in arrays:
             part.set_extra_state(_convert(arrays[key], np.ndarray, torch.tensor))
 
 

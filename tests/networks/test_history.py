@@ -127,6 +127,7 @@ def test_a_control_infers_the_context_and_a_stored_one_keeps_its_own_history(tmp
         run.export(tmp_path / "policy.pt2")
 
 
+@pytest.mark.slow
 def test_a_history_of_symbols_and_numbers_works_beside_images_a_default_and_an_appended_task(tmp_path):
     sections = {
         "history": {"steps": 3, "size": 4},

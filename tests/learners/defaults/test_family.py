@@ -125,6 +125,7 @@ def test_where_nothing_pays_the_return_is_minus_the_weighted_kl_if_that_is_in_it
     assert value == pytest.approx(-50 * kl * in_return, rel=0.1, abs=2e-5)
 
 
-def test_sac_cannot_have_the_kl_in_its_return():
-    with pytest.raises(InputError, match="Use impala or ppo"):
-        make_plan(read_config(small((toy("Nested"), 100), default_policy={"kind": "rpo", "kl": {"in_return": True}})))
+def test_a_control_with_no_critic_cannot_have_the_kl_in_its_return():
+    default = {"kind": "rpo", "kl": {"in_return": True}}
+    with pytest.raises(InputError, match="distribution that each action was drawn from"):
+        make_plan(read_config(small((toy("Aim"), 100), control="prognosticator", default_policy=default)))

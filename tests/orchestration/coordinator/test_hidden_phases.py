@@ -58,6 +58,7 @@ LOSING = aim("losing", 1) | {"drift": {"of": "reward_shift", "at": {0: -100}}}
         ("hidden", {"control": {"kind": "ppo", "batch_size": 4, "unroll": 8, "hidden": [8]}}),
     ],
 )
+@pytest.mark.slow
 def test_relabelling_the_tasks_changes_no_weight(tmp_path, boundaries, sections):
     def learned(folder, names, boundaries):
         phases = [(aim(name, *kind), 400) for name, kind in zip(names, [(1, 1), (-1, 30), (1, 1)], strict=True)]
@@ -114,6 +115,7 @@ def test_periodic_boundaries_keep_their_own_time(tmp_path):
         ("retention", "none"),
     ],
 )
+@pytest.mark.slow
 def test_every_method_consolidates_at_the_agents_own_boundaries(tmp_path, boundaries, role, name):
     known = kind_class(role, {"kind": name}).model_fields
     section = {"kind": name} | {key: value for key, value in QUICK.items() if key in known}
@@ -155,7 +157,9 @@ def check_recognised(out, delay):
     assert all(0 < step - 1500 * phase <= delay for phase, (step, _) in enumerate(began) if phase)
 
 
+@pytest.mark.slow
 def test_mbcd_finds_changes_of_reward_and_dynamics_and_an_agent_goes_on_where_it_left_a_context(tmp_path):
+    habitus.train(returning(), out=tmp_path, in_process=True, quiet=True, callbacks=[StopAt(4000)])
     run = train(returning(), tmp_path)
     check_recognised(tmp_path, delay=200)
     assert [event["known"] for event in events(tmp_path, "context_entered")] == [False, False, True, True]
