@@ -134,9 +134,7 @@ def report(
 def reproduce(
     study: Annotated[str, typer.Argument(help="A name from `habitus list`.")],
     full: Annotated[bool, typer.Option("--full", help="At the paper's scale, and not in minutes.")] = False,
-    decisive: Annotated[
-        bool, typer.Option("--decisive", help="At a scale that decides, in up to 6 core-hours.")
-    ] = False,
+    decisive: Annotated[bool, typer.Option("--decisive", help="At a scale that is meant to decide, in hours.")] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: runs/STUDY, with -full or -decisive.")
     ] = None,

@@ -41,7 +41,7 @@ def reproduce(
     Args:
         study: A name from `habitus list`.
         full: Run it at the paper's scale, and not in minutes.
-        decisive: Run it at the least scale that decides its claims, which takes up to 6 core-hours.
+        decisive: Run it at a scale that is meant to decide its claims, which may take hours.
         out: Where its runs and results go. By default, `runs/`, its name, and `-full` or `-decisive`. Runs there go on.
         address: As for `compare`.
         jobs: As for `compare`.

@@ -80,9 +80,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         effect("A learned λ beats 1 when they halve", "Fig. 7.7", halving["λ = learned"], halving["λ = 1"]),
         effect("A low λ goes for many small rewards, not one large", "Fig. 7.7", *at_small.values(), scale=1),
         at_least("It leaves a patch within a step of the optimal time: steps to spare", "Fig. 7.15", spare, 0),
-        effect(
-            "It stays longer if the next patch is further", "Fig. 7.15", stays[max(_GAPS)], stays[min(_GAPS)], size=2
-        ),
+        effect("It stays longer if the next patch is further", "Fig. 7.15", stays[max(_GAPS)], stays[min(_GAPS)]),
     ]
     best = earned(optimal(grid, two_goals, _TRUE, 0.95), _TRUE)
     low, high = (_visits(optimal(_FIELD, _ASYMMETRIC, its, _IMPATIENT), its)[small].sum() for its in decays.values())
