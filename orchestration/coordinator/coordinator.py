@@ -192,7 +192,8 @@ class Coordinator:
                 self._events.record("warm_up", "Replay is empty, so the phase warms up again.")
                 ledger.warm_up()
             learners.grant(shards)
-            self._actors.grant(learners.acting_weights, learners.broadcast.spans)
+            if not (self._detection and self._detection.behind):
+                self._actors.grant(learners.acting_weights, learners.broadcast.spans)
         self._poll(None)
         self._finish_calls()
         if self._detection and (shards := self._shards.view()):

@@ -12,6 +12,7 @@ from habitus.orchestration.runtime.fleet import LossLimit, Worker
 from habitus.orchestration.runtime.hosts import Resources
 
 _LEAST_STEPS = 32
+_MOST_BEHIND = 256
 
 
 class Detection:
@@ -27,12 +28,15 @@ class Detection:
     def idle(self) -> bool:
         return self.worker.ready and not self.worker.load
 
+    @property
+    def behind(self) -> bool:
+        """Whether the actors must wait. If they never did, a change would be noticed later on a busier machine."""
+        return self._epoch.ledger.steps > self._watched + _MOST_BEHIND
+
     def watch(self, shards: Shards) -> None:
-        """No role waits for it. If it falls behind, it takes more steps at once."""
         steps = self._epoch.ledger.steps
         if self.idle and steps >= self._watched + _LEAST_STEPS:
-            self._watched = steps
-            self._epoch.fleet.call(self.worker, Watcher.watch, shards.peers, then=self._heard)
+            self._epoch.fleet.call(self.worker, Watcher.watch, shards.peers, then=partial(self._heard, steps))
 
     def save(self, wait: Callable[[Callable[[], bool], str], None]) -> dict[str, Any]:
         def saved(detector: bytes) -> None:
@@ -55,7 +59,8 @@ class Detection:
             on_lost=self._lost,
         )
 
-    def _heard(self, belief: Belief | None) -> None:
+    def _heard(self, steps: int, belief: Belief | None) -> None:
+        self._watched = steps
         self._limit.worked()
         if belief:
             self.context = belief.context

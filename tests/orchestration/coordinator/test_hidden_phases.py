@@ -1,6 +1,7 @@
 """Runs whose agent is not told of their phases."""
 
 import json
+import time
 
 import numpy as np
 import pytest
@@ -192,7 +193,31 @@ def test_a_run_on_ray_that_is_killed_resumes_with_its_contexts(tmp_path):
     assert events(out, "resumed")
     assert events(out, "watcher_lost")
     assert summary(out)["steps"] == 7500
-    check_recognised(out, delay=1400)
+    check_recognised(out, delay=1000)
+
+
+class Slow(Detector):
+    most = 0
+
+    def watch(self, steps):
+        time.sleep(0 if self.most else 5)
+        self.most = max(self.most, len(steps["step"]))
+        return 0
+
+    def measure(self):
+        return {"most": self.most}
+
+
+class SlowConfig(DetectorKind):
+    def detector(self, run):
+        return Slow()
+
+
+@pytest.mark.slow
+def test_actors_wait_for_a_slow_detector(tmp_path):
+    config = small((aim("a", 1), 1500), boundaries={"kind": f"{__name__}:SlowConfig"}, control=TINY_SAC)
+    habitus.train(config | {"actors": {"count": 1, "envs": 2, "unroll": 8}}, out=tmp_path, quiet=True)
+    assert 0 < curves(tmp_path)["boundaries/most"][-1][1] <= 256 + 2 * 16  # The actor holds two grants.
 
 
 class StopAt(habitus.Callback):
