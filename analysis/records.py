@@ -8,7 +8,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -22,11 +21,12 @@ from habitus.configs.upgrades import upgraded
 from habitus.core import codec
 from habitus.core.errors import DamagedDataError, InputError
 from habitus.core.manifests import MANIFEST, TRUNKS, planned_steps, read_json, read_manifest
+from habitus.core.paths import Location, on_disk, relative
 from habitus.core.task_spec import TaskSpec
 
 
 class Record:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self.path = path
         manifest = read_manifest(path)
         self._withdrawn = list(manifest.get("former_tasks", ()))
@@ -107,7 +107,8 @@ class Record:
         if not (self.path / "tensorboard").is_dir():
             return {}
         logging.getLogger("tensorboard").setLevel(logging.ERROR)  # It warns of each resume.
-        events = EventAccumulator(str(self.path / "tensorboard"), tensor_size_guidance={"scalars": 0}).Reload()
+        with on_disk(self.path / "tensorboard") as folder:
+            events = EventAccumulator(str(folder), tensor_size_guidance={"scalars": 0}).Reload()
         points = {tag: events.Tensors(tag) for tag in events.Tags()["tensors"]}
         return {
             tag: Curve.of([p.step for p in events_of_tag], [p.tensor_proto.float_val[0] for p in events_of_tag])
@@ -235,12 +236,13 @@ class Record:
             return []
 
 
-def find_records(folders: Iterable[Path], unfinished: bool = False) -> tuple[list[Record], list[str]]:
+def find_records(folders: Iterable[Location], unfinished: bool = False) -> tuple[list[Record], list[str]]:
     """The runs in or below these folders, each once, and a sentence on each other run."""
-    paths: dict[Path, None] = {}
+    paths: dict[Location, None] = {}
     for folder in folders:
-        found = [path.parent for path in sorted(folder.rglob(MANIFEST)) if _is_run(path.parent)]
-        found = [path for path in found if TRUNKS not in path.relative_to(folder).parts] or found
+        found = [path.parent for path in folder.rglob(MANIFEST) if _is_run(path.parent)]
+        found.sort(key=lambda path: (*path.parts, MANIFEST))
+        found = [path for path in found if TRUNKS not in relative(path, folder).parts] or found
         if not found:
             raise InputError(f"{folder} holds no run." if folder.exists() else f"{folder} does not exist.")
         paths |= dict.fromkeys(path.resolve() for path in found)
@@ -258,6 +260,6 @@ def find_records(folders: Iterable[Path], unfinished: bool = False) -> tuple[lis
     return records, left_out
 
 
-def _is_run(folder: Path) -> bool:
+def _is_run(folder: Location) -> bool:
     """Other programs have files called manifest.json too."""
     return (folder / "config.yaml").exists() or (folder / "evaluations.csv").exists()

@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import resources
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -21,6 +20,7 @@ from habitus.analysis.scorecard import Line, Scorecard
 from habitus.analysis.settings import Differences
 from habitus.core.errors import InputError, suggest
 from habitus.core.numbers import readable
+from habitus.core.paths import Location
 
 _MOST_PANELS = 12
 _ESTIMATE = ("value", "low", "high", "seeds")
@@ -76,7 +76,9 @@ class Section:
 
 
 class Report:
-    def __init__(self, folders: Sequence[Path], references: Sequence[Path], window: int, band: str = "ci") -> None:
+    def __init__(
+        self, folders: Sequence[Location], references: Sequence[Location], window: int, band: str = "ci"
+    ) -> None:
         if (band := str(band).lower()) not in SPREADS:
             raise InputError(f"band is {band}. {suggest(band, SPREADS)}")
         if window < 1:
@@ -101,7 +103,7 @@ class Report:
             for variant, estimate in zip(section.experiment.variants, line.estimates, strict=True)
         ]
 
-    def write(self, out: Path) -> None:
+    def write(self, out: Location) -> None:
         drawn = [section.drawn(self._band) for section in self.sections]
         template = resources.files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
         page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).from_string(

@@ -5,12 +5,12 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from habitus.analysis.escapes import not_a_formula, visible
 from habitus.analysis.figures import PDF_CREATOR
 from habitus.core.errors import InputError
+from habitus.core.paths import Location
 
 PAGE = "report.html"
 
@@ -28,7 +28,7 @@ def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
     return text.getvalue().encode("utf-8-sig")  # The mark tells spreadsheets that it is UTF-8.
 
 
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+def write_files(folder: Location, files: Mapping[str, bytes]) -> None:
     """All of them, or if another's file is in the way, none. Figures that are no longer drawn are removed."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -47,7 +47,7 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
         raise InputError(f"{folder} cannot be written ({error.strerror}). Choose another --out.") from None
 
 
-def _is_of_a_report(path: Path, new: bytes, page: bytes) -> bool:
+def _is_of_a_report(path: Location, new: bytes, page: bytes) -> bool:
     """A table is known by its first line, the page by its title, a PDF by its creator, an SVG by being in the page."""
     if not (old := _contents(path)):
         return False
@@ -58,5 +58,5 @@ def _is_of_a_report(path: Path, new: bytes, page: bytes) -> bool:
     return _TITLE in old if path.name == PAGE else old.partition(b"\n")[0] == new.partition(b"\n")[0]
 
 
-def _contents(path: Path) -> bytes:
+def _contents(path: Location) -> bytes:
     return path.read_bytes() if path.is_file() and not path.is_symlink() else b""

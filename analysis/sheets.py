@@ -4,10 +4,10 @@ import csv
 import itertools
 import math
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from habitus.core.errors import DamagedDataError
+from habitus.core.paths import Location
 
 
 class Episode(NamedTuple):
@@ -20,7 +20,7 @@ class Episode(NamedTuple):
 
 
 def read_episodes(
-    path: Path, tasks: Collection[str], written: int | None, withdrawn: Collection[str], growing: bool = False
+    path: Location, tasks: Collection[str], written: int | None, withdrawn: Collection[str], growing: bool = False
 ) -> list[Episode]:
     """In the order of their steps. `written` is how many rows the run wrote, if that is known.
 
@@ -46,7 +46,7 @@ def read_episodes(
     return sorted((episode for episode in episodes if episode.task in tasks), key=lambda episode: episode.step)
 
 
-def damaged(path: Path, cause: str) -> DamagedDataError:
+def damaged(path: Location, cause: str) -> DamagedDataError:
     return DamagedDataError(f"{path} cannot be read ({cause}). Restore the file, or report without that run.")
 
 

@@ -8,7 +8,6 @@ import shlex
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -27,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The run's directory.")]
+Directory = Annotated[str, typer.Argument(metavar="DIR", help="The run's directory or URL.")]
 Config = Annotated[str, typer.Argument(help="A preset's name or a YAML file.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to replace.")]
 Address = Annotated[str | None, typer.Option(metavar="RAY", help="A Ray cluster's address, or auto.")]
@@ -40,7 +39,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def train(
     config: Config,
     overrides: Overrides = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run's directory. Default: runs/CONFIG.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="The run's directory. Default: runs/CONFIG.")] = None,
     address: Address = None,
     in_process: Annotated[
         bool, typer.Option("--in-process", help="Run in one thread; on a CPU, the same each time.")
@@ -75,7 +74,7 @@ def compare(
     seeds: Annotated[int, typer.Option(metavar="N", help="How many, counting up from the config's.")] = 3,
     orders: Annotated[bool, typer.Option("--orders", help="Run every order of the phases.")] = False,
     share: Annotated[int, typer.Option(metavar="N", help="Train the first N phases once for each seed.")] = 0,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: runs/CONFIG-compare.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="Default: runs/CONFIG-compare.")] = None,
     address: Address = None,
     jobs: Jobs = None,
 ) -> None:
@@ -103,7 +102,7 @@ def compare(
 def search(
     config: Config,
     overrides: Overrides = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: runs/CONFIG-search.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="Default: runs/CONFIG-search.")] = None,
     address: Address = None,
     jobs: Jobs = None,
 ) -> None:
@@ -115,11 +114,11 @@ def search(
 
 @app.command()
 def report(
-    directories: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders of runs.")],
+    directories: Annotated[list[str], typer.Argument(metavar="DIR...", help="Runs, or folders of runs.")],
     reference: Annotated[
-        list[Path] | None, typer.Option(metavar="DIR", help="Runs from scratch, for forward transfer.")
+        list[str] | None, typer.Option(metavar="DIR", help="Runs from scratch, for forward transfer.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: report in the first DIR.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="Default: report in the first DIR.")] = None,
     window: Annotated[int, typer.Option(metavar="N", help="Evaluations averaged at the end of a phase.")] = 1,
     band: Annotated[str, typer.Option(help="How figures show seeds: ci, se, range, seeds or none.")] = "ci",
 ) -> None:
@@ -136,7 +135,7 @@ def reproduce(
     full: Annotated[bool, typer.Option("--full", help="At the paper's scale, and not in minutes.")] = False,
     decisive: Annotated[bool, typer.Option("--decisive", help="At a scale that is meant to decide, in hours.")] = False,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: runs/STUDY, with -full or -decisive.")
+        str | None, typer.Option(metavar="DIR", help="Default: runs/STUDY, with -full or -decisive.")
     ] = None,
     address: Address = None,
     jobs: Jobs = None,
@@ -160,7 +159,7 @@ def evaluate(
     phase: Annotated[int | None, typer.Option(metavar="N", help="Use the policy that ended this phase.")] = None,
     best: Annotated[bool, typer.Option("--best", help="Use the control that was evaluated best in the phase.")] = False,
     video: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also film an episode of each task, as .mp4 or .gif.")
+        str | None, typer.Option(metavar="FILE", help="Also film an episode of each task, as .mp4 or .gif.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -1,7 +1,6 @@
 """`habitus.compare`."""
 
 import itertools
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from habitus import _printing
 from habitus._train import as_list, check_address, find_config
 from habitus.core.errors import InputError
 from habitus.core.manifests import TRUNKS
-from habitus.core.paths import local_path
+from habitus.core.paths import Location, Where, location
 from habitus.orchestration.config.checks import check_runtime
 from habitus.orchestration.config.files import Source
 from habitus.orchestration.config.plan import Plan
@@ -28,11 +27,11 @@ def compare(
     seeds: int = 3,
     orders: bool = False,
     share: int = 0,
-    out: str | os.PathLike[str] | None = None,
+    out: Where | None = None,
     address: str | None = None,
     jobs: int | None = None,
     quiet: bool = False,
-) -> Path:
+) -> Location:
     """Trains every variant of a config with every seed, and returns `out`. Runs that it holds already go on.
 
     Args:
@@ -56,11 +55,11 @@ def compare(
     check_address(address)
     path = find_config(config)
     default = Path("runs", f"{path.stem if path else 'experiment'}-compare")
-    folder = local_path(default if out is None else out).absolute()
+    folder = location(default if out is None else out).absolute()
     named = {name: as_list(variant_overrides) for name, variant_overrides in (variants or {}).items()}
     every_order = itertools.permutations if orders else None
     runs = lay_out(config, as_list(overrides), combine(named, vary or {}), seeds, every_order, folder)
-    trunks: dict[Path, Plan] = {}
+    trunks: dict[Location, Plan] = {}
     if share:
         if orders:
             raise InputError("runs in other orders share no phase. Take either share or orders.")

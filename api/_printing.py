@@ -4,7 +4,6 @@ import shlex
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from rich.console import Console
@@ -13,6 +12,7 @@ from rich.table import Column, Table
 from habitus.analysis.escapes import visible
 from habitus.core.errors import DamagedDataError
 from habitus.core.numbers import readable
+from habitus.core.paths import Location, location
 from habitus.orchestration.telemetry.time_use import shares
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def table(columns: Sequence[str], rows: Sequence[Sequence[Any]], file: TextIO | 
     Console(file=file, markup=False, highlight=False, emoji=False, width=width).print(grid)
 
 
-def matrix(run: Path) -> None:
+def matrix(run: Location) -> None:
     from habitus.analysis.records import Record
 
     try:
@@ -65,7 +65,7 @@ def comparison(plans: Iterable["Plan"]) -> None:
     _lines(notes, sys.stderr)
 
 
-def report(made: "Report", out: Path) -> None:
+def report(made: "Report", out: Location) -> None:
     for section in made.sections:
         _lines([section.experiment.title])
         table(section.measures[0], section.measures[1:])
@@ -86,7 +86,7 @@ def caveats(made: "Report") -> None:
     _lines(made.notes, sys.stderr)
 
 
-def claims(result: Mapping[str, Any], out: Path) -> None:
+def claims(result: Mapping[str, Any], out: Location) -> None:
     for claim in result["claims"]:
         hours = (
             f"; about {readable(needed)} core-hours would decide"
@@ -113,10 +113,12 @@ def search(result: Mapping[str, Any]) -> None:
     print(f"Trial {result['winner']} of {len(result['trials'])} won: {shlex.join(result['overrides'])}")
     if fresh := result["fresh_seeds"]:
         table(["on fresh seeds", "objective"], [[name, describe(student_mean(v), len(v))] for name, v in fresh.items()])
-        print(f"Next: habitus report {shlex.quote(str(Path(result['folder'], 'final-' + str(result['winner']))))}")
+        print(
+            f"Next: habitus report {shlex.quote(str(location(result['folder']) / ('final-' + str(result['winner']))))}"
+        )
 
 
-def plan(plan: "Plan", directory: Path) -> None:
+def plan(plan: "Plan", directory: Location) -> None:
     """A config that runs as it is, with what follows from it in comments."""
     from habitus.networks.preprocessor import InputSpec
     from habitus.orchestration.config.files import write_yaml

@@ -2,22 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from habitus import _printing
 from habitus.analysis.report import Report
 from habitus.core.errors import InputError
-from habitus.core.paths import local_path
+from habitus.core.paths import Location, Where, location
+from habitus.core.store import StorePath
 
-Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Folders = Where | Sequence[Where]
 
 
 def report(
     runs: Folders,
     *,
     reference: Folders = (),
-    out: str | os.PathLike[str] | None = None,
+    out: Where | None = None,
     window: int = 1,
     band: str = "ci",
     quiet: bool = False,
@@ -41,12 +41,10 @@ def report(
     return made.rows()
 
 
-def write(
-    runs: Folders, reference: Folders, out: str | os.PathLike[str] | None, window: int, band: str
-) -> tuple[Report, Path]:
+def write(runs: Folders, reference: Folders, out: Where | None, window: int, band: str) -> tuple[Report, Location]:
     if not (folders := _paths(runs)):
         raise InputError("a report needs at least one folder of runs.")
-    folder = folders[0] / "report" if out is None else local_path(out)
+    folder = folders[0] / "report" if out is None else location(out)
     made = Report(folders, _paths(reference), window, band)
     if out is None and folder.is_symlink():
         raise InputError(f"{folder} is a symbolic link, which a report does not follow. Choose another --out.")
@@ -54,5 +52,7 @@ def write(
     return made, folder
 
 
-def _paths(folders: Folders) -> list[Path]:
-    return [local_path(folder) for folder in ([folders] if isinstance(folders, str | os.PathLike) else folders)]
+def _paths(folders: Folders) -> list[Location]:
+    return [
+        location(folder) for folder in ([folders] if isinstance(folders, str | os.PathLike | StorePath) else folders)
+    ]

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import os
 import time
 from pathlib import Path
 from types import ModuleType
@@ -11,8 +10,9 @@ from typing import Any
 from habitus._train import check_address
 from habitus.analysis.figures import draw
 from habitus.core.errors import InputError, suggest
-from habitus.core.paths import local_path
-from habitus.orchestration.storage.run_directory import RunDirectory, write_atomically
+from habitus.core.paths import Location, Where, location
+from habitus.orchestration.storage.run_directory import RunDirectory
+from habitus.orchestration.storage.writing import write_atomically
 from habitus.studies.bench import Bench
 
 _DUAL_PROCESS = ("navigation", "stroop", "two-step", "perseveration", "omission", "heuristics")
@@ -31,7 +31,7 @@ def reproduce(
     *,
     full: bool = False,
     decisive: bool = False,
-    out: str | os.PathLike[str] | None = None,
+    out: Where | None = None,
     address: str | None = None,
     jobs: int | None = None,
     quiet: bool = False,
@@ -74,7 +74,7 @@ def find_study(name: str) -> ModuleType:
     return importlib.import_module(f"{package}.{name.lower().replace('-', '_')}")
 
 
-def study_folder(name: str, full: bool, decisive: bool, out: str | os.PathLike[str] | None) -> Path:
-    return local_path(
+def study_folder(name: str, full: bool, decisive: bool, out: Where | None) -> Location:
+    return location(
         Path("runs", name.lower() + "-full" * full + "-decisive" * decisive) if out is None else out
     ).absolute()

@@ -1,7 +1,6 @@
 """`habitus.load`: a stored run, to act with and to evaluate. It needs no Ray."""
 
 import contextlib
-import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -16,7 +15,7 @@ from habitus.actors.exporting import Form, export
 from habitus.actors.probes import Probe
 from habitus.core.errors import InputError, suggest
 from habitus.core.manifests import read_json
-from habitus.core.paths import local_path
+from habitus.core.paths import Location, Where, location
 from habitus.core.settings import composed
 from habitus.core.spaces import HISTORY, Arrays, as_array, stack
 from habitus.core.task_spec import TaskSpec
@@ -26,15 +25,16 @@ from habitus.networks.policies import ActingPolicy, Aimable
 from habitus.networks.preprocessor import Preprocessor
 from habitus.networks.snapshots import deserialise, serialise, tensors
 from habitus.orchestration.config.files import read_stored_tree
-from habitus.orchestration.storage.run_directory import RunDirectory, SavedPolicies, write_atomically
+from habitus.orchestration.storage.run_directory import RunDirectory, SavedPolicies
 from habitus.orchestration.storage.stored_run import StoredEvaluator, stored_plan, stored_probe, stored_task
 from habitus.orchestration.storage.user_modules import UserModules
+from habitus.orchestration.storage.writing import write_atomically
 
 _TAKEN = "action"
 _OTHER_FORMATS = (".ort", ".safetensors", ".tflite", ".pb", ".h5", ".keras", ".npz", ".mlpackage")
 
 
-def load(run: str | os.PathLike[str], *, phase: int | None = None, best: bool = False) -> "Run":
+def load(run: Where, *, phase: int | None = None, best: bool = False) -> "Run":
     """The run in a directory, with its latest policies or with those that ended `phase`.
 
     With `best`, it has the control that was evaluated best in that phase, or in the latest.
@@ -47,7 +47,7 @@ def load(run: str | os.PathLike[str], *, phase: int | None = None, best: bool = 
 class Run:
     """A run's directory, and the policies that it had saved when they were first used."""
 
-    def __init__(self, run: str | os.PathLike[str], *, phase: int | None = None, best: bool = False) -> None:
+    def __init__(self, run: Where, *, phase: int | None = None, best: bool = False) -> None:
         self._directory, self._phase, self._best = RunDirectory.open(run), phase, best
         self._networks: dict[str, ActingPolicy] = {}
         self._states: dict[str, torch.Tensor] = {}
@@ -57,7 +57,7 @@ class Run:
         self._generator = torch.Generator()
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Location:
         return self._directory.path
 
     @property
@@ -143,7 +143,7 @@ class Run:
         *,
         episodes: int | None = None,
         policy: str = "control",
-        video: str | os.PathLike[str] | None = None,
+        video: Where | None = None,
     ) -> dict[str, float]:
         """The mean return by task, on the episodes that training evaluated on.
 
@@ -155,12 +155,12 @@ class Run:
         with self._environments():
             evaluator = StoredEvaluator(self._directory, self._saved, self._snapshot(policy), task)
             if video is not None:
-                _save(video, lambda: evaluator.film(Path(video)))
+                _save(video, lambda: evaluator.film(Path(str(video))))
             return evaluator.returns(episodes)
 
     def export(
         self,
-        file: str | os.PathLike[str],
+        file: Where,
         task: str | None = None,
         *,
         policy: str = "control",
@@ -171,7 +171,7 @@ class Run:
 
         A program that is `batched` takes batches of any size. With `mask`, its last input is the legal actions.
         """
-        if (suffix := local_path(file).suffix.lower()) in _OTHER_FORMATS:
+        if (suffix := location(file).suffix.lower()) in _OTHER_FORMATS:
             raise InputError(f"{file} should end in .pt2 or .onnx, which are the formats that export writes.")
         network, spec, index = self._acting(policy, task, mask)
         if mask and not spec.mask_source:
@@ -304,8 +304,8 @@ def _remember(spec: TaskSpec, seen: Arrays, previous: Arrays, reward: Any, first
     spec.remember(seen, previous, previous.get(_TAKEN), reward, first)
 
 
-def _save(file: str | os.PathLike[str], make: Callable[[], bytes]) -> None:
-    path = local_path(file)
+def _save(file: Where, make: Callable[[], bytes]) -> None:
+    path = location(file)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, make())

@@ -1,12 +1,11 @@
 """`habitus.search`."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from habitus._train import as_list, check_address, find_config
-from habitus.core.paths import local_path
+from habitus.core.paths import Where, location
 from habitus.orchestration.config.checks import check_runtime
 from habitus.orchestration.config.files import Source
 from habitus.orchestration.config.plan import Plan
@@ -21,7 +20,7 @@ def search(
     config: Source,
     overrides: Sequence[str] = (),
     *,
-    out: str | os.PathLike[str] | None = None,
+    out: Where | None = None,
     address: str | None = None,
     jobs: int | None = None,
     quiet: bool = False,
@@ -37,9 +36,7 @@ def search(
     """
     check_address(address)
     path, overrides = find_config(config), as_list(overrides)
-    folder = local_path(
-        Path("runs", f"{path.stem if path else 'experiment'}-search") if out is None else out
-    ).absolute()
+    folder = location(Path("runs", f"{path.stem if path else 'experiment'}-search") if out is None else out).absolute()
     check_folder(folder)
 
     def check(plan: Plan) -> None:

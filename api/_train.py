@@ -1,6 +1,5 @@
 """`habitus.train`."""
 
-import os
 import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from habitus._run import Run
 from habitus.core.errors import InputError, reading
 from habitus.core.events import Callback
+from habitus.core.paths import Location, Where
 from habitus.orchestration.config.checks import check_runtime
 from habitus.orchestration.config.files import Source, folder_of, labelled, locate, read_written
 from habitus.orchestration.config.plan import Plan
@@ -24,7 +24,7 @@ def train(
     config: Source,
     overrides: Sequence[str] = (),
     *,
-    out: str | os.PathLike[str] | None = None,
+    out: Where | None = None,
     address: str | None = None,
     in_process: bool = False,
     quiet: bool = False,
@@ -60,10 +60,10 @@ def train(
 def prepare(
     config: Source,
     overrides: Sequence[str],
-    out: str | os.PathLike[str] | None,
+    out: Where | None,
     address: str | None,
     in_process: bool,
-) -> tuple[Plan, Path]:
+) -> tuple[Plan, Location]:
     """Checks all that can be checked without starting or writing anything."""
     if in_process and address:
         raise InputError("--in-process runs without Ray, so it takes no --address.")

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from habitus.core.errors import InputError, suggest
+from habitus.core.paths import Location
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Listener:
 class Callback(Listener):
     """Watches a run from the process that called `train`, which waits for each of its methods."""
 
-    run_directory: Path
+    run_directory: Location
     """It is set before the first event."""
     _ends: str | None = None
     _stops = False

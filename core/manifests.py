@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from habitus.core.errors import DamagedDataError, InputError, reading
+from habitus.core.paths import Location
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -13,7 +13,7 @@ TRUNKS = ".shared"
 """The folder of a comparison that holds the runs of its shared phases. No variant's name gives it."""
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Location) -> dict[str, Any]:
     """One of a run's JSON files; empty if it is not there yet."""
     with reading(path):
         try:
@@ -25,7 +25,7 @@ def read_json(path: Path) -> dict[str, Any]:
             raise DamagedDataError(f"{path} is damaged ({error}). {remedy}.") from None
 
 
-def read_manifest(run: Path) -> dict[str, Any]:
+def read_manifest(run: Location) -> dict[str, Any]:
     with reading(run):
         if not (run / MANIFEST).is_file():
             raise InputError(f"{run} holds no run: it has no {MANIFEST}.")

@@ -6,13 +6,15 @@ from typing import cast
 
 import numpy as np
 
-from habitus.core.errors import RunError
+from habitus.core.errors import DamagedDataError, RunError
 from habitus.core.messages import Grant, Receipt, Sizes
 from habitus.core.spaces import Arrays, concatenate
 from habitus.core.specs import EPISODE, EXPERIENCE, STEP, WATCHED, TableSpec
+from habitus.core.store import StorePath
 from habitus.core.trajectories import Trajectories
 from habitus.replay.budget import BudgetTable, Recalled
 from habitus.replay.fifo import FifoTable
+from habitus.replay.pages import digest_of, read_page
 from habitus.replay.prioritised import PrioritisedTable
 from habitus.replay.reservoir import ReservoirTable
 from habitus.replay.table import Page, Table
@@ -134,6 +136,21 @@ class ReplayShard:
         """How many rows the page has, and its encoded trajectories."""
         trajectories = self._tables[table].page(page)
         return len(trajectories), trajectories.encode()
+
+    def save_page(self, table: str, page: Page, folder: StorePath) -> tuple[int, str]:
+        """Writes it to a store. Returns how many rows it has, and its file's name."""
+        count, data = self.page(table, page)
+        (folder / (digest := digest_of(data))).write_bytes(data)
+        return count, digest
+
+    def load_page(self, table: str, digest: str, rows: range, folder: StorePath) -> bool:
+        """Whether the page was there, and whole."""
+        try:
+            trajectories = Trajectories.decode(read_page(folder, digest))
+        except DamagedDataError:
+            return False
+        self._tables[table].insert(trajectories.rows(rows.start, rows.stop))
+        return True
 
     def remember(self, seen: Mapping[str, int], priorities: Sequence[Arrays] = ()) -> Sizes:
         """Ends a restore. Reservoirs learn how much they had been offered, so that they stay uniform."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from habitus.actors.probes import Probe
 from habitus.analysis.experiments import Experiment, sort_records
 from habitus.analysis.records import Record
+from habitus.core.paths import Location
 from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.orchestration.storage.stored_run import stored_probe
 from habitus.orchestration.sweeps.comparison import Orders, Variants, lay_out
@@ -21,14 +21,14 @@ AS_PUBLISHED = ("normalise={observations: per_space, rewards: none}",)
 
 @dataclass(frozen=True)
 class Bench:
-    out: Path
+    out: Location
     address: str | None = None
     jobs: int | None = None
     quiet: bool = False
     units: Sequence[str] = AS_PUBLISHED
     offset: int = 0
     """What is added to every seed, so that a pilot has other ones."""
-    seconds: dict[Path, float] = field(default_factory=dict)
+    seconds: dict[Location, float] = field(default_factory=dict)
     """That each of its runs has taken."""
 
     def seeds(self, count: int) -> range:

@@ -1,3 +1,5 @@
+import os
+
 import hypothesis
 import pytest
 import torch
@@ -6,6 +8,8 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 pytest.register_assert_rewrite("runs")
 torch.set_num_threads(1)
+# A test that names a bucket and forgets the fixture `s3` reaches no cloud.
+os.environ |= {"AWS_ENDPOINT_URL": "http://127.0.0.1:1", "AWS_EC2_METADATA_DISABLED": "true"}
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -18,6 +22,14 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def s3():
+    from stores import s3_server
+
+    with s3_server() as server:
+        yield server
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from ruamel.yaml.error import MarkedYAMLError
 
 from habitus.configs.upgrades import ADDED_KEYS, upgraded
 from habitus.core.errors import InputError, reading, suggest
-from habitus.core.paths import local_path
+from habitus.core.paths import Location, local_path
 from habitus.orchestration.config.overrides import Override, overridden
 from habitus.orchestration.config.schema import NETWORK_KEYS, ROLES, Config
 
@@ -103,7 +103,7 @@ def read_config(source: Source, overrides: Sequence[str] = ()) -> Config:
     return read_written(source, overrides).config()
 
 
-def read_stored_tree(path: Path) -> dict[str, Any]:
+def read_stored_tree(path: Location) -> dict[str, Any]:
     """What a run's own `config.yaml` holds, whichever release wrote it."""
     with reading(path):
         data = path.read_bytes()
@@ -116,7 +116,7 @@ def read_stored_tree(path: Path) -> dict[str, Any]:
         return upgraded(tree)
 
 
-def read_stored_config(path: Path, overrides: Sequence[str] = ()) -> Config:
+def read_stored_config(path: Location, overrides: Sequence[str] = ()) -> Config:
     tree = read_stored_tree(path)
     with labelled(str(path)):
         return Config.model_validate(overridden(tree, [*map(_override, overrides)])[0])

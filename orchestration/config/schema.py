@@ -189,6 +189,8 @@ class CheckpointConfig(Settings):
 class ClusterConfig(Settings):
     wait_seconds: NonNegative = 900.0
     """The seconds that a run waits for room for a learner, a shard or the first actor."""
+    lease_seconds: Annotated[float, Field(ge=1, le=3600)] = 30.0
+    """For a run at a URL, the seconds for which its writer may be silent before another command may take over."""
 
 
 class Cycles(Settings):

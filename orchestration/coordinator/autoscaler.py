@@ -1,6 +1,6 @@
 """Keeps the number of actors where it is wanted, and no role waiting for room for ever."""
 
-import contextlib
+import json
 import math
 import time
 from typing import Any
@@ -47,9 +47,8 @@ class Autoscaler:
                 self._follow_learners(*self._pools)
 
     def _follow_request(self, actors: ActorPool) -> None:
-        asked = self._config.count
-        with contextlib.suppress(KeyError):
-            asked = self._directory.read(self._directory.scale_request)["actors"]
+        request = self._directory.request(self._directory.scale_request)
+        asked = json.loads(request)["actors"] if request else self._config.count
         if asked != self._asked:
             self._asked = asked
             self._scale(actors, max(actors.target, self._config.min) if asked == "auto" else asked, "asked")

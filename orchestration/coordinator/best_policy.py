@@ -4,6 +4,7 @@ from typing import Any
 
 from habitus.orchestration.coordinator.epoch import Epoch
 from habitus.orchestration.storage.run_directory import RunDirectory, SavedPolicies
+from habitus.orchestration.storage.writing import remove
 
 
 class BestPolicy:
@@ -14,7 +15,7 @@ class BestPolicy:
             if state and state["phase"] == phase:
                 directory.save_policies(SavedPolicies.model_validate(state["saved"]), phase, best=True)
             else:
-                directory.policy_file(phase, best=True).unlink(missing_ok=True)
+                remove([directory.policy_file(phase, best=True)])
 
     def offer(self, phase: int, step: int, mean_return: float, policy: bytes) -> None:
         """Of two that are level, the later is kept."""

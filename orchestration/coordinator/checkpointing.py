@@ -1,7 +1,7 @@
-"""Takes one consistent cut of ledger, learner, replay and logs, and streams it to disk."""
+"""Takes one consistent cut of ledger, learner, replay and logs, and has it written."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -18,7 +18,6 @@ from habitus.orchestration.coordinator.learner_pool import LearnerPool
 from habitus.orchestration.coordinator.shard_pool import Shard, ShardPool
 from habitus.orchestration.storage.checkpoints import Checkpoint, CheckpointStore, StoredPage
 from habitus.replay.shard import ReplayShard, ShardCut
-from habitus.replay.table import Page
 
 
 @dataclass
@@ -105,20 +104,32 @@ class Checkpointer:
         return state[0], max(1, len(fingerprints))
 
     def _write(self, checkpoint: Checkpoint, cuts: dict[Shard, ShardCut], facts: dict[str, Any]) -> Iterator[None]:
-        saved: dict[Shard, dict[tuple[str, Page], StoredPage]] = {shard: {} for shard in cuts}
-        for shard, cut in cuts.items():
-            for key in [(table, page) for table, pages in cut.pages.items() for page in pages]:
-                if key in shard.saved:
-                    saved[shard][key] = shard.saved[key]
-                    continue
-                answer: list[tuple[int, bytes]] = []
-                self.epoch.fleet.call(shard.worker, ReplayShard.page, *key, then=answer.append)
-                while not answer:
-                    yield
-                    if not shard.up:
-                        return
-                count, data = answer[0]
-                saved[shard][key] = StoredPage(shard.index, key[0], self.store.write_page(data), 0, count)
+        """The shards work side by side, each on one page at a time."""
+        keys = {
+            shard: [(table, page) for table, its in cut.pages.items() for page in its] for shard, cut in cuts.items()
+        }
+        known = {shard: dict(shard.saved) for shard in cuts}
+        left = {shard: deque(key for key in keys[shard] if key not in known[shard]) for shard in cuts}
+        busy = set[Shard]()
+
+        def stored(shard: Shard, answer: tuple[int, bytes | str]) -> None:
+            (count, page), key = answer, left[shard].popleft()
+            digest = page if isinstance(page, str) else self.store.write_page(page)
+            known[shard][key] = StoredPage(shard.index, key[0], digest, 0, count)
+            busy.remove(shard)
+
+        while unfinished := [shard for shard in cuts if left[shard]]:
+            if not all(shard.up for shard in unfinished):
+                return
+            for shard in (shard for shard in unfinished if shard not in busy):
+                busy.add(shard)
+                (table, page), then = left[shard][0], partial(stored, shard)
+                if folder := self.store.shared_pages:
+                    self.epoch.fleet.call(shard.worker, ReplayShard.save_page, table, page, folder, then=then)
+                else:
+                    self.epoch.fleet.call(shard.worker, ReplayShard.page, table, page, then=then)
+            yield
+        saved = {shard: {key: known[shard][key] for key in keys[shard]} for shard in cuts}
         written = [page for pages in saved.values() for page in pages.values()]
         self.store.commit(replace(checkpoint, pages=checkpoint.pages + written))
         if self.shards.whole:

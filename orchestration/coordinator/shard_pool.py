@@ -3,11 +3,11 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from habitus.core.errors import DamagedDataError
+from habitus.core.errors import DamagedDataError, RunError
 from habitus.core.messages import Sizes
 from habitus.core.seeds import derive_seed
 from habitus.core.spaces import Arrays
@@ -16,7 +16,7 @@ from habitus.learners.engine.prefetcher import Shards
 from habitus.orchestration.coordinator.epoch import Epoch
 from habitus.orchestration.runtime.fleet import LossLimit, Worker
 from habitus.orchestration.runtime.hosts import Resources
-from habitus.orchestration.storage.checkpoints import CheckpointStore, StoredPage
+from habitus.orchestration.storage.checkpoints import SAME_STORE, CheckpointStore, StoredPage
 from habitus.replay.shard import ReplayShard, share
 from habitus.replay.table import Page
 
@@ -137,15 +137,33 @@ class ShardPool:
         self.shards[shard.index] = self._start(shard.index, held)
 
     def _restore(self, shard: Shard, held: dict[str, int] | None) -> None:
-        """Streams the shard's part of the latest checkpoint to it, a page at a time."""
-        pages, seen = self.stored(shard)
-        payloads, priorities, opened = self._payloads(pages), self.priorities(shard), partial(self._open, shard, held)
+        """A page at a time, which the shard reads from a store, and is sent from a disk."""
+        (pages, seen), priorities = self.stored(shard), self.priorities(shard)
+        call, left, folder = self._epoch.fleet.call, iter(pages), self._store.shared_pages
+
+        def loaded(page: StoredPage, whole: bool) -> None:
+            if not whole and self._read(page) is not None:
+                raise RunError(
+                    f"{shard.worker.name} cannot read {folder}/{page.digest}, and the head can. {SAME_STORE}"
+                )
+            send()
 
         def send(_: object = None) -> None:
-            if payload := next(payloads, None):
-                self._epoch.fleet.call(shard.worker, ReplayShard.write, payload, then=send)
-            else:
-                self._epoch.fleet.call(shard.worker, ReplayShard.remember, seen, priorities, then=opened)
+            for page in left:
+                if folder:
+                    rows = range(page.start, page.stop)
+                    return call(
+                        shard.worker,
+                        ReplayShard.load_page,
+                        page.table,
+                        page.digest,
+                        rows,
+                        folder,
+                        then=partial(loaded, page),
+                    )
+                if (found := self._read(page)) is not None:
+                    return call(shard.worker, ReplayShard.write, {page.table: found.encode()}, then=send)
+            return call(shard.worker, ReplayShard.remember, seen, priorities, then=partial(self._open, shard, held))
 
         send()
 
@@ -163,11 +181,9 @@ class ShardPool:
                 rows_lost=missing,
             )
 
-    def _payloads(self, pages: list[StoredPage]) -> Iterator[dict[str, bytes]]:
-        for page in pages:
-            try:
-                trajectories = Trajectories.decode(self._store.read_page(page.digest))
-            except DamagedDataError as error:
-                self._epoch.events.record("replay_lost", f"Warning: {error}; its rows are lost.")
-            else:
-                yield {page.table: trajectories.rows(page.start, page.stop).encode()}
+    def _read(self, page: StoredPage) -> Trajectories | None:
+        try:
+            return Trajectories.decode(self._store.read_page(page.digest)).rows(page.start, page.stop)
+        except DamagedDataError as error:
+            self._epoch.events.record("replay_lost", f"Warning: {error}; its rows are lost.")
+            return None

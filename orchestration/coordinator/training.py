@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from habitus.core.errors import InputError, RunError, StoppedError
 from habitus.core.events import Callback
+from habitus.core.paths import Location
 from habitus.orchestration.config.callbacks import callback_makers
 from habitus.orchestration.config.files import stored_text
 from habitus.orchestration.config.plan import Plan
@@ -22,8 +22,9 @@ from habitus.orchestration.runtime.signals import StopSignals, sparing_children
 from habitus.orchestration.storage.branching import Branching
 from habitus.orchestration.storage.history import History
 from habitus.orchestration.storage.resuming import check_startable
-from habitus.orchestration.storage.run_directory import RunDirectory, write_atomically
+from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.orchestration.storage.user_modules import describe_modules
+from habitus.orchestration.storage.writing import remove, write_atomically
 from habitus.orchestration.telemetry.callbacks import Callbacks
 from habitus.orchestration.telemetry.events import Events
 from habitus.orchestration.telemetry.loggers import Loggers
@@ -33,7 +34,7 @@ from habitus.orchestration.telemetry.terminal import lasting_output
 
 def train(
     plan: Plan,
-    out: Path,
+    out: Location,
     address: str | None,
     in_process: bool,
     quiet: bool,
@@ -45,7 +46,7 @@ def train(
     with (
         lasting_output(),
         _explaining_disk_errors(),
-        directory.writing(),
+        directory.writing(plan.config.cluster.lease_seconds),
         Display(quiet) as display,
         StopSignals() as signals,
     ):
@@ -62,8 +63,7 @@ def train(
         listening = [*_named_callbacks(plan), *given]
         if not directory.manifest.exists():
             directory.create(facts)
-        directory.stop_request.unlink(missing_ok=True)
-        directory.scale_request.unlink(missing_ok=True)
+        remove([directory.stop_request, directory.scale_request])
         if history is None:
             _adopt(plan, directory, None, facts)
             if plan.config.branch_from:
@@ -82,7 +82,7 @@ def train(
         events.listeners += callbacks, loggers
 
         def stopping() -> bool:
-            return bool(signals.received) or callbacks.stopping or directory.stop_request.exists()
+            return bool(signals.received) or callbacks.stopping or directory.request(directory.stop_request) is not None
 
         state, adopted = "failed", history is None
         try:
@@ -193,7 +193,7 @@ def _adopt(plan: Plan, directory: RunDirectory, history: History | None, facts: 
             "former_tasks": {name: task for name, task in history.former_tasks.items() if name not in names}
         }
     else:  # A start that ended in its first checkpoint may have left this.
-        directory.policy_file(None).unlink(missing_ok=True)
+        remove([directory.policy_file(None)])
     if summary := directory.read(directory.summary):
         unfinished = {"finished": False, "final_return": dict.fromkeys(summary.get("final_return", ()))}
         directory.write(directory.summary, summary | unfinished)
@@ -217,4 +217,4 @@ def _runtime(plan: Plan, address: str | None, in_process: bool) -> AbstractConte
 def _write_state(directory: RunDirectory, state: str, events: Events) -> None:
     status = directory.read(directory.status) | {"state": state, "seconds": events.seconds}
     directory.write(directory.status, status)
-    directory.stop_request.unlink(missing_ok=True)
+    remove([directory.stop_request])

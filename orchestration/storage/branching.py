@@ -1,7 +1,6 @@
 """Starts a run, the *branch*, from the end of a phase of another, its *trunk*."""
 
 import itertools
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +25,7 @@ from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.orchestration.storage.sheets import COLUMNS, Sheet, kept_rows
 from habitus.orchestration.storage.stored_settings import definition, differences
 from habitus.orchestration.storage.widening import check_room, widened_page
+from habitus.orchestration.storage.writing import write_atomically
 
 _ALIKE: dict[str, Any] = {
     "action_repeat": True,
@@ -136,8 +136,8 @@ class Branching:
         kept = [role for role in self._plan.config.kinds if role not in self._fork.new_roles]
         facts = {"epoch": source.read(source.manifest)["epoch"], "branch": {"phase": saved.phase, "consolidated": kept}}
         directory.write(directory.manifest, directory.read(directory.manifest) | facts)
-        if source.tensorboard.is_dir():
-            shutil.copytree(source.tensorboard, directory.tensorboard, dirs_exist_ok=True)
+        for file in source.tensorboard.glob("events.*"):
+            write_atomically(directory.tensorboard / file.name, file.read_bytes())
         directory.write(directory.status, {"seconds": source.read(source.summary).get("seconds", 0), "time": {}})
         store = CheckpointStore(directory.checkpoints)
         pages = [*self._pages(store, kept)]

@@ -1,23 +1,25 @@
-"""Checkpoints on disk.
+"""Checkpoints, on a disk or in a store.
 
 A checkpoint is one sealed file, committed by a rename. It names pages of replay, which are immutable
 files called after their SHA-256 and shared among checkpoints.
 """
 
-import hashlib
 import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from habitus.core import codec
-from habitus.core.errors import DamagedDataError
+from habitus.core.errors import DamagedDataError, RunError
+from habitus.core.paths import Location
 from habitus.core.spaces import Arrays
-from habitus.orchestration.storage.run_directory import write_atomically
+from habitus.core.store import StorePath
+from habitus.orchestration.storage.writing import remove, write_atomically
+from habitus.replay.pages import digest_of, read_page
 from habitus.replay.shard import share
 
+SAME_STORE = "Every node has to reach the same store at that URL."
 _KEPT = 2
 _CHECKPOINT = re.compile(r"\d{8}\.msgpack")
 _PAGE = re.compile(r"[0-9a-f]{64}")
@@ -90,9 +92,11 @@ class Checkpoint:
 class CheckpointStore:
     """A file that is there but cannot be read raises `OSError`. That may pass, so it is never taken for damage."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Location) -> None:
         self._folder, self._pages = folder, folder / "replay"
-        self._good: list[tuple[Path, Checkpoint]] = []
+        self.shared_pages = self._pages if isinstance(self._pages, StorePath) else None
+        """Where shards write and read their own pages. A disk may be the head's alone."""
+        self._good: list[tuple[Location, Checkpoint]] = []
 
     @property
     def latest(self) -> Checkpoint | None:
@@ -104,7 +108,7 @@ class CheckpointStore:
         if not readable:
             return None, True
         path, checkpoint, whole = self._most_whole(readable, warn)
-        closing = [entry for entry in readable if entry[0] < path and _precedes(entry[1], checkpoint)]
+        closing = [entry for entry in readable if entry[0].name < path.name and _precedes(entry[1], checkpoint)]
         self._good = [*closing[:1], (path, checkpoint)]
         return checkpoint, whole
 
@@ -116,32 +120,28 @@ class CheckpointStore:
         return bool(self._files())
 
     def has_replay_of(self, checkpoint: Checkpoint) -> bool:
-        return all((self._pages / page.digest).exists() for page in checkpoint.pages)
+        return {page.digest for page in checkpoint.pages} <= self._digests()
 
     def read_page(self, digest: str) -> bytes:
-        try:
-            data = (self._pages / digest).read_bytes()
-        except FileNotFoundError:
-            raise DamagedDataError(f"replay page {digest} is missing") from None
-        if hashlib.sha256(data).hexdigest() != digest:
-            raise DamagedDataError(f"replay page {digest} is damaged")
-        return data
+        return read_page(self._pages, digest)
 
     def write_page(self, data: bytes) -> str:
-        digest = hashlib.sha256(data).hexdigest()
+        digest = digest_of(data)
         self._folder.mkdir(exist_ok=True)
         write_atomically(self._pages / digest, data)
         return digest
 
     def commit(self, checkpoint: Checkpoint) -> None:
         """Nothing that an older checkpoint needs is removed before the new one is safely there."""
+        if self.shared_pages and not self.has_replay_of(checkpoint):
+            raise RunError(f"a shard has written a page that is not in {self._pages}. {SAME_STORE}")
         number = 1 + max((int(path.stem) for path in self._files()), default=0)
         path = self._folder / f"{number:08}.msgpack"
         stored = {**asdict(replace(checkpoint, pages=[])), "pages": [list(page) for page in checkpoint.pages]}
         write_atomically(path, codec.seal(stored))
         good = [*self._good, (path, checkpoint)]
         closing = [entry for entry in good if _precedes(entry[1], checkpoint)]
-        self._good = sorted(dict([*closing[-1:], *good[-_KEPT:]]).items())
+        self._good = sorted(dict([*closing[-1:], *good[-_KEPT:]]).items(), key=lambda entry: entry[0].name)
         self.sweep()
 
     def replace_all(self, checkpoint: Checkpoint | None) -> None:
@@ -155,14 +155,16 @@ class CheckpointStore:
         """Removes what the kept checkpoints do not need, such as the pages of one that was not committed."""
         needed = {path for path, _ in self._good}
         needed |= {self._pages / page.digest for _, checkpoint in self._good for page in checkpoint.pages}
-        for path in [*self._files(), *_listed(self._folder, _UNFINISHED), *_listed(self._pages, _PAGE, _UNFINISHED)]:
-            if path not in needed:
-                path.unlink()
+        found = [*_listed(self._folder, _CHECKPOINT, _UNFINISHED), *_listed(self._pages, _PAGE, _UNFINISHED)]
+        remove(path for path in found if path not in needed)
 
-    def _files(self) -> list[Path]:
-        return sorted(_listed(self._folder, _CHECKPOINT), reverse=True)
+    def _digests(self) -> set[str]:
+        return {path.name for path in _listed(self._pages, _PAGE)}
 
-    def _readable(self, warn: Callable[[str], None]) -> Iterator[tuple[Path, Checkpoint]]:
+    def _files(self) -> list[Location]:
+        return sorted(_listed(self._folder, _CHECKPOINT), key=str, reverse=True)
+
+    def _readable(self, warn: Callable[[str], None]) -> Iterator[tuple[Location, Checkpoint]]:
         """Newest first. Raises if there are checkpoints, and all are damaged."""
         files, damaged = self._files(), 0
         for path in files:
@@ -178,15 +180,21 @@ class CheckpointStore:
             )
 
     def _most_whole(
-        self, readable: list[tuple[Path, Checkpoint]], warn: Callable[[str], None]
-    ) -> tuple[Path, Checkpoint, bool]:
+        self, readable: list[tuple[Location, Checkpoint]], warn: Callable[[str], None]
+    ) -> tuple[Location, Checkpoint, bool]:
+        there = self._digests()
+
+        def is_whole(page: StoredPage) -> bool:
+            """In a store, the shard that reads a page checks it."""
+            return page.digest in there and (bool(self.shared_pages) or self._is_whole(page))
+
         # With no page at all, replay was deleted on purpose, and an older checkpoint would be no better.
-        for path, checkpoint in readable if _listed(self._pages, _PAGE) else readable[:1]:
-            if all(map(self._is_whole, checkpoint.pages)):
+        for path, checkpoint in readable if there else readable[:1]:
+            if all(map(is_whole, checkpoint.pages)):
                 return path, checkpoint, True
             warn(f"the replay of checkpoint {path.name} is missing or damaged")
         path, checkpoint = readable[0]
-        return path, replace(checkpoint, pages=[*filter(self._is_whole, checkpoint.pages)]), False
+        return path, replace(checkpoint, pages=[*filter(is_whole, checkpoint.pages)]), False
 
     def _is_whole(self, page: StoredPage) -> bool:
         try:
@@ -201,7 +209,7 @@ def _precedes(closing: Checkpoint, opened: Checkpoint) -> bool:
     return closing.closed and not opened.closed and closing.ledger["steps"] == opened.ledger["steps"]
 
 
-def _listed(folder: Path, *names: re.Pattern[str]) -> list[Path]:
+def _listed(folder: Location, *names: re.Pattern[str]) -> list[Location]:
     """Only files of ours. `glob` would take a folder that it cannot read for an empty one."""
     try:
         return [

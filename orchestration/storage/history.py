@@ -16,6 +16,7 @@ from habitus.orchestration.storage.checkpoints import Checkpoint, CheckpointStor
 from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.orchestration.storage.stored_settings import definition
 from habitus.orchestration.storage.widening import widened
+from habitus.orchestration.storage.writing import remove
 
 _OF_SPACES = "name", "observation", "action", "mask_source"
 
@@ -133,9 +134,7 @@ class History:
         if checkpoint:
             checkpoint = replace(checkpoint, evaluations=self._evaluations_for(plan, checkpoint.evaluations))
         self._store.replace_all(checkpoint)
-        for phase in range(kept, len(self.config.phases)):
-            directory.policy_file(phase).unlink(missing_ok=True)
-            directory.policy_file(phase, best=True).unlink(missing_ok=True)
+        remove(directory.policy_file(at, best) for at in range(kept, len(self.config.phases)) for best in (False, True))
         if checkpoint and checkpoint.closed and directory.policy_file(checkpoint.phase).exists():
             directory.save_policies(directory.load_policies(checkpoint.phase), None)
 

@@ -1,13 +1,12 @@
 """The files of a run, and who may write them."""
 
 import contextlib
+import errno
 import json
-import os
 import platform
 import sys
 from collections.abc import Iterator, Sequence
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import filelock
@@ -15,11 +14,15 @@ import filelock
 from habitus.core import codec
 from habitus.core.errors import DamagedDataError, InputError, reading
 from habitus.core.manifests import FORMAT, MANIFEST, read_json, read_manifest
-from habitus.core.paths import local_path
+from habitus.core.paths import Location, Where, location
 from habitus.core.settings import Settings
+from habitus.core.store import StorePath
 from habitus.core.task_spec import TaskSpec
 from habitus.orchestration.runtime.capacity import usable_cpus, usable_memory
+from habitus.orchestration.storage.lease import LEASE_SECONDS, Lease, LeaseHeldError
+from habitus.orchestration.storage.writing import write_atomically
 
+_LOCK = "writer.lock"
 _PACKAGES = (
     "habitus",
     "torch",
@@ -32,27 +35,6 @@ _PACKAGES = (
     "msgpack",
     "tensorboard",
 )
-
-
-def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
-    """Readers see the old contents or the new, whatever becomes of this process or of the disk's space."""
-    path.parent.mkdir(exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        with temporary.open("wb") as file:
-            file.write(data)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-    if durable:  # Or a power cut could keep a later deletion, and lose this rename.
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
 
 class SavedPolicies(Settings):
@@ -77,8 +59,8 @@ class SavedPolicies(Settings):
 
 
 class RunDirectory:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = local_path(path).absolute()
+    def __init__(self, path: Where) -> None:
+        self.path = location(path).absolute()
         self.config = self.path / "config.yaml"
         self.manifest = self.path / MANIFEST
         self.summary = self.path / "summary.json"
@@ -91,16 +73,15 @@ class RunDirectory:
         self.policies = self.path / "policies"
         self.scale_request = self.path / "scale.request"
         self.stop_request = self.path / "stop.request"
-        self._lock = self.path / "writer.lock"
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> "RunDirectory":
+    def open(cls, path: Where) -> "RunDirectory":
         """A directory that holds a run, in a format that this version reads."""
         directory = cls(path)
         read_manifest(directory.path)
         return directory
 
-    def read(self, path: Path) -> dict[str, Any]:
+    def read(self, path: Location) -> dict[str, Any]:
         """Empty if the file is not there yet, and also for a torn summary or status, which training writes again."""
         try:
             return read_json(path)
@@ -109,30 +90,45 @@ class RunDirectory:
                 return {}
             raise
 
-    def write(self, path: Path, value: dict[str, Any], durable: bool = True) -> None:
+    def write(self, path: Location, value: dict[str, Any], durable: bool = True) -> None:
         write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n", durable)
 
+    def request(self, path: Location) -> bytes | None:
+        """The contents of `stop_request` or `scale_request`, if it is there. It is quick enough to be asked often."""
+        if isinstance(path, StorePath) and (lease := Lease.over(path)):
+            return lease.seen(path)
+        with contextlib.suppress(FileNotFoundError):
+            return path.read_bytes()
+        return None
+
     @contextlib.contextmanager
-    def writing(self) -> Iterator[None]:
-        """Makes this process the only writer. The operating system frees the lock when it ends."""
-        lock = filelock.FileLock(self._lock)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=1)  # `is_running` holds it for an instant.
-        except filelock.Timeout:
-            raise InputError(
-                f"another process is training in {self.path}. End it with `habitus stop`, or choose another --out."
-            ) from None
-        except OSError as error:
-            raise InputError(f"{self.path} cannot be written ({error.strerror}). Choose another --out.") from None
-        try:
+    def writing(self, lease_seconds: float = LEASE_SECONDS) -> Iterator[None]:
+        """Makes this process the only writer: on a disk by a lock, and in a store by a lease."""
+        with contextlib.ExitStack() as stack:
+            try:
+                if isinstance(self.path, StorePath):
+                    stack.enter_context(Lease.holding(self.path, lease_seconds))
+                else:
+                    self.path.mkdir(parents=True, exist_ok=True)
+                    stack.enter_context(filelock.FileLock(self.path / _LOCK, timeout=1))  # `is_running` takes it too.
+            except (filelock.Timeout, LeaseHeldError):
+                raise InputError(
+                    f"another process is training in {self.path}. End it with `habitus stop`, or choose another --out."
+                ) from None
+            except OSError as error:
+                cause = (
+                    "its bucket does not exist"
+                    if error.errno == errno.ENOENT and isinstance(self.path, StorePath)
+                    else error.strerror
+                )
+                raise InputError(f"{self.path} cannot be written ({cause}). Choose another --out.") from None
             yield
-        finally:
-            lock.release()
 
     def is_running(self) -> bool:
+        if isinstance(self.path, StorePath):
+            return Lease.is_held(self.path)
         try:
-            with filelock.FileLock(self._lock, timeout=0.2):
+            with filelock.FileLock(self.path / _LOCK, timeout=0.2):
                 return False
         except filelock.Timeout:
             return True
@@ -178,7 +174,7 @@ class RunDirectory:
         except (DamagedDataError, ValueError) as error:
             raise DamagedDataError(f"{path} is damaged: {error}.") from None
 
-    def policy_file(self, phase: int | None, best: bool = False) -> Path:
+    def policy_file(self, phase: int | None, best: bool = False) -> Location:
         return self.policies / ("latest.msgpack" if phase is None else f"{'best' if best else 'phase'}-{phase}.msgpack")
 
 

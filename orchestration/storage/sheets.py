@@ -7,12 +7,12 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from habitus.core.errors import DamagedDataError
+from habitus.core.paths import Location
 from habitus.orchestration.storage.checkpoints import Checkpoint
-from habitus.orchestration.storage.run_directory import write_atomically
+from habitus.orchestration.storage.writing import growing, write_atomically
 
 COLUMNS = {
     "evaluations": ("step", "phase", "task", "policy", "episode", "return", "success", "length", "seconds"),
@@ -28,7 +28,7 @@ Row = list[str]
 
 
 class Sheet:
-    def __init__(self, path: Path, rows: Iterable[Row]) -> None:
+    def __init__(self, path: Location, rows: Iterable[Row]) -> None:
         """Begins the file with `rows`. It stays as it was if they cannot all be had."""
         self.rows = self._checksum = 0
         text = io.StringIO()
@@ -37,7 +37,7 @@ class Sheet:
         for row in rows:
             self.write(row)
         write_atomically(path, text.getvalue().encode())
-        self._file = path.open("a", encoding="utf-8", newline="", buffering=1)
+        self._file = growing(path).open("a", encoding="utf-8", newline="", buffering=1)
         self._writer = csv.writer(self._file, lineterminator="\n")
 
     def write(self, row: Sequence[Any]) -> None:
@@ -54,7 +54,7 @@ class Sheet:
         self._file.close()
 
 
-def kept_rows(path: Path, checkpoint: Checkpoint) -> Iterator[Row]:
+def kept_rows(path: Location, checkpoint: Checkpoint) -> Iterator[Row]:
     """The rows that the file had at the checkpoint. It raises, at the latest after the last, if any is lost."""
     mark = checkpoint.logs[path.stem]
     try:
@@ -149,7 +149,7 @@ def _of_size(rows: Iterator[Row], size: int, columns: Sequence[str]) -> Iterator
         raise ValueError("it lacks rows that it had at the last checkpoint")
 
 
-def rows_so_far(path: Path) -> Iterator[Row]:
+def rows_so_far(path: Location) -> Iterator[Row]:
     """The whole rows of a file that a run may be writing."""
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file, contextlib.suppress(ValueError):
         yield from _rows((line for line in file if line.endswith("\n")), COLUMNS[path.stem])

@@ -125,7 +125,8 @@ class UserModules:
 
     def _find(self, name: str, digest: str | None, recorded: Sequence[Path]) -> Path | None:
         stored, usual, run = _source_in(name, recorded), _usual_source(name), self._directory.path
-        for source in [stored, usual, *(_source_in(name, [folder]) for folder in run.parents)] if digest else ():
+        above = [*run.parents, *run.resolve().parents] if isinstance(run, Path) else []
+        for source in [stored, usual, *(_source_in(name, [folder]) for folder in above)] if digest else ():
             if source and _digest(source) == digest:
                 return source
         if stored and digest:
@@ -133,7 +134,7 @@ class UserModules:
         if stored or not usual or _is_installed(usual):
             return stored
         moved = f"{name} is no longer where {run} was trained with it"
-        if digest and usual.parent not in run.resolve().parents:
+        if digest and usual.parent not in above:
             self._refusal = (
                 f"{moved}, and {usual} is other code. If it is the run's own, "
                 f"add its folder to module_paths in {self._directory.manifest}."

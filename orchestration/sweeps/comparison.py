@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from habitus.core.errors import InputError, reading
+from habitus.core.paths import Location
 from habitus.core.settings import composed
 from habitus.orchestration.config.files import Source, Written, labelled, read_written
 from habitus.orchestration.config.phases import unrolled, with_stored_cycles
@@ -56,7 +56,7 @@ def combine(named: Variants, vary: Mapping[str, Sequence[Any]]) -> Variants:
     return dict(chosen)
 
 
-def check_folder(out: Path) -> None:
+def check_folder(out: Location) -> None:
     with reading(out):
         if RunDirectory(out).manifest.exists():
             RunDirectory.open(out)
@@ -64,8 +64,8 @@ def check_folder(out: Path) -> None:
 
 
 def lay_out(
-    source: Source, overrides: Sequence[str], variants: Variants, seeds: int, orders: Orders | None, out: Path
-) -> dict[Path, Plan]:
+    source: Source, overrides: Sequence[str], variants: Variants, seeds: int, orders: Orders | None, out: Location
+) -> dict[Location, Plan]:
     """By directory, with the first seed of every variant first, so that a partial result is a fair one."""
     if seeds < 1:
         raise InputError(f"seeds is {seeds}, but should be at least 1.")
@@ -81,8 +81,8 @@ def lay_out(
 
 
 def _planners(
-    source: Source, overrides: Sequence[str], variants: Variants, seeds: int, orders: Orders | None, out: Path
-) -> Iterator[tuple[Path, Callable[[int], Plan]]]:
+    source: Source, overrides: Sequence[str], variants: Variants, seeds: int, orders: Orders | None, out: Location
+) -> Iterator[tuple[Location, Callable[[int], Plan]]]:
     """By the folder of its seeds. A variant that has runs keeps their settings, for its new seeds and orders too."""
     for name, variant_overrides in variants.items():
         with labelled(name) if name else contextlib.nullcontext():
@@ -104,7 +104,7 @@ def _planners(
                     yield folder, _planner(written, config.model_copy(update={"phases": phases}), folder, eldest)
 
 
-def _planner(written: Written, config: Config, folder: Path, eldest: History | None) -> Callable[[int], Plan]:
+def _planner(written: Written, config: Config, folder: Location, eldest: History | None) -> Callable[[int], Plan]:
     """It takes how far a seed is from the config's. Unless they draw their orders, all seeds share one plan."""
     shuffled = config.shuffle != "none"
 
@@ -126,8 +126,8 @@ def _planner(written: Written, config: Config, folder: Path, eldest: History | N
 
 
 def share_phases(
-    runs: Mapping[Path, Plan], trunks: Mapping[Path, Plan], phases: int
-) -> tuple[dict[Path, Plan], dict[Path, Plan]]:
+    runs: Mapping[Location, Plan], trunks: Mapping[Location, Plan], phases: int
+) -> tuple[dict[Location, Plan], dict[Location, Plan]]:
     """The runs as branches, and the trunks that some of them still need, which stop after so many `phases`."""
     for path in trunks:
         if (history := History.of(RunDirectory(path))) and history.begun > phases > 0:
@@ -153,7 +153,7 @@ def share_phases(
     return branches, needed
 
 
-def _furthest(runs: Iterable[Path]) -> History | None:
+def _furthest(runs: Iterable[Location]) -> History | None:
     """The run that has begun the most phases."""
     furthest = None
     for history in filter(None, (History.of(RunDirectory(path)) for path in sorted(runs))):

@@ -8,15 +8,17 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from habitus.core.errors import InputError, RunError
 from habitus.core.manifests import planned_steps
+from habitus.core.paths import Location, relative
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.runtime.signals import StopSignals
 from habitus.orchestration.storage import requests
 from habitus.orchestration.storage.checkpoints import CheckpointStore
 from habitus.orchestration.storage.run_directory import RunDirectory
+from habitus.orchestration.storage.writing import growing
 from habitus.orchestration.sweeps.placement import ClusterRoom, MachineRoom, Room, Share
 from habitus.orchestration.sweeps.run_process import LOG, start
 from habitus.orchestration.telemetry.progress import Display, describe
@@ -33,14 +35,17 @@ class _Job:
 class Backlog:
     """The runs that are still to start. A subclass may make them up as it goes."""
 
-    def __init__(self, runs: Mapping[Path, Plan], out: Path) -> None:
+    def __init__(self, runs: Mapping[Location, Plan], out: Location) -> None:
         self.out, self._runs = out, runs
-        self.failed: list[Path] = []
+        self.failed: list[PurePath] = []
 
     def open(self, say: Callable[[str], None]) -> None:
         """Called once no other process can write to `out`."""
         self._say = say
         self._waiting = deque(path for path, plan in self._runs.items() if not is_finished(path, plan))
+
+    def close(self) -> None:
+        """Called last, while that is still so."""
 
     @property
     def size(self) -> int:
@@ -50,15 +55,15 @@ class Backlog:
     def left(self) -> int:
         return len(self._waiting)
 
-    def take(self) -> tuple[Path, Plan] | None:
+    def take(self) -> tuple[Location, Plan] | None:
         return (path := self._waiting.popleft(), self._runs[path]) if self._waiting else None
 
-    def watch(self, running: Collection[Path]) -> None:
+    def watch(self, running: Collection[Location]) -> None:
         """Called often."""
 
-    def ended(self, path: Path, cause: str, to_go: int) -> None:
+    def ended(self, path: Location, cause: str, to_go: int) -> None:
         """`cause` says how its process ended."""
-        name = path.relative_to(self.out)
+        name = relative(path, self.out)
         if is_finished(path, self._runs[path]):
             self._say(f"Finished {name}; {to_go} to go.")
         else:
@@ -66,7 +71,7 @@ class Backlog:
             self._say(f"{name} ended unfinished, {cause}")
 
 
-def train_all(runs: Mapping[Path, Plan], out: Path, address: str | None, jobs: int | None, quiet: bool) -> None:
+def train_all(runs: Mapping[Location, Plan], out: Location, address: str | None, jobs: int | None, quiet: bool) -> None:
     """Without an address, each run is `--in-process`. Finished runs are skipped, and the others resumed."""
     work_through(backlog := Backlog(runs, out), [*runs.values()], address, jobs, quiet)
     if failed := backlog.failed:
@@ -81,8 +86,10 @@ def work_through(backlog: Backlog, plans: Sequence[Plan], address: str | None, j
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs is {jobs}, but should be at least 1.")
     say, out = Display(quiet).say, backlog.out
-    with RunDirectory(out).writing(), StopSignals() as signals:
+    lease_seconds = max(plan.config.cluster.lease_seconds for plan in plans)
+    with RunDirectory(out).writing(lease_seconds), StopSignals() as signals, contextlib.ExitStack() as stack:
         backlog.open(say)
+        stack.callback(backlog.close)
         if not backlog.left:
             say(f"0 of {backlog.size} runs are to train in {out}.")
             return
@@ -125,7 +132,7 @@ def _keep_busy(
 ) -> None:
     """However it ends, the runs in progress first write a checkpoint."""
     out, said_at = backlog.out, time.monotonic()
-    running: dict[Path, _Job] = {}
+    running: dict[Location, _Job] = {}
     try:
         while (backlog.left or running) and not stopping():
             while len(running) < (jobs or room.jobs()) and (run := backlog.take()):
@@ -135,11 +142,11 @@ def _keep_busy(
             backlog.watch(running)
             for path in [path for path, job in running.items() if not job.process.is_alive() and not stopping()]:
                 status, said_at = running.pop(path).process.exitcode, time.monotonic()
-                backlog.ended(path, _cause(status or 0, path / LOG), backlog.left + len(running))
+                backlog.ended(path, _cause(status or 0, growing(path / LOG)), backlog.left + len(running))
             if time.monotonic() - said_at > _LINE_SECONDS:
                 said_at = time.monotonic()
                 for path in running:
-                    say(f"{path.relative_to(out)}: {_state(path)}")
+                    say(f"{relative(path, out)}: {_state(path)}")
     finally:
         with contextlib.ExitStack() as ending:  # They are waited for even if there is no terminal left to tell.
             for job in running.values():
@@ -149,14 +156,14 @@ def _keep_busy(
                 say(f"Waiting for {len(running)} runs to checkpoint and end. The same command resumes them.")
 
 
-def _start(path: Path, plan: Plan, address: str | None, share: Share) -> BaseProcess:
+def _start(path: Location, plan: Plan, address: str | None, share: Share) -> BaseProcess:
     try:
         return start(plan, path, address, share)
     except OSError as error:
         raise RunError(f"{error}. Put that right, and the same command goes on.") from error
 
 
-def is_finished(path: Path, plan: Plan) -> bool:
+def is_finished(path: Location, plan: Plan) -> bool:
     directory = RunDirectory(path)
     if plan.stop_after:
         saved = CheckpointStore(directory.checkpoints).newest()
@@ -165,7 +172,7 @@ def is_finished(path: Path, plan: Plan) -> bool:
     return bool(summary.get("finished")) and planned_steps(summary) == plan.run.steps
 
 
-def _state(path: Path) -> str:
+def _state(path: Location) -> str:
     status = requests.status(path) if RunDirectory(path).manifest.exists() else {}
     return describe(status) if "total_steps" in status else "starting"
 

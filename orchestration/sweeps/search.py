@@ -6,12 +6,12 @@ import math
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from habitus.core.errors import DamagedDataError, InputError, RunError, optional_module
 from habitus.core.numbers import readable
+from habitus.core.paths import Location
 from habitus.orchestration.config.files import Source, labelled, read_written
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.schema import Config
@@ -21,6 +21,7 @@ from habitus.orchestration.storage.resuming import check_startable, plan_after, 
 from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.orchestration.storage.sheets import rows_so_far
 from habitus.orchestration.storage.stored_settings import MAY_CHANGE, differences
+from habitus.orchestration.storage.writing import growing
 from habitus.orchestration.sweeps.queue import Backlog, is_finished
 
 _LOOK_SECONDS = 1.0
@@ -31,7 +32,7 @@ _SHARE_BEFORE_PRUNING = 0.25
 class Trials(Backlog):
     """All that the search knows is in Optuna's journal, so the same command goes on after any end."""
 
-    def __init__(self, source: Source, overrides: Sequence[str], out: Path, check: Callable[[Plan], None]) -> None:
+    def __init__(self, source: Source, overrides: Sequence[str], out: Location, check: Callable[[Plan], None]) -> None:
         """`check` refuses a plan that the runtime could not train. Nothing is written until `open`."""
         super().__init__({}, out)
         self._optuna = optional_module("optuna", extra="search")
@@ -51,14 +52,14 @@ class Trials(Backlog):
                 for value in (values.low, values.high) if isinstance(values, Range) else values:
                     with labelled(f"search.space: {key}={json.dumps(value)}"):
                         read_written(source, [*overrides, f"{key}={json.dumps(value)}"]).config()
-        self._running: dict[Path, tuple[Any, Plan]] = {}
-        self._pruned: set[Path] = set()
+        self._running: dict[Location, tuple[Any, Plan]] = {}
+        self._pruned: set[Location] = set()
         self._looked_at = 0.0
 
     def open(self, say: Callable[[str], None]) -> None:
         optuna, self._say = self._optuna, say
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        journal = optuna.storages.journal.JournalFileBackend(str(self.out / "journal.log"))
+        journal = optuna.storages.journal.JournalFileBackend(str(growing(self.out / "journal.log")))
         warm_up = int(_SHARE_BEFORE_PRUNING * self.plan.run.steps)
         self._study = study = optuna.create_study(
             storage=optuna.storages.JournalStorage(journal),
@@ -78,6 +79,9 @@ class Trials(Backlog):
         stopped = study.get_trials(states=[optuna.trial.TrialState.RUNNING])
         self._stopped = deque(optuna.Trial(study, trial._trial_id) for trial in stopped)
 
+    def close(self) -> None:
+        self._ended = self._study.trials
+
     @property
     def size(self) -> int:
         return self._settings.trials
@@ -86,7 +90,7 @@ class Trials(Backlog):
     def left(self) -> int:
         return len(self._stopped) + max(0, self._settings.trials - len(self._study.get_trials(deepcopy=False)))
 
-    def take(self) -> tuple[Path, Plan] | None:
+    def take(self) -> tuple[Location, Plan] | None:
         while self.left:
             trial = self._stopped.popleft() if self._stopped else self._study.ask()
             path = self.out / f"trial-{trial.number}"
@@ -99,7 +103,7 @@ class Trials(Backlog):
                 return path, self._running[path][1]
         return None
 
-    def watch(self, running: Collection[Path]) -> None:
+    def watch(self, running: Collection[Location]) -> None:
         if not self._settings.prune or time.monotonic() - self._looked_at < _LOOK_SECONDS:
             return
         self._looked_at = time.monotonic()
@@ -109,7 +113,7 @@ class Trials(Backlog):
         for path in self._pruned:  # A run that is starting takes a request for an old one.
             RunDirectory(path).stop_request.touch()
 
-    def ended(self, path: Path, cause: str, to_go: int) -> None:
+    def ended(self, path: Location, cause: str, to_go: int) -> None:
         self._report(path)
         trial, plan = self._running.pop(path)
         if is_finished(path, plan) and math.isfinite(value := self.objective(path, plan)):
@@ -122,7 +126,7 @@ class Trials(Backlog):
             self._fail(trial, "has a failed evaluation." if is_finished(path, plan) else f"ended unfinished, {cause}")
         self._pruned.discard(path)
 
-    def objective(self, path: Path, plan: Plan) -> float:
+    def objective(self, path: Location, plan: Plan) -> float:
         """Of a finished run."""
         if self._settings.objective == "learning":
             return _learning_curve(path, plan, finished=True)[plan.run.steps]
@@ -137,7 +141,7 @@ class Trials(Backlog):
                 "objective": trial.value if trial.state.name == "COMPLETE" else None,
                 "overrides": trial.user_attrs.get("overrides", []),
             }
-            for trial in self._study.trials
+            for trial in self._ended
         ]
 
     def winner(self) -> dict[str, Any]:
@@ -154,7 +158,7 @@ class Trials(Backlog):
             else:
                 yield f"{key}={trial.suggest_categorical(key, [json.dumps(v, separators=(',', ':')) for v in values])}"
 
-    def _plan(self, overrides: list[str], path: Path | None) -> Plan:
+    def _plan(self, overrides: list[str], path: Location | None) -> Plan:
         history = path and History.of(RunDirectory(path))
         config: Config = read_written(self._source, [*self._overrides, *overrides, "search={}"]).config()
         plan = plan_after(history, config) if history else plan_anew(config)
@@ -163,7 +167,7 @@ class Trials(Backlog):
             check_startable(plan, RunDirectory(path))
         return plan
 
-    def _report(self, path: Path) -> bool:
+    def _report(self, path: Location) -> bool:
         """Whether there was anything new."""
         trial, plan = self._running[path]
         known = self._study.get_trials(deepcopy=False)[trial.number].intermediate_values
@@ -179,7 +183,7 @@ class Trials(Backlog):
         self._say(f"Trial {trial.number} {why}")
 
 
-def _evaluations(path: Path, plan: Plan) -> dict[int, tuple[int, dict[str, float]]]:
+def _evaluations(path: Location, plan: Plan) -> dict[int, tuple[int, dict[str, float]]]:
     """By step, the phase and the control's mean return on each task, as a share of its range where that is known."""
     ranges = {
         config.name: config.score_range or (0, best if (best := task.best_return or 0) > 0 else 1)
@@ -197,7 +201,7 @@ def _evaluations(path: Path, plan: Plan) -> dict[int, tuple[int, dict[str, float
     return found
 
 
-def _learning_curve(path: Path, plan: Plan, finished: bool = False) -> dict[int, float]:
+def _learning_curve(path: Location, plan: Plan, finished: bool = False) -> dict[int, float]:
     """By planned step, the mean so far on the tasks being trained.
 
     An evaluation stands for the steps since the last. The last of a phase also stands for any that it left out.

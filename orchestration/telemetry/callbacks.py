@@ -5,7 +5,6 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
@@ -20,6 +19,7 @@ from habitus.core.events import (
     MetricsEvent,
     PhaseEvent,
 )
+from habitus.core.paths import Location
 
 _PATIENCE_SECONDS = 20.0
 
@@ -27,7 +27,7 @@ _PATIENCE_SECONDS = 20.0
 class Callbacks(Listener):
     """Once one has raised an exception, none hears of another event."""
 
-    def __init__(self, callbacks: Sequence[Callback], directory: Path, tell: Callable[[str], None]) -> None:
+    def __init__(self, callbacks: Sequence[Callback], directory: Location, tell: Callable[[str], None]) -> None:
         self._callbacks: dict[str, Callback] = {}
         counts: Counter[str] = Counter()
         for callback in callbacks:

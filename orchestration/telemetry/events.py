@@ -5,11 +5,12 @@ import json
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, TypeVar
 
 from habitus.core.events import Listener, Notice
+from habitus.core.paths import Location
 from habitus.orchestration.storage.run_directory import RunDirectory
+from habitus.orchestration.storage.writing import growing
 from habitus.orchestration.telemetry.time_use import TimeUse
 
 E = TypeVar("E")
@@ -57,8 +58,8 @@ class _Messages(Listener):
 class _Journal(Listener):
     """`events.jsonl`: what happened to a run and what it cost. It is never cut back, even by a resume."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Location) -> None:
+        self._path = growing(path)
 
     def on_notice(self, event: Notice) -> None:
         line = {"event": event.name, "time": datetime.now(UTC).isoformat(timespec="milliseconds"), **event.facts}

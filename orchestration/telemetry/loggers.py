@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Protocol, Self
 
@@ -50,7 +51,7 @@ class _WeightsAndBiases:
         )
         self._run = wandb.init(
             **{"project": config.project, "name": run.name, "group": run.group, "id": run.key, "config": run.config},
-            dir=directory.path,
+            dir=directory.path if isinstance(directory.path, Path) else None,
             mode="offline" if config.offline else None,
             resume=None if config.offline else "allow",
             reinit="create_new",

@@ -4,11 +4,11 @@ import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from habitus.core.events import EpisodeEvent, EvaluationEvent, Listener, MetricsEvent
+from habitus.core.paths import Location
 from habitus.orchestration.storage.checkpoints import Checkpoint
 from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.orchestration.storage.sheets import Sheet, kept_rows
@@ -110,7 +110,7 @@ class Logs(Listener):
             self._recent.append((tag, step, value))
         return admitted
 
-    def _sheet(self, path: Path, saved: Checkpoint | None) -> Sheet:
+    def _sheet(self, path: Location, saved: Checkpoint | None) -> Sheet:
         if saved and not path.exists():
             self.lost[path.stem] = step = saved.ledger["steps"]
             message = f"WARNING: {path} is gone, and with it the rows up to step {step:,}. It is begun again."

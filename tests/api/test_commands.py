@@ -132,7 +132,7 @@ def test_misuse_of_a_loaded_run_is_explained(run, use, message):
     assert message in str(caught.value)
 
 
-@pytest.mark.parametrize("url", ["s3://bucket/run.pt2", Path("s3://bucket/run.pt2")])
+@pytest.mark.parametrize("url", ["nowhere://bucket/run.pt2", Path("nowhere://bucket/run.pt2")])
 @pytest.mark.parametrize(
     "use",
     [
@@ -151,7 +151,7 @@ def test_misuse_of_a_loaded_run_is_explained(run, use, message):
 )
 def test_a_url_never_becomes_a_local_folder(run, tmp_path, monkeypatch, use, url):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(InputError, match=r"s3://bucket/run\.pt2 is a URL"):
+    with pytest.raises(InputError, match=r"nowhere://bucket(/run\.pt2 is a URL| cannot be opened)"):
         use(run, url)
     assert not list(tmp_path.iterdir())
 
