@@ -211,6 +211,20 @@ def stop(directory: Directory) -> None:
     print(f"The run is {found['state']} at step {found['steps']:,}.")
 
 
+@app.command("check-gpu")
+def check_gpu() -> None:
+    """Compare this machine's GPU with its CPU, in each way that updates can run, and print their rates."""
+    from habitus import _check_gpu
+
+    names, faults = _check_gpu.working_gpus(), 0
+    print(f"On {', '.join(names)}. To compile takes some minutes.\nway | updates a second | distance | result")
+    for outcome in _check_gpu.check("cuda", pair=len(names) > 1):
+        print(f"{outcome.way} | {outcome.rate:,.0f} | {outcome.distance:.1e} | {outcome.fault or 'right'}", flush=True)
+        faults += bool(outcome.fault)
+    if faults:
+        raise RunError(f"{faults} of these ways failed. The keys of `learners` turn each of them off.")
+
+
 @app.command("list")
 def list_choices() -> None:
     """List the presets, kinds and tasks that a config can name, and the studies."""

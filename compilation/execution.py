@@ -18,6 +18,8 @@ class Execution:
     wait_for_compiler: bool = False
     """If not, a GPU's updates go on while their code is compiled, so the clock affects rounding."""
     cuda_graphs: bool = False
+    host_noise: bool = False
+    """Whether a GPU takes the noise that a CPU would draw, so that their updates can be compared."""
     late_reports: bool = False
     """Whether a block's figures and weights are reported with the next, so that a GPU always has work queued."""
 

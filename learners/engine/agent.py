@@ -75,7 +75,7 @@ class Agent(nn.Module):
         self._precision = working_precision(execution, group.device)
         if self._precision == torch.bfloat16 and not has_bfloat16(group.device):
             self.programs.problems.append("this device emulates bfloat16, so learners.precision=auto would be faster")
-        self._noise, self._control_updates = Noise(derive_seed(run.seed, "noise"), group), 0
+        self._noise, self._control_updates = Noise(derive_seed(run.seed, "noise"), group, execution.host_noise), 0
         self.td_errors = TdErrors(control.batch_size, group) if control.prioritised else None
         self.by_role = nn.ModuleDict()
         self.networks: list[TrainedNetwork] = []

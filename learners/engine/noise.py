@@ -13,8 +13,9 @@ _APART = 2**31
 
 
 class Noise:
-    def __init__(self, seed: int, group: Group) -> None:
-        self._seed, self._group, self._generator = seed, group, torch.Generator(group.device)
+    def __init__(self, seed: int, group: Group, on_host: bool = False) -> None:
+        self._device = torch.device("cpu") if on_host else group.device
+        self._seed, self._group, self._generator = seed, group, torch.Generator(self._device)
         self.draws = 0
         """How many updates have had theirs."""
 
@@ -32,5 +33,5 @@ class Noise:
         """This learner's share of what all learners draw alike."""
         group = self._group
         share = -(-rows // group.size)
-        noise = torch.randn(share * group.size, width, generator=self._generator, device=group.device)
+        noise = torch.randn(share * group.size, width, generator=self._generator, device=self._device).to(group.device)
         return noise if group.size == 1 else noise[group.rank * share : (group.rank + 1) * share]

@@ -127,7 +127,7 @@ class ObservationStatistics(nn.Module):
             # Whole bits, so that the divisor seldom moves, and is 255 for nearly every image.
             divisors = (self.brightest + 1).log2().ceil().exp2() - 1
             divisors = divisors.where(self.brightest >= 1, self.brightest.log2().ceil().exp2())
-            first = divisors[:, list(self._run.phases[0].weights)].amax(1, keepdim=True)
+            first = torch.stack([divisors[:, task] for task in self._run.phases[0].weights], 1).amax(1, keepdim=True)
             first = self.inherited_scales.where(self.inherited_scales > 0, first.where(first > 0, 255))
             divisors = divisors.where((divisors > first) | ((divisors > 0) & (divisors < first / 4)), first)
             scales = self._preprocessor[0].image_scales
