@@ -22,6 +22,7 @@ ADDED_KEYS: dict[str, Any] = {
     "unrolled_from": None,
     "branch_from": None,
     "loggers": [],
+    "actors.deliveries_per_second": 250.0,
     "cluster.lease_seconds": 30.0,
     "search": {"space": {}, "trials": 20, "objective": "learning", "prune": True, "final_seeds": 3},
     "evaluation.tasks": [],

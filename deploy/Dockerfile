@@ -16,7 +16,7 @@ ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 ARG TORCH_INDEX=
 RUN pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch==2.13.0
 RUN pip install "ray[default]==2.61.0"
-RUN --mount=type=bind,target=/source,rw pip install /source
+RUN --mount=type=bind,target=/source,rw pip install "/source[s3,gcs]"
 COPY --chmod=755 deploy/stoppable.sh /usr/local/bin/stoppable
 
 # Kubernetes can check runAsNonRoot only against a number.

@@ -1,14 +1,4 @@
 # One run on Kubernetes, for KubeRay v1.7. docs/deploy.md has the commands, and what to change for your cluster.
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: habitus-runs
-spec:
-  # A retry's head then waits until the old one has let go of the run's directory.
-  accessModes: [ReadWriteOncePod]
-  resources:
-    requests: {storage: 50Gi}
----
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -21,9 +11,9 @@ spec:
     replay.resources.steady=1
     learners.device=cuda learners.threads=2 learners.resources.steady=1
     cluster.wait_seconds=1800
-    --out /runs/walker --address auto
+    --out s3://my-bucket/walker --address auto
   submissionMode: K8sJobMode
-  # Each retry gets a new cluster, and resumes from the volume.
+  # Each retry gets a new cluster, and resumes from the bucket.
   backoffLimit: 5
   shutdownAfterJobFinishes: true
   rayClusterSpec:
@@ -44,6 +34,7 @@ spec:
           containers:
             - name: ray
               image: habitus:cpu
+              envFrom: [{secretRef: {name: habitus-store}}]
               env:
                 # By default, a job that is stopped is killed after 3 s: too soon for a checkpoint.
                 - {name: RAY_JOB_STOP_WAIT_TIME_S, value: "270"}
@@ -53,11 +44,6 @@ spec:
               resources:
                 requests: {cpu: "2", memory: 8Gi}
                 limits: {cpu: "2", memory: 8Gi}
-              volumeMounts:
-                - {name: runs, mountPath: /runs}
-          volumes:
-            - name: runs
-              persistentVolumeClaim: {claimName: habitus-runs}
 
     workerGroupSpecs:
       # The learner, the shards and the evaluator. To lose one costs updates or replay, so these are not spot pods.
@@ -77,6 +63,8 @@ spec:
             containers:
               - name: ray
                 image: habitus:cuda
+                # Shards write and read their own pages.
+                envFrom: [{secretRef: {name: habitus-store}}]
                 env:
                   # When the whole cluster is deleted, the last checkpoint is read from this pod.
                   - {name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S, value: "280"}

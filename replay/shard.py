@@ -58,7 +58,7 @@ class ReplayShard:
         self._capacities = {spec.name: max(1, share(spec.capacity, shards, index)) for spec in specs}
         self._tables = {spec.name: self._empty(spec) for spec in specs}
         self._epoch = epoch
-        self._floor = 0
+        self._floor = self._receipts_kept = 0
         self._receipts: dict[int, Receipt] = {}
         self._revoked: set[Grant] = set()
 
@@ -75,10 +75,11 @@ class ReplayShard:
             self._receipts[grant.start] = receipt
         elif self._receipts[grant.start].grant != grant:
             return None
-        if grant.floor > self._floor:
-            self._floor = grant.floor
+        self._floor = max(self._floor, grant.floor)
+        if len(self._receipts) > 2 * self._receipts_kept:  # Not each time, as there is one for each actor.
             self._receipts = {start: held for start, held in self._receipts.items() if start >= self._floor}
             self._revoked = {revoked for revoked in self._revoked if revoked.start >= self._floor}
+            self._receipts_kept = len(self._receipts)
         return self.sizes()
 
     def settle(self, grant: Grant) -> Receipt | None:

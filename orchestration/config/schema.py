@@ -74,6 +74,8 @@ class ActorsConfig(_RoleConfig):
     """The most environments that one actor steps together."""
     unroll: _Few = 32
     """The number of actions in each environment between two deliveries to replay."""
+    deliveries_per_second: Positive = 250.0
+    """The most that more than 16 actors make together. To keep to it, they deliver after a multiple of `unroll`."""
     backend: Backend = "auto"
     """The simulator that actors use. vector: each Gymnasium id's own `VectorEnv`. auto: that, for an id that has
     nothing else, and EnvPool, if it is installed, for six domains of DeepMind Control."""

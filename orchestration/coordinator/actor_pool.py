@@ -1,6 +1,7 @@
 """The coordinator's side of the actors: how many there are, what each is granted, and what each delivered."""
 
 import itertools
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,17 +13,21 @@ from habitus.core.errors import listed
 from habitus.core.events import EpisodeEvent, Listener
 from habitus.core.messages import Future, Grant, Receipt
 from habitus.core.seeds import derive_seed
-from habitus.core.specs import ActingSpan, Feed
+from habitus.core.specs import ActingSpan, PhaseSpec
 from habitus.core.stopwatch import busy
 from habitus.orchestration.config.execution import actor_threads, compiles
 from habitus.orchestration.coordinator.demand import Rate
 from habitus.orchestration.coordinator.epoch import Epoch
+from habitus.orchestration.coordinator.grant_sizes import Stretch, round_shares
 from habitus.orchestration.coordinator.shard_pool import Shard, ShardPool
 from habitus.orchestration.runtime.fleet import LossLimit, Worker
 from habitus.orchestration.runtime.hosts import Resources, slice_seconds
 from habitus.replay.shard import ReplayShard
 
 _LAG_IN_UNROLLS = 2
+_LEAST_PATIENCE_SECONDS = 0.1
+_MOST_AT_ONCE = 64
+"""Grants to actors, before the learners are heard again."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class _Member:
     worker: Worker[Actor]
     retiring: bool = False
     last_turn: int = 0
+    rate: float | None = None
+    """Its steps a second while it plays, of late."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,9 @@ class ActorPool:
         self._starts = itertools.count()
         self._turns = itertools.count(1)
         self._limit = LossLimit("an actor")
-        self._feeds: dict[int, list[Feed]] = {}
+        self._phases: tuple[PhaseSpec, PhaseSpec] | None = None
+        self._stretch = Stretch(self._config.deliveries_per_second, time.monotonic())
+        self._leaving: list[_Member] = []
         self.target = 0
         self.rate = Rate()
         """Steps of one busy actor."""
@@ -81,6 +90,7 @@ class ActorPool:
         staying = [member for member in self._members if not member.retiring]
         for member in self._by_dispensability(staying)[: max(0, len(staying) - target)]:
             member.retiring = True
+            self._leaving.append(member)
         for _ in range(target - len(staying)):
             self._start()
         self._retire()
@@ -101,42 +111,56 @@ class ActorPool:
             envs, useful = 1, 1 if epoch.fleet.runtime.serial else useful
         active = [member for member in placed if member.worker.ready][:useful]
         size = envs * unroll * epoch.plan.run.action_repeat
+        seconds, depth = slice_seconds(epoch.fleet.runtime, self._config.timeout_seconds), epoch.depth
+        rounds, rates = ledger.pacing.round_steps, [member.rate for member in active]
+        if not rounds and (factor := self._stretch.factor(size, rates)) > 1 and depth > 1:
+            size, seconds = size * factor, self._config.timeout_seconds / 4
+            # A long grant that waited behind another would be played with weights that are twice as old.
+            depth = 1 if len(active) > self._config.deliveries_per_second else depth
+        sizes, patience = [size] * len(active), [seconds] * len(active)
+        if rounds and not ledger.pacing.round_unroll and depth > 1 and len(active) > 1:
+            sizes = round_shares(rounds, rates, size, envs * epoch.plan.run.action_repeat)
+            for at, member in enumerate(active):  # One that slows down gives the rest of its grant to the others.
+                patience[at] = min(seconds, _LEAST_PATIENCE_SECONDS + 1.5 * sizes[at] / (member.rate or 1e-9))
         lag = ledger.pacing.max_lag
         if lag is None:  # With much more, steps would leave replay before an update could use them.
             lag = min(_LAG_IN_UNROLLS * size * len(active), epoch.plan.capacity // 2)
-        if agent_phase.index not in self._feeds:
-            self._feeds = {agent_phase.index: epoch.plan.feeds(agent_phase)}
-        seconds = slice_seconds(epoch.fleet.runtime, self._config.timeout_seconds)
+        if self._phases != (phase, agent_phase):
+            self._phases, pack = (phase, agent_phase), epoch.fleet.runtime.pack
+            self._packed = pack(phase), pack(epoch.plan.feeds(agent_phase))
+        draws = epoch.curriculum.sampler.draws()
         turns = epoch.plan.turns(phase, envs * max(1, len(active)))
-        for load in range(epoch.depth):
-            for member in sorted((m for m in active if m.worker.load == load), key=lambda m: m.last_turn):
+        for load in range(depth):
+            free = [(at, member) for at, member in enumerate(active) if member.worker.load == load]
+            for at, member in sorted(free, key=lambda entry: entry[1].last_turn)[:_MOST_AT_ONCE]:
                 span, left = ledger.next_span(spans)
-                measured, most = span.name if span else None, int(min(size, left))
-                if not (count := _share_of(span, envs, active.index(member))):
+                measured, most = span.name if span else None, int(min(sizes[at], left))
+                if not (count := _share_of(span, envs, at)):
                     continue
                 if not (shard := self._shards.emptiest()) or not (grant := ledger.grant_steps(most, lag, epoch.stop)):
+                    self._stretch.held_back = True
                     return
                 acting = weights(span.policy if span else "control")
                 shard.granted += grant.stop - grant.start
                 member.last_turn = next(self._turns)
                 self._assignments[grant] = _Assignment(member, shard, acting.updates, measured or "")
-                feeds = self._feeds[agent_phase.index]
                 order = Order(
                     grant,
-                    phase,
-                    feeds,
+                    *self._packed,
                     shard.worker.peer,
                     acting.snapshot,
                     acting.version,
                     count,
-                    epoch.curriculum.sampler.draws(),
+                    draws,
                     epoch.curriculum.behaviour,
-                    seconds,
+                    patience[at],
                     turns,
                     measured,
                     agent_phase if epoch.hidden_phase else None,
                 )
                 epoch.fleet.call(member.worker, Actor.collect, order, then=self._delivered)
+            if len(free) > _MOST_AT_ONCE:
+                return
 
     def count(self, receipt: Receipt) -> None:
         """Enters steps that a shard holds, unless they are entered already."""
@@ -193,6 +217,7 @@ class ActorPool:
             partial(Actor, plan.tasks, plan.run.action_repeat, self._config.envs, seed, compiles(plan), threads),
             on_lost=lambda _, reason: self._actor_lost(member, reason),
             on_ready=lambda worker: epoch.events.record("actor_started", **worker.describe()),
+            numerous=True,
         )
         member = _Member(worker)
         self._members.append(member)
@@ -207,6 +232,10 @@ class ActorPool:
             else:
                 assignment.shard.sizes = delivery.sizes
                 self.rate.add(receipt.steps, busy(delivery.seconds))
+                self._stretch.delivered(receipt.steps, len(self._members), time.monotonic())
+                if receipt.steps and (playing := busy(delivery.seconds) - delivery.seconds.get("inserting", 0)) > 0:
+                    member, rate = assignment.member, receipt.steps / playing
+                    member.rate = 2 / (1 / rate + 1 / (member.rate or rate))
                 self.count(receipt)
         self._retire()
 
@@ -244,9 +273,11 @@ class ActorPool:
             self._settled(grant, None)
 
     def _retire(self) -> None:
-        for member in [m for m in self._members if m.retiring and not (m.worker.ready and m.worker.load)]:
-            self._members.remove(member)
-            self._epoch.fleet.stop(member.worker)
+        for member in [m for m in self._leaving if not (m.worker.ready and m.worker.load)]:
+            self._leaving.remove(member)
+            if member in self._members:  # Or it was lost.
+                self._members.remove(member)
+                self._epoch.fleet.stop(member.worker)
 
     def _by_dispensability(self, members: list[_Member]) -> list[_Member]:
         """First those without a node; then whole nodes, beginning with those that hold no other role."""

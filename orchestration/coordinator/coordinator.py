@@ -192,7 +192,7 @@ class Coordinator:
                 self._events.record("warm_up", "Replay is empty, so the phase warms up again.")
                 ledger.warm_up()
             learners.grant(shards)
-            if not (self._detection and self._detection.behind):
+            if self.epoch.fleet.heard_all and not (self._detection and self._detection.behind):
                 self._actors.grant(learners.acting_weights, learners.broadcast.spans)
         self._poll(None)
         self._finish_calls()

@@ -3,6 +3,7 @@
 A pure state machine: it knows no process and no clock.
 """
 
+import heapq
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -45,6 +46,8 @@ class Ledger:
         self._free = [(phase.start, self.stop)]
         self._granted = 0
         self._tickets = 0
+        self._starts: list[tuple[int, int]] = []
+        """A heap of the starts and tickets of grants, among them all that are outstanding."""
         self._returns: list[float] = []
         self._unpaced = pacing.updates_per_step is None
         self.warm_up()
@@ -149,11 +152,13 @@ class Ledger:
         if length := self.pacing.round_steps:
             most = min(most, length - (self.steps + self._granted - self._origin) % length)
         start, stop = self._free.pop(0)
-        floor = min([start, *(grant.start for grant in self.outstanding.values())])
         if start + most < stop:
             self._free.insert(0, (start + most, stop))
         self._tickets += 1
-        grant = Grant(self._epoch, self._tickets, start, min(stop, start + most), floor)
+        while self._starts and self._starts[0][1] not in self.outstanding:
+            heapq.heappop(self._starts)
+        heapq.heappush(self._starts, (start, self._tickets))
+        grant = Grant(self._epoch, self._tickets, start, min(stop, start + most), floor=self._starts[0][0])
         self.outstanding[grant.ticket] = grant
         self._granted += grant.stop - grant.start
         return grant

@@ -17,6 +17,11 @@ _PING_SECONDS = 1.0
 _BUILD_SECONDS = 300.0
 """Many processes that import torch at once, from a network disk, are slow but not hung."""
 _POLL_SECONDS = 0.1
+_CROWD = 32
+_CROWD_SECONDS = 50e-6
+"""To wait for an answer costs in proportion to the calls in flight. So a crowd is heard in batches, as seldom as this
+many seconds for each of its workers, and the other roles at once."""
+_MOST_PINGS_A_SECOND = 100
 _CLOSE_SECONDS = 10.0
 """How long a role that is stopped has to finish its calls and close its environments."""
 
@@ -43,6 +48,8 @@ class Worker(Generic[Role]):
     on_lost: Callable[["Worker[Any]", str], None]
     closes: bool
     """Whether its role is to be closed before its process is ended."""
+    numerous: bool = False
+    """Whether there may be a crowd of its role."""
     identity: Identity | None = None
     """None until there is room for it."""
     ready: bool = False
@@ -68,6 +75,9 @@ class Fleet:
         self.runtime = runtime
         self.workers: list[Worker[Any]] = []
         self._closing: dict[Future[Any], _Closing] = {}
+        self._crowd_due = 0.0
+        self.heard_all = True
+        """Whether the last `poll` did not pass a crowd over."""
 
     def start(
         self,
@@ -78,10 +88,11 @@ class Fleet:
         on_lost: Callable[[Worker[Any], str], None],
         on_ready: Callable[[Worker[Any]], None] | None = None,
         graceful: bool = True,
+        numerous: bool = False,
     ) -> Worker[Role]:
         """Starts a process, and builds `role` in it. Unless `graceful`, its end waits for no `close`."""
         closes = graceful and hasattr(role.func, "close") and not self.runtime.serial
-        worker: Worker[Any] = Worker(name, self.runtime.start(resources), resources, timeout, on_lost, closes)
+        worker: Worker[Any] = Worker(name, self.runtime.start(resources), resources, timeout, on_lost, closes, numerous)
         self.workers.append(worker)
 
         def placed(identity: Identity) -> None:
@@ -114,14 +125,22 @@ class Fleet:
         """Waits a moment for answers, and acts on them and on any loss."""
         self._end_closed(0)
         workers = [worker for worker in (self.workers if only is None else only) if worker.alive]
+        few, now, seconds = [worker for worker in workers if not worker.numerous], time.monotonic(), _POLL_SECONDS
+        crowd = 0 if self.runtime.serial else len(workers) - len(few)
+        self.heard_all = crowd <= _CROWD or now >= self._crowd_due
+        if not self.heard_all:
+            workers, seconds = few, min(seconds, self._crowd_due - now)
+        elif crowd:
+            self._crowd_due = now + crowd * _CROWD_SECONDS
         for worker in workers:
-            if not (worker.calls or self.runtime.serial) and time.monotonic() - worker.since > _PING_SECONDS:
+            idle = max(_PING_SECONDS, worker.numerous * crowd / _MOST_PINGS_A_SECOND)
+            if not (worker.calls or self.runtime.serial) and now - worker.since > idle:
                 self.call(worker, Host.identify)
         waiting = {worker.calls[0].future: worker for worker in workers if worker.calls}
         now = time.monotonic()
         if not waiting and not self.runtime.serial:
-            time.sleep(_POLL_SECONDS)
-        for future in self.runtime.wait(list(waiting), _POLL_SECONDS) if waiting else ():
+            time.sleep(seconds)
+        for future in self.runtime.wait(list(waiting), seconds) if waiting else ():
             self._answer(waiting.pop(future))
         for worker in waiting.values():
             patience = max(worker.timeout, 0 if worker.ready else _BUILD_SECONDS)

@@ -75,6 +75,9 @@ class Runtime(Protocol):
     def share(self, value: bytes) -> Future[bytes]:
         """Stores a value once, for any number of roles to fetch."""
 
+    def pack(self, value: T) -> T:
+        """Stands for a value in the arguments of many calls. It is serialised once, and each role reads it once."""
+
     def shortage(self, resources: Resources) -> str:
         """What `resources` asks for, beside what is free."""
 
@@ -125,6 +128,9 @@ class LocalRuntime:
 
     def share(self, value: bytes) -> Future[bytes]:
         return _Done(value)
+
+    def pack(self, value: T) -> T:
+        return value
 
     def shortage(self, resources: Resources) -> str:
         return ""

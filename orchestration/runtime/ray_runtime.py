@@ -1,13 +1,16 @@
 """Hosts each role in a Ray actor."""
 
 import gc
+import pickle
 import textwrap
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, cast
 
+import cloudpickle
 import ray
 from ray.exceptions import RayActorError, RayError, RayTaskError, RuntimeEnvSetupError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -75,6 +78,19 @@ class _RayPeer:
         return _RayFuture(self.handle.dispatch.remote(method.__name__, *arguments))
 
 
+@dataclass(frozen=True)
+class _Packed:
+    data: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (self.data,)
+
+
+@lru_cache(maxsize=8)
+def _unpacked(data: bytes) -> Any:
+    return pickle.loads(data)
+
+
 class RayRuntime:
     """Ray restarts and retries nothing here: the coordinator must know of each loss to account for it."""
 
@@ -119,6 +135,9 @@ class RayRuntime:
     def share(self, value: bytes) -> Future[bytes]:
         # The coordinator owns it, so it outlives the learner that made it.
         return _RayFuture(ray.put(value))
+
+    def pack(self, value: T) -> T:
+        return cast(T, _Packed(cloudpickle.dumps(value)))
 
     def shortage(self, resources: Resources) -> str:
         wanted, free, total = _bundle(resources), ray.available_resources(), ray.cluster_resources()

@@ -22,7 +22,7 @@ from habitus.orchestration.config.files import read_config
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
-CLAIM, JOB = YAML(typ="safe").load_all(DEPLOY / "rayjob.yaml")
+JOB = YAML(typ="safe").load(DEPLOY / "rayjob.yaml")
 CLUSTER = YAML(typ="safe").load(DEPLOY / "cluster.yaml")
 
 RAY = "spec.rayClusterSpec"
@@ -137,9 +137,8 @@ def broken_rules(job):
     auth = cluster.get("authOptions", {})
     stop_wait = seconds(head, "RAY_JOB_STOP_WAIT_TIME_S", 3)
     drain = seconds(learner, "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S", 30)
-    claims = {v["name"]: v.get("persistentVolumeClaim", {}).get("claimName") for v in head["volumes"]}
-    mounts = head["containers"][0]["volumeMounts"]
-    kept = [mount["mountPath"] for mount in mounts if claims.get(mount["name"]) == CLAIM["metadata"]["name"]]
+    keys, shards_keys = (pod["containers"][0].get("envFrom") for pod in (head, learner))
+    scheme = re.match(r"(\w+)://", train_options(job_words(job))["out"])
     hook = head["containers"][0].get("lifecycle", {}).get("preStop")
     rules = {
         "stored version": job["apiVersion"] == "ray.io/v1",
@@ -152,8 +151,10 @@ def broken_rules(job):
         "bounded groups": all(g["minReplicas"] <= g["replicas"] <= g["maxReplicas"] < 2**31 - 1 for g in groups),
         "retries": spec.get("backoffLimit", 0) > 0,
         "cluster removed": spec.get("shutdownAfterJobFinishes"),
-        "plain entrypoint": re.fullmatch(r"[\w ./=-]+", spec["entrypoint"]),
-        "run on the volume": any(Path(train_options(job_words(job))["out"]).is_relative_to(path) for path in kept),
+        "plain entrypoint": re.fullmatch(r"[\w .:/=-]+", spec["entrypoint"]),
+        "a store that the image reaches": scheme
+        and scheme[1] in re.search(r"/source\[(.*)\]", DOCKERFILE)[1].split(","),
+        "keys for the head and the shards": keys and keys == shards_keys,
         "time to checkpoint": 120 <= stop_wait < head.get("terminationGracePeriodSeconds", 30),
         "learner outlasts it": stop_wait <= drain < learner.get("terminationGracePeriodSeconds", 30),
         "eviction signals": spec["entrypoint"].startswith("stoppable run ")
@@ -180,8 +181,10 @@ def test_the_job_keeps_the_rules_that_the_schema_misses():
         ("retries", "spec.backoffLimit", None),
         ("cluster removed", "spec.shutdownAfterJobFinishes", None),
         ("plain entrypoint", "spec.entrypoint", JOB["spec"]["entrypoint"] + " 'actors={envs: 4}'"),
-        ("run on the volume", f"{HEAD}.containers.0.volumeMounts.0.mountPath", "/data"),
-        ("run on the volume", f"{HEAD}.volumes.0.persistentVolumeClaim.claimName", "other"),
+        ("a store that the image reaches", "spec.entrypoint", JOB["spec"]["entrypoint"].replace("s3://", "/")),
+        ("a store that the image reaches", "spec.entrypoint", JOB["spec"]["entrypoint"].replace("s3://", "abfs://")),
+        ("keys for the head and the shards", f"{HEAD}.containers.0.envFrom", None),
+        ("keys for the head and the shards", f"{LEARNERS}.template.spec.containers.0.envFrom", None),
         ("time to checkpoint", f"{HEAD}.containers.0.env", None),
         ("time to checkpoint", f"{HEAD}.terminationGracePeriodSeconds", None),
         ("learner outlasts it", f"{LEARNERS}.template.spec.containers.0.env", None),

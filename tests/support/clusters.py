@@ -50,6 +50,11 @@ class Nodes:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
 
+    def processes(self):
+        """The workers of all its nodes."""
+        raylets = [node.all_processes["raylet"][0].process.pid for node in self.cluster.list_all_nodes()]
+        return [process for raylet in raylets for process in psutil.Process(raylet).children(recursive=True)]
+
     @property
     def head(self):
         return self.cluster.head_node.node_id

@@ -74,7 +74,7 @@ def command(*arguments, **options):
 class Training:
     """`habitus train` in a process group of its own, as a shell would start it."""
 
-    def __init__(self, config, out, *arguments, env=None, prefix=()):
+    def __init__(self, config, out, *arguments, env=None, prefix=(), cwd=None):
         self.out, self.log = out, out.with_suffix(".log")
         line = [*prefix, sys.executable, "-m", "habitus", "train", saved(config, out.parent), "--out", out, *arguments]
         with self.log.open("w") as log:
@@ -83,6 +83,7 @@ class Training:
                 stdout=log,
                 stderr=log,
                 env=env or environment(),
+                cwd=cwd,
                 start_new_session=True,
             )
 

@@ -198,7 +198,8 @@ class Faulty(Aim):
 
 class Spy(Aim):
     """Notes its seeds, actions and torch threads in `folder`, a file a process. It sleeps `delay` a step
-    until the folder has a file called `hurry`, and for ever while the folder has a file called `hang-PID`."""
+    until the folder has a file called `hurry`, and for ever while the folder has a file called `hang-PID`.
+    With one called `slow-PID`, it sleeps ten times as long."""
 
     def __init__(self, folder, delay=0.0):
         super().__init__()
@@ -218,6 +219,8 @@ class Spy(Aim):
             self.note(action=float(action[0]), threads=sys.modules["torch"].get_num_threads())
         if self.delay and not (self.folder / "hurry").exists():
             time.sleep(self.delay)
+        if (self.folder / f"slow-{os.getpid()}").exists():
+            time.sleep(9 * self.delay)
         while (self.folder / f"hang-{os.getpid()}").exists():
             time.sleep(0.1)
         return super().step(action)

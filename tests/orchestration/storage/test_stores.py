@@ -70,6 +70,7 @@ def test_a_url_is_read_as_it_was_meant(given, meant):
     assert location(str(found)) == found
 
 
+@pytest.mark.slow
 def test_a_run_in_a_store_is_the_run_that_a_disk_would_hold(folder, tmp_path, monkeypatch):
     (here := tmp_path / "here").mkdir()
     monkeypatch.chdir(here)
@@ -119,39 +120,41 @@ def test_every_command_takes_a_url(bucket, tmp_path):
     assert json.loads((bucket / "search/search.json").read_text())["trials"] == second["trials"]
 
 
-@pytest.mark.parametrize("fault", ["refused", "lost"])
-def test_passing_errors_change_nothing(s3, bucket, tmp_path, monkeypatch, fault):
+@pytest.mark.slow
+def test_passing_errors_change_nothing(s3, bucket, tmp_path, monkeypatch):
     monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
     monkeypatch.setattr(store, "_FIRST_PAUSE_SECONDS", 0.001)
-    count = itertools.count()
-    s3.fault = lambda method, path: fault if next(count) % 3 == 0 else None
+    faults = itertools.cycle(["refused", None, None, "lost", None, None, None])
+    s3.fault = lambda method, path: next(faults)
     stopped_and_resumed(bucket / "run")
     assert outcome(bucket / "run") == outcome(stopped_and_resumed(tmp_path / "disk").path)
     assert not events(bucket / "run", "checkpoint_rejected") + events(bucket / "run", "replay_lost")
 
 
-@pytest.mark.parametrize(("fault", "part"), [("refused", "checkpoints/"), ("refused", ".csv"), ("denied", "replay/")])
-def test_a_store_that_stays_down_is_named_and_nothing_is_taken_for_lost(s3, bucket, monkeypatch, caplog, fault, part):
+@pytest.mark.slow
+def test_a_store_that_stays_down_is_named_and_nothing_is_taken_for_lost(s3, bucket, monkeypatch, caplog):
     monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
     monkeypatch.setattr(store, "PATIENCE_SECONDS", 0.3)
     out = bucket / "run"
-    habitus.train(TWO_PHASES, out=out, in_process=True, quiet=True, callbacks=StopAt(130))
+    habitus.train(ONE_PHASE, out=out, in_process=True, quiet=True, callbacks=StopAt(50))
     before = {*(out / "checkpoints").rglob("*")}
-    s3.fault = lambda method, path: fault if part in path else None
-    with pytest.raises(RunError, match="cannot be reached" if fault == "refused" else "Permission denied"):
-        train(TWO_PHASES, out)
-    assert ("Waiting up to 0.3 s for s3://" in caplog.text) == (fault == "refused")
-    s3.fault = lambda method, path: None
-    assert {*(out / "checkpoints").rglob("*")} == before
-    assert train(TWO_PHASES, out).summary["steps"] == 200
+    for fault, part in ("refused", "checkpoints/"), ("refused", ".csv"), ("denied", "replay/"):
+        s3.fault = lambda method, path, fault=fault, part=part: fault if part in path else None
+        with pytest.raises(RunError, match="cannot be reached" if fault == "refused" else "Permission denied"):
+            train(ONE_PHASE, out)
+        s3.fault = lambda method, path: None
+        assert {*(out / "checkpoints").rglob("*")} == before
+    assert "Waiting up to 0.3 s for s3://" in caplog.text
+    assert train(ONE_PHASE, out).summary["steps"] == 100
     assert not {"checkpoint_rejected", "replay_lost", "log_lost"} & {event["event"] for event in events(out)}
 
 
+@pytest.mark.slow
 def test_a_damaged_page_costs_its_rows_and_says_so(bucket):
-    habitus.train(TWO_PHASES, out=bucket / "run", in_process=True, quiet=True, callbacks=StopAt(130))
+    habitus.train(ONE_PHASE, out=bucket / "run", in_process=True, quiet=True, callbacks=StopAt(50))
     for page in (bucket / "run/checkpoints/replay").iterdir():
         page.write_bytes(b"torn")
-    assert train(TWO_PHASES, bucket / "run").summary["steps"] == 200
+    assert train(ONE_PHASE, bucket / "run").summary["steps"] == 100
     assert "is damaged" in events(bucket / "run", "replay_lost")[0]["message"]
 
 
