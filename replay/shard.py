@@ -129,7 +129,7 @@ class ReplayShard:
             pages={name: table.cut(known.get(name, set())) for name, table in self._tables.items()},
             seen={name: table.seen for name, table in self._tables.items()},
             sizes=self.sizes(),
-            receipts=list(self._receipts.values()),
+            receipts=[held for start, held in self._receipts.items() if start >= self._floor],
             priorities=experience.priorities() if isinstance(experience, PrioritisedTable) else {},
         )
 
