@@ -16,7 +16,7 @@ ROLES = ("control", "default_policy", "representation", "retention")
 NEXT_POLICY = "policy in each later phase"
 """No key of a config, but what several of them come to."""
 
-_NOT_COMPARED = ("name", "seed", "phases", "checkpoint", "cluster", "loggers", "search", "branch_from", "unrolled_from")
+_NOT_COMPARED = ("name", "seed", "phases", "checkpoint", "cluster", "loggers", "search", "branch_from", "expanded_from")
 _OF_RUNNING = (
     *("actors.", "learners.", "evaluation.every", "evaluation.episodes", "evaluation.other_tasks", "evaluation.tasks"),
     *("replay.shards", "replay.resources", "replay.max_bytes", "replay.timeout_seconds"),
@@ -32,7 +32,7 @@ def resolve(config: Mapping[str, Any], specs: Sequence[TaskSpec], with_success: 
     `with_success` are the tasks that have reported success, if the run has been trained.
     """
     tree = {key: value for key, value in config.items() if key not in _NOT_COMPARED}
-    shuffled = (config.get("unrolled_from") or {}).get("shuffle", "none") != "none"
+    shuffled = (config.get("expanded_from") or {}).get("shuffle", "none") != "none"
     found = dict(_flat(tree | _curriculum(config["phases"], shuffled), ""))
     found |= _addons(config.get("addons", ()))
     found |= {key: value for key, value in _usual(found, config["phases"]) if found.get(key) == "auto"}

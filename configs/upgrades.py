@@ -19,7 +19,7 @@ ADDED_KEYS: dict[str, Any] = {
     "phases.*.settings": {},
     "repeat": 1,
     "shuffle": "none",
-    "unrolled_from": None,
+    "expanded_from": None,
     "branch_from": None,
     "loggers": [],
     "actors.deliveries_per_second": 250.0,

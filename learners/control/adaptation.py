@@ -112,7 +112,7 @@ def conjugate_gradients(times: Callable[[Tensor], Tensor], target: Tensor, steps
     return solution
 
 
-def trust_region_step(objective: MetaObjective, weights: Tensor, most_kl: float) -> tuple[Tensor, Tensor]:
+def trust_region_step(objective: MetaObjective, weights: Tensor, max_kl: float) -> tuple[Tensor, Tensor]:
     """TRPO (Schulman et al., 2015). Returns weights that earn more, or else these, and their KL."""
     gradient, curvature, (gain, kl) = (
         objective.gradient(weights),
@@ -120,9 +120,9 @@ def trust_region_step(objective: MetaObjective, weights: Tensor, most_kl: float)
         objective.value(weights),
     )
     direction = conjugate_gradients(lambda vector: curvature(vector) + _DAMPING * vector, gradient, _CONJUGATE_STEPS)
-    step = direction * (2 * most_kl / (direction @ gradient)).sqrt()
+    step = direction * (2 * max_kl / (direction @ gradient)).sqrt()
     for tries in range(_BACKTRACKS if step.isfinite().all() else 0):
         new_gain, new_kl = objective.value(moved := weights + _BACKTRACK**tries * step)
-        if new_gain > gain and new_kl <= kl + most_kl:
+        if new_gain > gain and new_kl <= kl + max_kl:
             return moved, new_kl
     return weights, kl

@@ -53,7 +53,7 @@ class HypercrlConfig(ControlKind):
     """The number of dimensions of a task's embedding."""
     weight: NonNegative = 0.05
     """The weight β of the squared change in the models that the hypernetwork makes for earlier tasks."""
-    plans: PlanSettings = PlanSettings()
+    planner: PlanSettings = PlanSettings()
     warmup_steps: Natural = 400
     """The number of random steps with which each phase begins."""
     updates_per_step: Positive = 2.5
@@ -74,7 +74,7 @@ class HypercrlConfig(ControlKind):
                 for key in ("network", "critic_network", "critic_learning_rate")
             ),
             "it keeps its own earlier models, so reset must be true or false.": self.reset == "auto",
-            "plans.elites is above plans.candidates.": self.plans.elites > self.plans.candidates,
+            "planner.elites is above planner.candidates.": self.planner.elites > self.planner.candidates,
             "weight_decay would change the models of earlier tasks.": self.optimiser.weight_decay
             and self.models != "shared",
         }
@@ -111,7 +111,7 @@ class Hypercrl(Control):
             hidden=config.hidden,
             tasks=tasks,
             discount=config.action_discount(self._run),
-            plans=config.plans,
+            plans=config.planner,
         )
         self.planner = Planner(spec, context.preprocessor)
         self.register_buffer(

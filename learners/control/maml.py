@@ -53,7 +53,7 @@ class MamlConfig(EpisodicKind):
     """The number of episodes of full length that each task has in a round, on average."""
     learning_rate: Positive = 0.1
     """The size of the gradient step that adapts the policy to a task."""
-    most_kl: Positive = 0.01
+    max_kl: Positive = 0.01
     """The trust region: the most that a step of the initial policy may change the adapted ones, as a mean KL."""
     hidden: Widths = (100, 100)
     """The widths of the hidden layers of the policy, unless its network gives its own."""
@@ -147,7 +147,7 @@ class Maml(Control):
             before = self._samples(batch, rewards, range(steps.start - len(steps), steps.start))
             if tasks := [(before[task], after) for task, after in latest.items() if task in before]:
                 objective = MetaObjective(self._act, config.learning_rate, tasks)
-                weights, kl = trust_region_step(objective, self._initial_weights, config.most_kl)
+                weights, kl = trust_region_step(objective, self._initial_weights, config.max_kl)
                 _load(self.initial, self._context.group.of_first(weights))
                 step.log("kl", kl)
             return

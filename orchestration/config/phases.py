@@ -16,12 +16,12 @@ MOST_PHASES = 10_000
 
 def with_stored_cycles(config: Config, stored: Config) -> Config:
     """A `repeat` or `shuffle` that it leaves out is the stored run's, if it has as many phases as a cycle had."""
-    if not (cycles := stored.unrolled_from) or cycles.phases != len(config.phases):
+    if not (cycles := stored.expanded_from) or cycles.phases != len(config.phases):
         return config
     return config.model_copy(update=cycles.model_dump(include={"repeat", "shuffle"} - config.model_fields_set))
 
 
-def unrolled(config: Config, seed: int) -> Config:
+def expanded(config: Config, seed: int) -> Config:
     """With every cycle written out, in the order that `seed` draws. More cycles leave the first as they were."""
     if config.repeat == 1 and config.shuffle == "none":
         return config
@@ -35,7 +35,7 @@ def unrolled(config: Config, seed: int) -> Config:
 
     cycles = Cycles(phases=count, repeat=config.repeat, shuffle=config.shuffle)
     phases = tuple(config.phases[at] for cycle in range(config.repeat) for at in order(cycle))
-    return config.model_copy(update={"phases": phases, "repeat": 1, "shuffle": "none", "unrolled_from": cycles})
+    return config.model_copy(update={"phases": phases, "repeat": 1, "shuffle": "none", "expanded_from": cycles})
 
 
 def phase_config(config: Config, index: int) -> Config:

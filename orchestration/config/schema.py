@@ -212,7 +212,7 @@ class Config(Settings):
     """The number of cycles through the phases."""
     shuffle: Literal["none", "once", "each_cycle"] = "none"
     """Whether the seed draws the order of the phases: once for all cycles, or anew for each."""
-    unrolled_from: Cycles | None = None
+    expanded_from: Cycles | None = None
     """What a run stores of those two keys, once it has written out the phases that come of them."""
     branch_from: str | None = None
     """The directory of a run that has trained the first phases. This one [goes on from it](runs.md#branching)."""

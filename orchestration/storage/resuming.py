@@ -14,7 +14,7 @@ from habitus.core.task_spec import TaskSpec
 from habitus.orchestration.config.callbacks import callback_makers
 from habitus.orchestration.config.dry_build import check_room_for_tasks
 from habitus.orchestration.config.files import check_storable, read_stored_tree
-from habitus.orchestration.config.phases import unrolled, with_stored_cycles
+from habitus.orchestration.config.phases import expanded, with_stored_cycles
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.planning import make_plan, usual_statistics
 from habitus.orchestration.config.schema import Config, check_role
@@ -35,7 +35,7 @@ def plan_anew(config: Config) -> Plan:
     """For a run that has not started. What only this refuses, a run that an earlier release stored may have."""
     for section, kind in config.sections.items():
         check_role(section, kind)
-    config = unrolled(config, config.seed)
+    config = expanded(config, config.seed)
     if config.branch_from and config.task_input == "auto" and _is_told_task(config.branch_from):
         config = config.model_copy(update={"task_input": True})
     plan = make_plan(config)
@@ -57,7 +57,7 @@ def plan_anew(config: Config) -> Plan:
 def plan_after(history: History, given: Config, other_order: bool = False) -> Plan:
     """The keys that `given` leaves out take the run's values. In an `other_order`, its phases are not the run's."""
     given = with_stored_cycles(given, history.config)
-    given = unrolled(given, given.seed if "seed" in given.model_fields_set else history.config.seed)
+    given = expanded(given, given.seed if "seed" in given.model_fields_set else history.config.seed)
     config = with_stored(given, history.config, 0 if other_order else history.begun)
     plan = make_plan(config, begun=len(config.phases) if other_order else history.begun)
     kept = history.phases_kept(config)

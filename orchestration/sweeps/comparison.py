@@ -16,7 +16,7 @@ from habitus.core.errors import InputError, reading
 from habitus.core.paths import Location
 from habitus.core.settings import composed
 from habitus.orchestration.config.files import Source, Written, labelled, read_written
-from habitus.orchestration.config.phases import unrolled, with_stored_cycles
+from habitus.orchestration.config.phases import expanded, with_stored_cycles
 from habitus.orchestration.config.plan import Plan
 from habitus.orchestration.config.schema import Config
 from habitus.orchestration.storage.branching import check_fork
@@ -110,7 +110,7 @@ def _planner(written: Written, config: Config, folder: Location, eldest: History
 
     @cache
     def planned(seed: int) -> Plan:
-        ordered = unrolled(config, seed)
+        ordered = expanded(config, seed)
         if eldest is None:
             plan = plan_anew(ordered)
         else:

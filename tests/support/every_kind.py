@@ -18,7 +18,7 @@ IN_PLACE_OF_ENTROPY = {"rule": "learned", "in_return": True, "replaces_entropy":
 CASES = {
     "hypercrl, none, none, none": (
         CONTINUOUS,
-        {"warmup_steps": 100, "updates_per_step": 1.5, "plans": PLANS},
+        {"warmup_steps": 100, "updates_per_step": 1.5, "planner": PLANS},
         {},
         {},
         {},

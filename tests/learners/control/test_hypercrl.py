@@ -71,7 +71,7 @@ def test_it_learns_two_opposed_tasks_and_keeps_the_first_unless_they_share_a_mod
     control = {
         "kind": "hypercrl",
         "models": models,
-        "plans": plans,
+        "planner": plans,
         "warmup_steps": 300,
         "updates_per_step": 5,
         "learning_rate": 3e-3,

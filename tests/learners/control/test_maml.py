@@ -88,7 +88,7 @@ def test_it_learns_a_policy_that_one_step_turns_either_way_and_adapts_to_new_tas
     def tasks(name, size):
         return [toy("Aim", f"{name} {gain}", gain=gain) | {"time_limit": 4} for gain in (-size, size)]
 
-    control = {"kind": "maml", "hidden": [16], "batch_size": 64, "learning_rate": 0.2, "discount": 0.1, "most_kl": 0.05}
+    control = {"kind": "maml", "hidden": [16], "batch_size": 64, "learning_rate": 0.2, "discount": 0.1, "max_kl": 0.05}
     config = small((tasks("known", 1), 512 * 40), control=control, actors={"envs": 16}, evaluation={"every": None})
     train(config, tmp_path)
     config["phases"].append({"tasks": tasks("new", 0.9), "steps": 512 * 2, "settings": {"control.meta_learn": False}})
