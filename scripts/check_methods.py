@@ -1,5 +1,6 @@
-"""Trains each example of a user's method on Ray with two learners, kills it, resumes it, and checks what it learned.
+"""Trains each example of a user's method, and checks what it learned.
 
+Those that are named run on Ray with two learners, and are killed and resumed. The others run in one process.
 Run it in a folder that holds a copy of examples/. Usage: python check_methods.py [NAME ...]
 """
 
@@ -7,6 +8,7 @@ import json
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import habitus
@@ -22,9 +24,7 @@ def events(run, name):
     return [event for event in map(json.loads, lines) if event["event"] == name]
 
 
-def check(name):
-    run = Path("runs", name)
-    command = [sys.executable, "-m", "habitus", "train", f"{name}.yaml", "learners.count=2"]
+def kill_and_resume(name, command, run):
     training, deadline = (
         subprocess.Popen([*command, "checkpoint.every_seconds=0.2"]),
         time.monotonic() + PATIENCE_SECONDS,
@@ -38,13 +38,23 @@ def check(name):
         training.wait()
     subprocess.run(command, check=True)
     (resumed,) = events(run, "resumed")
-    summary = habitus.load(run).summary
-    assert 0 < resumed["updates"] < summary["updates"], f"{name} was not killed in the middle"
+    assert 0 < resumed["updates"] < habitus.load(run).summary["updates"], f"{name} was not killed in the middle"
     assert {saved["distinct_learner_states"] for saved in events(run, "checkpoint")} == {1}, "the learners differ"
-    assert min(summary["final_return"].values()) > LEAST_RETURNS[name], summary["final_return"]
-    print(f"{name}: resumed at step {resumed['step']:,}, and earned {summary['final_return']}.")
+
+
+def check(name, on_ray):
+    command, run = [sys.executable, "-m", "habitus", "train", f"{name}.yaml"], Path("runs", name)
+    if on_ray:
+        kill_and_resume(name, [*command, "learners.count=2"], run)
+    else:
+        subprocess.run([*command, "--in-process"], check=True)
+    earned = habitus.load(run).summary["final_return"]
+    assert min(earned.values()) > LEAST_RETURNS[name], earned
+    print(f"{name} earned {earned}.")
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or LEAST_RETURNS:
-        check(name)
+    if unknown := set(sys.argv[1:]) - set(LEAST_RETURNS):
+        sys.exit(f"{min(unknown)} is none of {', '.join(LEAST_RETURNS)}.")
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda name: check(name, on_ray=name in sys.argv[1:]), LEAST_RETURNS))

@@ -109,7 +109,7 @@ def test_a_recurrent_policy_on_images_goes_through_actor_shard_and_checkpoint(ou
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("variable", "ending"), [(None, "term"), ("1", "twice"), ("64", "stop")])
-def test_threads_are_as_configured_and_no_process_outlives_the_run(out, tmp_path, variable, ending):
+def test_threads_and_priority_are_as_configured_and_no_process_outlives_the_run(out, tmp_path, variable, ending):
     home = tmp_path / "home"
     home.mkdir()
     env = {key: value for key, value in environment(HOME=str(home)).items() if key != "OMP_NUM_THREADS"}
@@ -124,6 +124,10 @@ def test_threads_are_as_configured_and_no_process_outlives_the_run(out, tmp_path
         assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses)
         assert len(psutil.Process(status["learners"][0]["pid"]).environ()["RAY_AUTH_TOKEN"]) == 64
         (raylet,) = [process for process in alive(family) if process.name() == "raylet"]
+        # The tests may have the lowest priority there is, so the daemons' setting is looked at too.
+        workers = [psutil.Process(role["pid"]) for name in ("actors", "learners", "shards") for role in status[name]]
+        assert {worker.nice() for worker in workers} == {psutil.Process().nice()}
+        assert raylet.environ()["RAY_worker_niceness"] == "0"
         private = Path(raylet.environ()["HOME"])
         assert stat.S_IMODE(private.stat().st_mode) == 0o700
         assert (private / "ray_bootstrap_config.yaml").exists()
@@ -192,13 +196,3 @@ def test_walker_trains_from_python_with_no_display_and_evaluates_without_ray(out
     (tmp_path / "ray.py").write_text("raise ImportError('there is no Ray here')")
     evaluated = command("eval", out, "--json", env=environment(PYTHONPATH=str(tmp_path)))
     assert json.loads(evaluated.stdout) == run.summary["final_return"]
-
-
-@pytest.mark.slow
-def test_the_roles_have_the_priority_of_the_command(out):
-    """The tests may have the lowest priority there is, so the daemons' setting is looked at too."""
-    with Training(small((toy("Aim"), ENDLESS)), out) as run:
-        status = run.advance(100)
-        workers = [psutil.Process(role["pid"]) for name in ("actors", "learners", "shards") for role in status[name]]
-        assert {worker.nice() for worker in workers} == {psutil.Process().nice()}
-        assert workers[0].parent().environ()["RAY_worker_niceness"] == "0"
