@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -25,6 +26,19 @@ def no_waiting_for_the_disk():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", os.fstat)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def imports_are_no_garbage():
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def toys_are_trusted(request, monkeypatch):
+    """To compare copies of an environment takes as long as a small run, so most quick tests do without."""
+    about_them = request.path.parent.name == "tasks" or request.path.name == "test_plan.py"
+    if not (about_them or request.node.get_closest_marker("slow")):
+        monkeypatch.setattr("habitus.tasks.habits.Checkup.compare_copies", lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

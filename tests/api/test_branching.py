@@ -88,6 +88,7 @@ def test_a_branch_that_cannot_go_on_from_the_trunk_is_refused(trunk, out, overri
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_a_comparison_trains_the_shared_phases_once_for_each_seed(out):
     config = small((RIGHT, 128), (LEFT, 128), control=QUICK["ppo"])
     variants = {"scratch": [], "rehearsal": ["retention=rehearsal"]}

@@ -91,6 +91,7 @@ def test_the_control_that_earns_more_in_a_lap_takes_the_lead_with_its_own_weight
     [(SAC, copy, -1, 900), (PPO, match, 1, 1200), (IMPALA, match, 1, 2000), (DQN, match, 1, 1000)],
     ids=["sac", "ppo", "impala", "dqn"],
 )
+@pytest.mark.slow
 def test_a_task_finds_the_control_that_suits_it_by_playing_and_one_that_returns_by_its_name(
     out, control, task, other, steps
 ):

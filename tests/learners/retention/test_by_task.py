@@ -31,6 +31,7 @@ def config(kind, tasks, steps, control=SAC, **more):
 
 
 @pytest.mark.parametrize("kind", RETENTIONS)
+@pytest.mark.slow
 def test_opposite_tasks_are_kept_with_no_task_id_through_a_resume_and_an_export(out, kind):
     whole = config(kind, [copy("first"), copy("second", -1)], 800, learners={"compile": True})
     train_until(1300, whole, out, checkpoint_at=1200)
