@@ -33,7 +33,7 @@ class S3:
             if fault != "lost":
                 return answer
         respond("403 Forbidden" if fault == "denied" else "503 Service Unavailable", [("Connection", "close")])
-        return [_DENIED if fault == "denied" else _SLOW_DOWN]
+        return [] if request["REQUEST_METHOD"] == "HEAD" else [_DENIED if fault == "denied" else _SLOW_DOWN]
 
     def bucket(self):
         name = f"bucket-{uuid.uuid4().hex[:8]}"
