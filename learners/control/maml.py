@@ -53,6 +53,8 @@ class MamlConfig(EpisodicKind):
     """The number of episodes of full length that each task has in a round, on average."""
     learning_rate: Positive = 0.1
     """The size of the gradient step that adapts the policy to a task."""
+    later_steps: Positive = 0.5
+    """Without `meta_learn`, the size of each step after the first, as a share of it."""
     max_kl: Positive = 0.01
     """The trust region: the most that a step of the initial policy may change the adapted ones, as a mean KL."""
     hidden: Widths = (100, 100)
@@ -151,10 +153,11 @@ class Maml(Control):
                 _load(self.initial, self._context.group.of_first(weights))
                 step.log("kl", kl)
             return
-        if config.meta_learn or self._rounds == 1:
+        if first := config.meta_learn or self._rounds == 1:
             self.weights[self._tasks], self.has_adapted[self._tasks] = self._initial_weights, True
+        rate = config.learning_rate * (1 if first else config.later_steps)
         for task, samples in latest.items():
-            self.weights[task] = adapted(self._act, self.weights[task], samples, config.learning_rate)
+            self.weights[task] = adapted(self._act, self.weights[task], samples, rate)
         self.weights.copy_(self._context.group.of_first(self.weights))
 
     def policies(self) -> dict[str, ActingPolicy]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from runs import curves, rows, small, toy, train
+from torch.nn.utils import parameters_to_vector
 
 import habitus
 from habitus.learners.control.adaptation import (
@@ -14,7 +15,10 @@ from habitus.learners.control.adaptation import (
     conjugate_gradients,
     trust_region_step,
 )
+from habitus.networks.by_task import ByTask
 from habitus.networks.distributions import Categorical
+from habitus.networks.snapshots import deserialise
+from habitus.orchestration.storage.run_directory import RunDirectory
 
 RATE = 0.5
 
@@ -100,6 +104,18 @@ def test_it_learns_a_policy_that_one_step_turns_either_way_and_adapts_to_new_tas
     seen = np.float32([0.8, 0])
     assert run.act(seen, "new -0.9") < run.act(seen, "new 0.9")
     assert run.act(seen, "new -0.9", policy="initial") == run.act(seen, "new 0.9", policy="initial")
+
+
+def test_the_second_step_is_a_share_of_a_whole_one(tmp_path):
+    def weights(share):
+        control = {"kind": "maml", "hidden": [4], "batch_size": 8, "meta_learn": False, "later_steps": share}
+        train(small((toy("Aim") | {"time_limit": 4}, 64), control=control), out := tmp_path / str(share))
+        saved = RunDirectory(out).load_policies(None).policies["control"]
+        return parameters_to_vector(deserialise(saved, ByTask).parameters())
+
+    none, half, whole = map(weights, (1e-9, 0.5, 1))
+    assert (whole - none).norm() > 0.01
+    torch.testing.assert_close(2 * (half - none), whole - none)
 
 
 @pytest.mark.parametrize(
