@@ -23,7 +23,7 @@ SETTINGS: dict[tuple[str, str], tuple[float, ...]] = {
     ("reacher", "Pro-OLS"): (1, 10, 5, 10, 0.21, 0.001),
     ("reacher", "Pro-WLS"): (1, 30, 3, 10, 0.048, 0.001),
     ("reacher", "ONPG"): (1, 1, 3, 10, 0.1, 0.003),
-    ("reacher", "FTRL-PG"): (5, 10, 3, 10, 0.1, 0.003),
+    ("reacher", "FTRL-PG"): (5, 10, 3, 10, 0.2, 0.01),
 }
 """The values of those keys, but `every` is in episodes."""
 _STILL = 400

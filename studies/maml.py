@@ -16,7 +16,7 @@ from habitus.studies.findings import Findings
 _PUBLISHED = -40.4, -11.7, -3.3
 _SOURCE = "Finn et al. (2017), Fig. 4"
 _LENGTH, _TEST_ROUNDS = 100, 4
-_RATE, _TEST_RATE = 0.1, 0.1
+_LATER_STEPS = 0.2
 
 
 @dataclass(frozen=True)
@@ -102,14 +102,14 @@ def config(scale: Scale, iterations: int) -> dict[str, Any]:
         for name, its in zip(("known", "new"), _goals(scale).tolist(), strict=True)
     )
     steps = scale.tasks * scale.episodes * _LENGTH
-    adapting = {"control.meta_learn": False, "control.learning_rate": _TEST_RATE}
+    adapting = {"control.meta_learn": False, "control.later_steps": _LATER_STEPS}
     return {
         "seed": 101,
         "phases": [
             *[{"tasks": known, "steps": 2 * iterations * steps}] * bool(iterations),
             {"tasks": new, "steps": _TEST_ROUNDS * steps, "settings": adapting},
         ],
-        "control": {"kind": "maml", "batch_size": scale.episodes, "learning_rate": _RATE},
+        "control": {"kind": "maml", "batch_size": scale.episodes},
         "actors": {"backend": "vector", "envs": scale.episodes},
         "replay": {"shards": 1},
         "evaluation": {"every": None, "episodes": 1},
