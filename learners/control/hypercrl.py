@@ -51,7 +51,7 @@ class HypercrlConfig(ControlKind):
     """Those of the hypernetwork."""
     embedding: Annotated[Count, Field(le=1024)] = 10
     """The number of dimensions of a task's embedding."""
-    weight: NonNegative = 0.05
+    weight: NonNegative = 10.0
     """The weight β of the squared change in the models that the hypernetwork makes for earlier tasks."""
     planner: PlanSettings = PlanSettings()
     warmup_steps: Natural = 400
