@@ -14,7 +14,7 @@ import numpy as np
 from habitus.studies import forecasting
 from habitus.studies.bench import Bench, summary
 
-RATES, ENTROPY_WEIGHTS = (0.001, 0.003, 0.01, 0.03, 0.1), (0.02, 0.2)
+RATES, ENTROPY_WEIGHTS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3), (0.02, 0.2)
 SPEED, EPISODES, SEEDS = 2, 1000, 2
 
 
