@@ -94,7 +94,9 @@ def at_least(claim: str, published: str, values: ArrayLike, bound: ArrayLike) ->
     """The claim that `values` reach `bound`, which may be one number or one for each seed."""
     gap = student_mean(np.subtract(values, bound))
     verdict = "held" if gap.low >= 0 else "failed" if gap.high < 0 else "unclear"
-    ours = f"{_described(values)}, against {readable(student_mean(np.ravel(bound)).value)}"
+    means = [readable(student_mean(np.ravel(side)).value) for side in (values, bound)]
+    paired = f"{means[0]} against {means[1]}: {_described(np.subtract(values, bound))}"
+    ours = paired if np.ndim(bound) else f"{_described(values)}, against {means[1]}"
     return _judged(Claim(claim, published, ours, verdict), gap, abs(gap.value))
 
 

@@ -68,6 +68,7 @@ def test_a_published_test_is_reported_beside_the_interval():
 
 def test_a_claim_says_when_it_rests_on_fewer_seeds():
     assert effect("", "", [5, 7, np.nan], 1).ours == "6 against 1: 5 (-7.71 to 17.7) [2 of 3 seeds]"
+    assert at_least("", "", [15, 107], [11, 101]).ours == "61 against 56: 5 (-7.71 to 17.7)"
 
 
 @pytest.mark.parametrize(
