@@ -17,12 +17,12 @@ ESTIMATORS = {"Pro-OLS": "ols", "Pro-WLS": "wls", "ONPG": "newest", "FTRL-PG": "
 KEYS = "every", "gradient_steps", "features", "clip", "entropy_weight", "learning_rate"
 SETTINGS: dict[tuple[str, str], tuple[float, ...]] = {
     ("recommender", "Pro-OLS"): (1, 30, 7, 5, 0.054, 0.003),
-    ("recommender", "Pro-WLS"): (5, 50, 3, 15, 0.031, 0.008),
+    ("recommender", "Pro-WLS"): (5, 50, 3, 15, 0.02, 0.03),
     ("recommender", "ONPG"): (1, 1, 3, 10, 0.02, 0.1),
     ("recommender", "FTRL-PG"): (5, 10, 3, 10, 0.2, 0.003),
     ("reacher", "Pro-OLS"): (1, 10, 5, 10, 0.21, 0.001),
     ("reacher", "Pro-WLS"): (1, 30, 3, 10, 0.048, 0.001),
-    ("reacher", "ONPG"): (1, 1, 3, 10, 0.1, 0.003),
+    ("reacher", "ONPG"): (1, 1, 3, 10, 0.2, 0.003),
     ("reacher", "FTRL-PG"): (5, 10, 3, 10, 0.2, 0.01),
 }
 """The values of those keys, but `every` is in episodes."""
