@@ -47,13 +47,13 @@ def fit_laplacian(base: BaseFeatures, pairs: Tensor, updates: int, rng: np.rando
 
 
 def lambda_learner(
-    base: BaseFeatures, discount: float, decay: float, actions: int = 0, polyak: float = 0.2
+    base: BaseFeatures, discount: float, decay: float, actions: int = 0, polyak: float = 0.2, width: int = 64
 ) -> LambdaLearner:
     """For λ-features of the state, or with `actions`, of the action too."""
     spec = FeatureValuesSpec(
         inputs=base.preprocessor.spec,
         action=ActionSpec(choices=actions),
-        hidden=(64, 64),
+        hidden=(width, width),
         discount=discount,
         decay=decay,
         features=base.spec,

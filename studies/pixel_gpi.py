@@ -15,6 +15,8 @@ from habitus.studies.foragers import Choose
 
 _VIEW, _FRAMES, _FEATURES, _ITERATIONS = 9, 7, 50, 20
 _PATHS, _LENGTH = 340, 19
+_WIDTH = 128
+"""Of the λ-features' hidden layers, as published. One with fewer units than there are features cannot hold them."""
 _RANDOM = 0.4
 """The share of the stored actions that are random, without which only a policy's own would be valued."""
 _INPUTS = InputSpec(
@@ -67,7 +69,9 @@ class Pictures:
 
     def learn(self, discount: float, decay: float) -> Choose:
         """An agent for one batch of episodes, whose frames it remembers."""
-        learners = [offline.lambda_learner(self._base, discount, decay, self._grid.actions, 0) for _ in self._steps]
+        learners = [
+            offline.lambda_learner(self._base, discount, decay, self._grid.actions, 0, _WIDTH) for _ in self._steps
+        ]
         for learner, (pairs, actions, _) in zip(learners, self._steps, strict=True):
             offline.fitted_iteration(learner, pairs, actions, _ITERATIONS, self._updates, self._rng)
         frames, before = None, None
