@@ -16,16 +16,16 @@ TASKS = {"recommender": ("Recommender", 1), "reacher": ("GoalReacher", 13)}
 ESTIMATORS = {"Pro-OLS": "ols", "Pro-WLS": "wls", "ONPG": "newest", "FTRL-PG": "all"}
 KEYS = "every", "gradient_steps", "features", "clip", "entropy_weight", "learning_rate"
 SETTINGS: dict[tuple[str, str], tuple[float, ...]] = {
-    ("recommender", "Pro-OLS"): (1, 30, 7, 5, 0.054, 0.003),
+    ("recommender", "Pro-OLS"): (1, 30, 7, 5, 0.02, 0.003),
     ("recommender", "Pro-WLS"): (5, 50, 3, 15, 0.02, 0.03),
     ("recommender", "ONPG"): (1, 1, 3, 10, 0.02, 0.1),
     ("recommender", "FTRL-PG"): (5, 10, 3, 10, 0.2, 0.003),
-    ("reacher", "Pro-OLS"): (1, 10, 5, 10, 0.21, 0.001),
-    ("reacher", "Pro-WLS"): (1, 30, 3, 10, 0.048, 0.001),
+    ("reacher", "Pro-OLS"): (1, 10, 5, 10, 0.2, 0.01),
+    ("reacher", "Pro-WLS"): (1, 30, 3, 10, 0.2, 0.001),
     ("reacher", "ONPG"): (1, 1, 3, 10, 0.2, 0.003),
     ("reacher", "FTRL-PG"): (5, 10, 3, 10, 0.2, 0.01),
 }
-"""The values of those keys, but `every` is in episodes."""
+"""The values of those keys, but `every` is in episodes. benchmarks/forecasting_settings.py chose the last two."""
 _STILL = 400
 """The time at which the rewards stand still at speed 0. At time 0, the recommender's are all 0."""
 _SOURCE = "Chandak et al. (2020), Fig. 4"
