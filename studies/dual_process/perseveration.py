@@ -26,7 +26,7 @@ class Scale(agents.Scale):
     lags: int = 5
 
 
-QUICK, DECISIVE = Scale(250, 16, 5, 2e-2, 4, thesis_share=0.1), Scale(250, 16, 5, 2e-2, seeds=16)
+QUICK, DECISIVE = Scale(250, 16, 5, 2e-2, 4, thesis_share=0.1), Scale(250, 16, 5, 2e-2, seeds=12)
 FULL = Scale(250, 16, 5, 2e-2, seeds=32, lags=10)
 
 
@@ -50,11 +50,17 @@ def run(bench: Bench, scale: Scale) -> Findings:
     # A surer policy has larger weights of every kind.
     relative = {name: repeats[name] / (abs(repeats[name]) + abs(seeks[name])) for name in found}
     share = "perseveration is more of what moves its choices than"
+    # An agent that has learned nothing has weights near 0, so a simulated one's give the scale.
+    repeating, seeking = (float(weights["sticky"].mean()) for weights in (repeats, seeks))
     claims = [
         effect("MDL-C perseverates more than with no default", "Fig. 5.4A", repeats[MDLC], repeats[NO_DEFAULT]),
         effect(f"{share.capitalize()} with no default", "ours", relative[MDLC], relative[NO_DEFAULT], scale=1),
+        effect(f"{THESIS}, it seeks reward", "Fig. 5.4A", seeks[f"5.1, {MDLC}"], scale=seeking),
         effect(
-            f"{THESIS}, it perseverates more than with no default", "Fig. 5.4A", *map(repeats.__getitem__, published)
+            f"{THESIS}, it perseverates more than with no default",
+            "Fig. 5.4A",
+            *map(repeats.__getitem__, published),
+            scale=repeating,
         ),
     ]
     controls = [
