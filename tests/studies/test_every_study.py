@@ -50,7 +50,7 @@ TOYS = {
     "navigation": (RECURRENT | {"updates": 20, "thesis_share": 1e-3}, 4),
     "stroop": (RECURRENT, 14),
     "two-step": (RECURRENT | {"trials": 8}, 9),
-    "perseveration": (RECURRENT | {"trials": 8}, 3),
+    "perseveration": (RECURRENT | {"trials": 8}, 4),
     "omission": (RECURRENT | {"trainings": (1, 2)}, 8),
     "heuristics": (RECURRENT | {"thesis_share": 2e-5}, 6),
 }
