@@ -22,7 +22,7 @@ _BEST = 1000
 class Scale:
     steps: dict[str, int]
     """Of each phase, by domain."""
-    seeds: int
+    seeds: dict[str, int]
     as_published: bool
     """Whether it has the thesis's SAC and all its baselines. If not, it has the usual SAC, and fewer baselines."""
 

@@ -36,9 +36,9 @@ _PUBLISHED: dict[str, dict[str, float]] = {
 """The regrets of Table 4.5. It has none for RPO, whose effect is taken to be as large as ManualIA's."""
 _SHUT, _KNOWING = 0.1, "a default that knows them"
 
-QUICK = Scale({"walker": 90_000, "cartpole": 60_000}, seeds=2, as_published=False)
-DECISIVE = Scale({"walker": 300_000, "cartpole": 160_000}, seeds=8, as_published=False)
-FULL = Scale(dict.fromkeys(DOMAINS, 500_000), seeds=8, as_published=True)
+QUICK = Scale({"walker": 90_000, "cartpole": 60_000}, dict.fromkeys(DOMAINS, 2), as_published=False)
+DECISIVE = Scale({"walker": 300_000, "cartpole": 160_000}, dict.fromkeys(DOMAINS, 8), as_published=False)
+FULL = Scale(dict.fromkeys(DOMAINS, 500_000), dict.fromkeys(DOMAINS, 8), as_published=True)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -46,7 +46,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
 
 
 def _domain(bench: Bench, scale: Scale, domain: str) -> Findings:
-    compare = partial(bench.compare, domain, config([DOMAINS[domain]], domain, scale), seeds=scale.seeds)
+    compare = partial(bench.compare, domain, config([DOMAINS[domain]], domain, scale), seeds=scale.seeds[domain])
     variants = {v.name: v for v in compare(_METHODS | _MORE_METHODS if scale.as_published else _METHODS).variants}
     gates = _gates(variants["MDL-C"])
     shut = [f"{part}.{at}" for part, openness in gates.items() for at in np.flatnonzero(openness.mean(0) < _SHUT)]
@@ -59,7 +59,7 @@ def _domain(bench: Bench, scale: Scale, domain: str) -> Findings:
 
     regrets = {name: variant.by_seed(partial(regret, phase=0)) for name, variant in variants.items()}
     # Without a default, no episode reached the threshold, and none of the tests below can be made.
-    unknown = [np.nan] * scale.seeds
+    unknown = [np.nan] * scale.seeds[domain]
     published = _PUBLISHED[domain] | {"RPO": _PUBLISHED[domain]["ManualIA"]}
     shares = {rival: 1 - published["MDL-C"] / published[rival] for rival in ("SAC", "RPO", "ManualIA")}
     claims = beats(f"On {domain}, MDL-C has less regret than {{}}", "Table 4.5", regrets, "MDL-C", shares, lowest=True)

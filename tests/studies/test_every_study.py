@@ -18,13 +18,14 @@ from habitus.orchestration.sweeps import comparison
 from habitus.studies import bench, mdlc_fourrooms, pixel_gpi
 
 SEEDS = 2
+BY_DOMAIN = {"seeds": {"walker": SEEDS, "cartpole": SEEDS}}
 RECURRENT = {"updates": 3, "batch": 2, "memory": 4, "thesis_share": 1e-4}
 # For each study: its toy scale, and how many claims it judges.
 TOYS = {
     "tvpo-tree": ({"steps_a_task": 40}, 14),
     "mdlc-fourrooms": ({"share_of_episodes": 0.001}, 11),
-    "mdlc-sequential": ({"steps": {"walker": 64, "cartpole": 80}}, 6),
-    "mdlc-parallel": ({"steps": {"walker": 80, "cartpole": 80}}, 8),
+    "mdlc-sequential": ({"steps": {"walker": 64, "cartpole": 80}, **BY_DOMAIN}, 6),
+    "mdlc-parallel": ({"steps": {"walker": 80, "cartpole": 80}, **BY_DOMAIN}, 8),
     "exploration": ({"runs": SEEDS}, 8),
     "deep-sea": ({"sizes": (4, 5), "episodes": 28}, 2),
     "fr-planning": ({"episodes": SEEDS, "visits": 2}, 5),
@@ -113,7 +114,7 @@ def test_a_study_measures_all_that_it_claims(name, out, monkeypatch):
     study, (scale, claims) = find_study(name), TOYS[name]
     assert type(study.QUICK) is type(study.DECISIVE) is type(study.FULL)
     seeds = {"seeds": SEEDS} if hasattr(study.QUICK, "seeds") else {}
-    monkeypatch.setattr(study, "QUICK", replace(study.QUICK, **scale, **seeds))
+    monkeypatch.setattr(study, "QUICK", replace(study.QUICK, **seeds | scale))
     for constant, value in CONSTANTS.get(name, {}).items():
         monkeypatch.setattr(study, constant, value)
     monkeypatch.setattr(comparison, "plan_anew", shrunk)
