@@ -1,7 +1,6 @@
 """MDL-C with the thesis's rule, on all tasks of walker at once, and of cartpole."""
 
 import json
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -19,6 +18,7 @@ from habitus.studies.findings import Findings
 
 _FIXED = (
     f"kl={{rule: fixed, weight: 0.1, direction: reverse, {IN_PLACE_OF_ENTROPY}}}",
+    "learning_rate=3e-4",
     "final_updates=0",
     "trial=false",
 )
@@ -29,6 +29,8 @@ _METHODS = {
     "MDL-C": default_policy("mdlc", *_FIXED, "sample_weights=true", "beta=1"),
 }
 _MORE_METHODS = {"Distral": default_policy("distral")}
+_AT_THE_END = ("return_threshold=null", "distill_after=1", "guide_after=null")
+"""Such a default learns every task from plain SAC. One that guides may keep its own control from learning some."""
 _PUBLISHED: dict[str, dict[str, float]] = {
     "walker": {"MDL-C": 131, "SAC": 146, "ManualIA": 150},
     "cartpole": {"MDL-C": 94.7, "SAC": 101, "ManualIA": 99},
@@ -46,20 +48,19 @@ def run(bench: Bench, scale: Scale) -> Findings:
 
 
 def _domain(bench: Bench, scale: Scale, domain: str) -> Findings:
-    compare = partial(bench.compare, domain, config([DOMAINS[domain]], domain, scale), seeds=scale.seeds[domain])
+    together = config([DOMAINS[domain]], domain, scale)
+    compare = partial(bench.compare, domain, together, seeds=scale.seeds[domain])
     variants = {v.name: v for v in compare(_METHODS | _MORE_METHODS if scale.as_published else _METHODS).variants}
     gates = _gates(variants["MDL-C"])
     shut = [f"{part}.{at}" for part, openness in gates.items() for at in np.flatnonzero(openness.mean(0) < _SHUT)]
-    more: dict[str, Sequence[str]] = {}
+    (teacher,) = bench.compare(f"{domain}-teacher", together, {"": default_policy("rpo", *_AT_THE_END)}, 1).records
+    inherited = f"start_from={json.dumps(str(teacher.path))}"
+    more = {_KNOWING: default_policy("rpo", *_FIXED, *_AT_THE_END, "final_states=0", inherited)}
     if domain == "walker" and any(not name.startswith("task_id") for name in shut):
         more["ManualIA+"] = default_policy("manual_ia", *_FIXED, f"hide=[{', '.join(['task_id', *shut])}]")
-    if teachers := [record.path for record in variants["RPO"].records if _final_gates(record)]:
-        more[_KNOWING] = default_policy("rpo", *_FIXED, f"start_from={json.dumps(str(teachers[0]))}")
-    variants |= {v.name: v for v in compare(more).variants} if more else {}
+    variants |= {v.name: v for v in compare(more).variants}
 
     regrets = {name: variant.by_seed(partial(regret, phase=0)) for name, variant in variants.items()}
-    # Without a default, no episode reached the threshold, and none of the tests below can be made.
-    unknown = [np.nan] * scale.seeds[domain]
     published = _PUBLISHED[domain] | {"RPO": _PUBLISHED[domain]["ManualIA"]}
     shares = {rival: 1 - published["MDL-C"] / published[rival] for rival in ("SAC", "RPO", "ManualIA")}
     claims = beats(f"On {domain}, MDL-C has less regret than {{}}", "Table 4.5", regrets, "MDL-C", shares, lowest=True)
@@ -75,7 +76,7 @@ def _domain(bench: Bench, scale: Scale, domain: str) -> Findings:
     return Findings(
         {f"regret of an episode of {domain}": regrets, f"MDL-C's gates on {domain}": openness},
         claims,
-        [effect(control, "Table 4.5", regrets["SAC"], regrets.get(_KNOWING, unknown))],
+        [effect(control, "Table 4.5", regrets["SAC"], regrets[_KNOWING])],
         [Panel(domain, "steps", "return in training", bands)],
     )
 

@@ -88,7 +88,7 @@ def shrunk(config):
     if simulated:
         tree["actors"] |= {"backend": "native", "envs": 1, "unroll": 2}
         tree["control"] |= {"hidden": [8], "batch_size": 8, "warmup_steps": 4, "max_lag": 0}
-        if "return_threshold" in tree["default_policy"]:
+        if tree["default_policy"].get("return_threshold"):
             tree["default_policy"]["return_threshold"] = 0
     tree["evaluation"] |= {"every": None, "episodes": 1}
     if tree["control"]["kind"] != "impala":  # Those studies go on to play whole episodes.
