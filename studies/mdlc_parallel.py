@@ -39,7 +39,7 @@ _PUBLISHED: dict[str, dict[str, float]] = {
 _SHUT, _KNOWING = 0.1, "a default that knows them"
 
 QUICK = Scale({"walker": 90_000, "cartpole": 60_000}, dict.fromkeys(DOMAINS, 2), as_published=False)
-DECISIVE = Scale({"walker": 300_000, "cartpole": 160_000}, dict.fromkeys(DOMAINS, 8), as_published=False)
+DECISIVE = Scale({"walker": 500_000, "cartpole": 250_000}, {"walker": 10, "cartpole": 16}, as_published=False)
 FULL = Scale(dict.fromkeys(DOMAINS, 500_000), dict.fromkeys(DOMAINS, 8), as_published=True)
 
 
