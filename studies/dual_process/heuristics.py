@@ -18,7 +18,7 @@ from habitus.studies.dual_process.behaviour import gini, logistic_weights
 from habitus.studies.findings import Findings
 from habitus.tasks.cognitive.parts import show
 
-QUICK, DECISIVE = Scale(500, 32, 32, 2e-2, 3, thesis_share=0.002), Scale(500, 32, 32, 2e-2, thesis_share=0.05)
+QUICK, DECISIVE = Scale(500, 32, 32, 2e-2, 3, thesis_share=0.002), Scale(500, 32, 32, 2e-2, 6, thesis_share=0.02)
 FULL = Scale(500, 32, 32, 2e-2, seeds=16)
 _TRIALS, _CUES, _BETA = 10, 4, 2
 _NARROWEST = 1 - 1 / _CUES
