@@ -89,6 +89,8 @@ class Trial:
         agent, moment = self.agent, Moment(_RUN.phases[0], 0.5, {})
         block = {"control": {"transitions": upload(self._arrays, agent.device)}}
         metrics = agent.learn(moment, {"control": agent.control.needs(moment)}, block, updates)
+        for problem in agent.programs.problems:  # It has fallen back on another way than the one to be tried.
+            raise RunError(problem)
         return PendingReport(agent, moment.phase, metrics, updates, snapshots=True)
 
     def _weights(self) -> np.ndarray:
@@ -142,8 +144,6 @@ def _alone(device: str, execution: Execution, width: int, seconds: float) -> tup
     compared, timed = (Trial(Group(device=device), replace(execution, host_noise=on), width) for on in (True, False))
     with contextlib.closing(compared.agent.programs), contextlib.closing(timed.agent.programs):
         change, _ = compared.change(), timed.change()
-        for problem in [*compared.agent.programs.problems, *timed.agent.programs.problems]:
-            raise RunError(problem)
         return change, timed.rate(seconds)
 
 

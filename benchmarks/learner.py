@@ -47,7 +47,6 @@ def main(width="256", threads="1"):
     trials = {name: Trial(Group(device=DEVICE), execution, width) for name, execution in ways(DEVICE, int(threads))}
     for trial in trials.values():
         trial.rate(0)
-        assert not (problems := trial.agent.programs.take_problems()), problems
     rounds, limits, work = [], [], operations(next(iter(trials.values())))
     for _ in range(ROUNDS):
         rounds.append({name: trial.rate(1) for name, trial in trials.items()})

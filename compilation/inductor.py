@@ -1,6 +1,7 @@
 """Compiles a recorded update for a GPU with AOTInductor, in a process of its own, and keeps it for later runs."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,7 @@ class Compilation:
                 stdout=subprocess.DEVNULL,
                 stderr=self._errors,
                 text=True,
+                env={"AOT_INDUCTOR_ENABLE_LINE_TABLES": "0", **os.environ},
                 start_new_session=True,
             )
             print(json.dumps(job | {"asked_at": time.time()}), file=self._process.stdin, flush=True)

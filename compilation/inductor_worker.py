@@ -25,7 +25,6 @@ aten = torch.ops.aten
 
 _OPTIONS = {
     "aot_inductor.compile_wrapper_opt_level": "O0",  # It only calls the kernels.
-    "aot_inductor.enable_line_tables": False,
     "cpp.enable_floating_point_contract_flag": "fast",
     "memory_planning": True,
 }
@@ -96,7 +95,8 @@ _REWRITES: dict[Any, Any] = {
 
 def traced(source: str, inputs: Sequence[Tensor]) -> torch.fx.GraphModule:
     """The update that is given to the compiler."""
-    graph: torch.fx.GraphModule = make_fx(define(source), _REWRITES, tracing_mode="fake")(*inputs)
+    update = define(source, inductor_prims.force_stride_order)
+    graph: torch.fx.GraphModule = make_fx(update, _REWRITES, tracing_mode="fake")(*inputs)
     return graph
 
 

@@ -11,6 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from habitus.compilation.views import View
 
+_CONVOLUTIONS = torch.ops.aten.convolution.default, torch.ops.aten.convolution_backward.default
+
 
 class NotRepeatableError(Exception):
     """The operations would not be the same for other inputs."""
@@ -77,9 +79,14 @@ def record(
     )
 
 
-def define(source: str) -> Callable[..., Tensor]:
-    """The function that a recording's source describes."""
+def define(source: str, laid_out: Callable[..., Tensor] = lambda tensor, strides: tensor) -> Callable[..., Tensor]:
+    """The function that a recording's source describes.
+
+    Later views rely on the strides that a convolution's kernel chose, which a tracer may guess wrongly. So each of its
+    results goes through `laid_out`, with those strides.
+    """
     scope: dict[str, Any] = {"torch": torch, "device": torch.device, "inf": torch.inf, "nan": torch.nan}
+    scope["laid_out"] = laid_out
     exec(source, scope)
     update: Callable[..., Tensor] = scope["update"]
     return update
@@ -136,6 +143,9 @@ class _Recorder(TorchDispatchMode):
             self.lines.append(f"{', '.join(map(self._name, result))}, = {call}")
         elif (name := self._name(result)) != "_" or operation._schema.is_mutable:
             self.lines.append(f"{name} = {call}")
+        if operation in _CONVOLUTIONS:
+            for tensor in (one for one in (result if isinstance(result, tuple) else [result]) if one is not None):
+                self.lines.append("{0} = laid_out({0}, {1})".format(self.render(tensor), [*tensor.stride()]))
         return result
 
     def render(self, value: Any) -> str:

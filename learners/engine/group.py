@@ -21,6 +21,7 @@ class Group:
                 gpu.try_gpu()
             except RunError as error:
                 raise RunError(f"{error} {gpu.REMEDY}") from None
+            torch.backends.cudnn.allow_tf32 = False  # Otherwise float32 convolutions keep only 10 bits.
 
     def listen(self, address: str) -> tuple[str, int]:
         """Opens the meeting point, on rank 0. Left to itself, the store would listen on every interface."""

@@ -2,28 +2,14 @@
 
 import pytest
 import torch
-from every_kind import CASES, CONTINUOUS, DISCRETE, NEVER_RECORDED, ROUNDS, TINY, WITH_ADDONS, config_of
+from every_kind import CASES, NEVER_RECORDED, OTHERS, TINY, config_of
 from pretend_gpu import pretend_gpu
-from riddles import Console, GatedDials, riddle
 from runs import EXAMPLES, command, events, small, toy, train
 
 from habitus import _check_gpu
 from habitus.learners.engine.optimiser import Optimiser
 
 ON_GPU = "learners={device: cuda, compile: false, cuda_graphs: false}"
-CNN = {"hidden": [4], "batch_size": 2, "updates_per_step": 0.05}
-OTHERS = {
-    "prognosticator": small((DISCRETE[0], 120), control={"kind": "prognosticator", "every": 40, "gradient_steps": 2}),
-    "maml": small((CONTINUOUS, 400), control={"kind": "maml", "batch_size": 2, "hidden": [4]}),
-    "priorities": small((DISCRETE, 120), control=TINY | {"kind": "dqn", "priorities": {"exponent": 0.6}}),
-    "history": small((CONTINUOUS, 120), control=TINY, history={"steps": 2, "size": 2}),
-    "masks": small(([riddle(Console), riddle(GatedDials)], 120), control={"kind": "ppo", "hidden": [4], **ROUNDS}),
-    "pixels": small((toy("Pixels"), 60), control=CNN),
-    **{
-        name: small(*((task, 120) for task in CONTINUOUS), control=TINY | control, addons=addons)
-        for name, (control, addons) in WITH_ADDONS.items()
-    },
-}
 MAY_WAIT = {"auto_reset", "prognosticator", "maml", "adaptation"}
 """The first, to judge a race. The others update once a round, and search or branch on values."""
 
@@ -59,7 +45,7 @@ def test_it_finds_a_fault_that_is_planted_in_an_update(out, monkeypatch, fault):
 def test_every_kind_stays_on_the_device(out, monkeypatch, case):
     assert OTHERS.keys() >= NEVER_RECORDED
     monkeypatch.syspath_prepend(EXAMPLES)
-    assert_stays_on_the_device(OTHERS.get(case) or config_of(case), out)
+    assert_stays_on_the_device(config_of(case), out)
 
 
 def assert_stays_on_the_device(config, out):
@@ -83,6 +69,15 @@ def test_the_check_passes_the_ways_of_a_cpu_and_a_pair_of_learners():
     outcomes = [*_check_gpu.check("cpu", pair=True, width=32, seconds=0)]
     assert {"float32, compiled", "float32, eager, two learners over Gloo"} < {outcome.way for outcome in outcomes}
     assert [outcome for outcome in outcomes if outcome.fault or not outcome.rate > 0] == []
+
+
+def test_the_check_fails_a_way_that_fell_back_on_another(monkeypatch, tmp_path):
+    monkeypatch.setattr(_check_gpu, "BLOCK", 8)
+    monkeypatch.setenv("CC", "/no/compiler")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    faults = {outcome.way: outcome.fault for outcome in _check_gpu.check("cpu", pair=False, width=8, seconds=0)}
+    assert not faults["float32, eager"]
+    assert "compiling failed" in faults["float32, compiled"]
 
 
 @pytest.mark.parametrize("wrong", [False, True])

@@ -1,6 +1,7 @@
 """Tiny runs, which between them have every kind."""
 
-from runs import grid, reach, small
+from riddles import Console, GatedDials, riddle
+from runs import grid, reach, small, toy
 
 from habitus.orchestration.config.schema import ROLES
 
@@ -102,9 +103,24 @@ WITH_ADDONS = {
         ["curiosity:Curiosity", {"kind": "critic_reset:CriticReset", "every": 9}],
     ),
 }
+CNN = {"hidden": [4], "batch_size": 2, "updates_per_step": 0.05}
+OTHERS = {
+    "prognosticator": small((DISCRETE[0], 120), control={"kind": "prognosticator", "every": 40, "gradient_steps": 2}),
+    "maml": small((CONTINUOUS, 400), control={"kind": "maml", "batch_size": 2, "hidden": [4]}),
+    "priorities": small((DISCRETE, 120), control=TINY | {"kind": "dqn", "priorities": {"exponent": 0.6}}),
+    "history": small((CONTINUOUS, 120), control=TINY, history={"steps": 2, "size": 2}),
+    "masks": small(([riddle(Console), riddle(GatedDials)], 120), control={"kind": "ppo", "hidden": [4], **ROUNDS}),
+    "pixels": small((toy("Pixels"), 60), control=CNN),
+    **{
+        name: small(*((task, 120) for task in CONTINUOUS), control=TINY | control, addons=addons)
+        for name, (control, addons) in WITH_ADDONS.items()
+    },
+}
 
 
 def config_of(case):
+    if case in OTHERS:
+        return OTHERS[case]
     tasks, control, *others = CASES[case]
     sections = zip(METHODS, case.split(", "), [TINY | control, *others], strict=True)
     return small(*((task, 120) for task in tasks), **{role: {"kind": kind, **own} for role, kind, own in sections})
