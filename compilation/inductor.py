@@ -27,12 +27,12 @@ class Compilation:
         }
         worker = resources.files(__package__).joinpath(f"{_WORKER}.py").read_text(encoding="utf-8")
         gpu = torch.cuda.get_device_name(inputs[0].device) if inputs[0].is_cuda else None
-        self._folder = cached_path(job, torch.__version__, worker, gpu)
+        self._package = cached_path(job, torch.__version__, worker, gpu).with_suffix(".pt2")
         self._process: subprocess.Popen[str] | None = None
-        if not self._folder.exists():
+        if not self._package.exists():
             self._errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.{_WORKER}", self._folder],
+                [sys.executable, "-P", "-m", f"{__package__}.{_WORKER}", self._package],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=self._errors,
@@ -53,9 +53,9 @@ class Compilation:
             raise CompileError([f"status {self._process.returncode}", *self._errors.read().strip().splitlines()][-1])
         try:
             # `torch._inductor.aoti_load_package` wraps this, and takes seconds to import.
-            loader = torch._C._aoti.AOTIModelPackageLoader(str(self._folder), "model", True, 1, -1)
+            loader = torch._C._aoti.AOTIModelPackageLoader(str(self._package), "model", True, 1, -1)
         except RuntimeError as error:
-            raise CompileError(f"{self._folder} does not load, and can be deleted: {error}") from None
+            raise CompileError(f"{self._package} does not load, and can be deleted: {error}") from None
         return lambda inputs: loader.run(inputs)[0]
 
     def close(self) -> None:

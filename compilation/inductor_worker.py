@@ -113,8 +113,7 @@ def _compile(job: dict[str, Any], scratch: Path) -> Path:
         package_path=str(scratch / "update.pt2"),
         inductor_configs=dict(_OPTIONS),
     )
-    shutil.unpack_archive(package, scratch, "zip")
-    return scratch / "update"
+    return Path(package)
 
 
 def _end_with_parent(scratch: Path) -> None:
@@ -123,18 +122,18 @@ def _end_with_parent(scratch: Path) -> None:
     os.killpg(0, signal.SIGKILL)  # The group is this process and its compilers.
 
 
-def main(folder: Path) -> None:
-    job, failure = json.loads(sys.stdin.readline()), folder.with_suffix(".failed")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+def main(package: Path) -> None:
+    job, failure = json.loads(sys.stdin.readline()), package.with_suffix(".failed")
+    package.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=package.parent, prefix=".") as scratch:
         threading.Thread(target=_end_with_parent, args=[Path(scratch)], daemon=True).start()
-        with filelock.FileLock(folder.with_suffix(".lock")):
+        with filelock.FileLock(package.with_suffix(".lock")):
             # Those who waited for a compilation that failed need not each fail in turn. A later one tries again.
             if failure.exists() and failure.stat().st_mtime > job["asked_at"]:
                 sys.exit(failure.read_text(encoding="utf-8"))
             try:
-                if not folder.exists():
-                    _compile(job, Path(scratch)).rename(folder)
+                if not package.exists():
+                    _compile(job, Path(scratch)).rename(package)
             except Exception as error:
                 failure.write_text(_summary(error), encoding="utf-8")
                 raise

@@ -52,13 +52,13 @@ def operations_of_a_block(agent):
 @NEEDS_GPU
 def test_a_gpus_updates_go_on_while_they_compile_and_the_cached_code_makes_the_same_updates(monkeypatch):
     device = "cuda"
-    early, known = new_agent(Group(device=device), compile=True), set(cache_folder().glob("[!.]*/"))
+    early, known = new_agent(Group(device=device), compile=True), set(cache_folder().glob("*.pt2"))
     assert torch.ops.aten._fused_adam_.default in operations_of_a_block(early)
     while torch.ops.aten._fused_adam_.default in operations_of_a_block(early):
         assert not early.programs.problems
         time.sleep(3)
     early.programs.close()
-    assert len(set(cache_folder().glob("[!.]*/")) - known) == len(KINDS)
+    assert len(set(cache_folder().glob("*.pt2")) - known) == len(KINDS)
 
     monkeypatch.setenv("CXX", "/no/compiler")
     cached = new_agent(Group(device=device), compile=True, cuda_graphs=True)
