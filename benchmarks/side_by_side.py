@@ -69,7 +69,8 @@ def install(out, name):
     if not environment.exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
     python = environment / "bin" / "python"
-    subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", PEERS / f"{name}.txt"], check=True)
+    for_gpu = ["jax[cuda13]"] if name == "sbx" and torch.cuda.is_available() else []
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", PEERS / f"{name}.txt", *for_gpu], check=True)
     return python
 
 

@@ -23,8 +23,10 @@ class CudaGraph:
         self._calls += 1
         if self._calls == 1:
             self._fixed = [tensor.clone() for tensor in inputs[: self._count]] + inputs[self._count :]
-        if self._count:
-            torch._foreach_copy_(self._fixed[: self._count], inputs[: self._count])
+            dtypes = [tensor.dtype for tensor in inputs[: self._count]]
+            self._alike = [[at for at, its in enumerate(dtypes) if its == dtype] for dtype in set(dtypes)]
+        for alike in self._alike:  # Tensors of one dtype are copied by one kernel.
+            torch._foreach_copy_([self._fixed[at] for at in alike], [inputs[at] for at in alike])
         # The first calls load kernels, which a capture must not.
         if self._calls == _CALLS_BEFORE_CAPTURE + 1:
             self._capture()

@@ -16,7 +16,7 @@ class Execution:
     """Of hidden layers. auto: bfloat16 if the device has instructions for it."""
     compile: bool = False
     wait_for_compiler: bool = False
-    """If not, a GPU's updates go on while their code is compiled, so the clock affects rounding."""
+    """If not, a GPU's updates go on while their code is compiled. That can take many minutes, so no run waits."""
     cuda_graphs: bool = False
     host_noise: bool = False
     """Whether a GPU takes the noise that a CPU would draw, so that their updates can be compared."""

@@ -45,7 +45,6 @@ def decide_execution(plan: Plan, runtime: Runtime) -> Execution:
         prefetch=config.prefetch,
         precision="float32" if config.precision == "auto" and not large else config.precision,
         compile=compiles(plan),
-        wait_for_compiler=runtime.serial,
         cuda_graphs=cuda and config.cuda_graphs,
         late_reports=cuda and config.prefetch and not in_rounds,
     )

@@ -24,7 +24,8 @@ WAYS = {
 @pytest.mark.parametrize("way", WAYS)
 def test_each_way_of_a_gpu_makes_the_run_that_the_cpu_does(tmp_path, monkeypatch, way, case):
     monkeypatch.syspath_prepend(EXAMPLES)
-    monkeypatch.setattr("habitus.orchestration.config.execution.Execution", partial(Execution, host_noise=True))
+    comparable = partial(Execution, host_noise=True, wait_for_compiler=True)
+    monkeypatch.setattr("habitus.orchestration.config.execution.Execution", comparable)
     # With more, they magnify a change in the last bit a million times.
     monkeypatch.setattr("habitus.learners.control.adaptation._CONJUGATE_STEPS", 2)
     config = config_of(case)

@@ -25,7 +25,7 @@ LARGE = ["control.hidden=[256, 256]", "control.batch_size=256"]
         (["phases.0.steps=1e5", "learners.compile=false"], {"compile": False}),
         (LARGE, {"precision": "auto", "threads": 4}),
         ([*LARGE, "learners.precision=float32", "learners.threads=2"], {"precision": "float32", "threads": 2}),
-        (["learners.device=cuda"], {"cuda_graphs": True, "late_reports": True}),
+        (["learners.device=cuda"], {"cuda_graphs": True, "late_reports": True, "wait_for_compiler": False}),
         (
             ["learners={device: cuda, cuda_graphs: false, prefetch: false}"],
             {"cuda_graphs": False, "late_reports": False},
