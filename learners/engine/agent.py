@@ -126,6 +126,7 @@ class Agent(nn.Module):
             self.auto_reset.keep_control()
         if self._context.control.reset:
             self._build_control(phase.index)
+            self.control.to(self.device)
         # Those that give the new policy its weights go first, or they would undo what the others do to it.
         giving = {Capability.RETAINED_POLICY, Capability.RESTARTED_POLICY}
         for role in sorted(

@@ -110,6 +110,9 @@ OTHERS = {
     "priorities": small((DISCRETE, 120), control=TINY | {"kind": "dqn", "priorities": {"exponent": 0.6}}),
     "history": small((CONTINUOUS, 120), control=TINY, history={"steps": 2, "size": 2}),
     "masks": small(([riddle(Console), riddle(GatedDials)], 120), control={"kind": "ppo", "hidden": [4], **ROUNDS}),
+    "a new control that a part fills": small(
+        *((task, 40) for task in CONTINUOUS), control=TINY, retention={"kind": "packnet", "final_updates": 2}
+    ),
     "pixels": small((toy("Pixels"), 60), control=CNN),
     **{
         name: small(*((task, 120) for task in CONTINUOUS), control=TINY | control, addons=addons)
