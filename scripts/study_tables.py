@@ -45,6 +45,12 @@ def overview(found):
     return table(["Study", "Subject", *map(str.capitalize, VERDICTS), "Positive controls"], *map(row, STUDIES))
 
 
+def setting(value):
+    if isinstance(value, dict):
+        return " and ".join(f"{setting(its)} for {name}" for name, its in value.items())
+    return f"[{', '.join(map(str, value))}]" if isinstance(value, list) else str(value)
+
+
 def section(result):
     def verdict(claim):
         hours = claim.get("core_hours_to_decide")
@@ -55,7 +61,7 @@ def section(result):
         [f"*Positive control:* {own['claim']}", "", own["ours"], "passed" if own["verdict"] == "held" else "not passed"]
         for own in result["controls"]
     )
-    name, scale = result["study"], ", ".join(f"`{key}` {value}" for key, value in result["scale"].items())
+    name, scale = result["study"], ", ".join(f"`{key}` {setting(value)}" for key, value in result["scale"].items())
     return "\n\n".join(
         [
             table(["Claim", "Source", "Ours", "Verdict"], *claims, *controls),
