@@ -28,24 +28,25 @@ _DQN = {"kind": "dqn", "hidden": [64, 64], "batch_size": 32, "n_step": 1, "polya
 @dataclass(frozen=True)
 class Scale:
     sizes: Sequence[int]
-    episodes: int
+    episodes: tuple[int, int]
+    """The fewest and the most. Between them a sea of size N has 2^N, since no later one can change the score."""
     seeds: int
 
 
-QUICK, DECISIVE = Scale((5, 10), 500, 3), Scale((5, 10, 14, 20), 3000, 6)
-FULL = Scale(tuple(range(10, 51, 4)), 10_000, 5)
+QUICK, DECISIVE = Scale((5, 7, 9), (500, 500), 4), Scale(tuple(range(5, 13)), (500, 10_000), 16)
+FULL = Scale(tuple(range(5, 51, 3)), (10_000, 10_000), 5)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
-    experiments = [bench.compare(f"size-{n}", _config(n, scale.episodes), _METHODS, scale.seeds) for n in scale.sizes]
-    # By method, [sizes, seeds, episodes].
+    experiments = [bench.compare(f"size-{n}", _config(n, scale), _METHODS, scale.seeds) for n in scale.sizes]
+    # By method and size, [seeds, episodes].
     returns = {
-        name: np.array([[*map(_returns, experiment.variants[at].records)] for experiment in experiments])
+        name: [np.array([*map(_returns, experiment.variants[at].records)]) for experiment in experiments]
         for at, name in enumerate(_METHODS)
     }
     scores = {name: score(its, scale.sizes) for name, its in returns.items()}
-    found = {name: (its > 0.5).mean(-1).T for name, its in returns.items()}
-    optimal = score(np.full_like(returns["DQN"], DeepSea.best_return), scale.sizes)
+    found = {name: np.transpose([(sea > 0.5).mean(-1) for sea in its]) for name, its in returns.items()}
+    optimal = score([np.full_like(sea, DeepSea.best_return) for sea in returns["DQN"]], scale.sizes)
     bands = {name: Band(np.array(scale.sizes), shares) for name, shares in found.items()}
     return Findings(
         {
@@ -61,15 +62,15 @@ def run(bench: Bench, scale: Scale) -> Findings:
     )
 
 
-def score(returns: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+def score(returns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:
     """By seed, the share of the sizes N in which the mean regret falls under 0.9 within 2^N episodes."""
-    episodes = np.arange(1, returns.shape[-1] + 1)
-    low = (DeepSea.best_return - returns).cumsum(-1) / episodes < 0.9
-    solved: np.ndarray = (low & (episodes < 2.0 ** np.reshape(sizes, (-1, 1, 1)))).any(-1).mean(0)
+    regrets = [DeepSea.best_return - sea[:, : 2**size - 1] for sea, size in zip(returns, sizes, strict=True)]
+    solved: np.ndarray = np.mean([(its.cumsum(-1) / np.ones_like(its).cumsum(-1) < 0.9).any(-1) for its in regrets], 0)
     return solved
 
 
-def _config(size: int, episodes: int) -> dict[str, Any]:
+def _config(size: int, scale: Scale) -> dict[str, Any]:
+    episodes = int(np.clip(2**size, *scale.episodes))
     task = {"id": "gym/habitus/DeepSea-v0", "name": "sea", "kwargs": {"size": size}}
     return {
         "seed": 101,

@@ -27,7 +27,7 @@ TOYS = {
     "mdlc-sequential": ({"steps": {"walker": 64, "cartpole": 80}, **BY_DOMAIN}, 6),
     "mdlc-parallel": ({"steps": {"walker": 80, "cartpole": 80}, **BY_DOMAIN}, 8),
     "exploration": ({"runs": SEEDS}, 8),
-    "deep-sea": ({"sizes": (4, 5), "episodes": 28}, 2),
+    "deep-sea": ({"sizes": (4, 5), "episodes": (28, 32)}, 2),
     "fr-planning": ({"episodes": SEEDS, "visits": 2}, 5),
     "escape": ({"outing_steps": 20}, 2),
     "mountain-car": ({"episodes": 1, "updates": 2}, 5),
