@@ -33,9 +33,11 @@ class Scale:
     tabular_seeds: int
     recurrent_episodes: int
     recurrent_seeds: int
+    learning_rate: float = 3e-4
+    """The thesis's. A higher one learns sooner, and then collapses."""
 
 
-QUICK, DECISIVE, FULL = Scale(500, 10, 600, 3), Scale(500, 30, 7500, 8), Scale(500, 30, 7500, 10)
+QUICK, DECISIVE, FULL = Scale(500, 10, 600, 3, 2e-3), Scale(500, 300, 7500, 24), Scale(500, 300, 7500, 30)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -55,7 +57,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         for setting, depletion in _DEPLETIONS.items()
     }
     variants = {name: [f"representation={{kind: lambda_head, decay: {decay}}}"] for name, decay in _DECAYS.items()}
-    recurrent = bench.compare("recurrent", _config(scale.recurrent_episodes), variants, scale.recurrent_seeds).variants
+    recurrent = bench.compare("recurrent", _config(scale), variants, scale.recurrent_seeds).variants
 
     measures: dict[str, BySeed] = {
         setting: {name: returns[:, -returns.shape[1] // 5 :].mean(1) for name, returns in by_decay.items()}
@@ -84,19 +86,19 @@ def run(bench: Bench, scale: Scale) -> Findings:
     )
 
 
-def _config(episodes: int) -> dict[str, Any]:
+def _config(scale: Scale) -> dict[str, Any]:
     wrapper = {"id": "habitus.tabular:Diminishing", "kwargs": {"decay": _TRUE}}
     task = {"id": "gym/habitus/Grid-v0", "name": "rooms", "kwargs": _ROOMS, "wrappers": [wrapper], "time_limit": _STEPS}
     return {
         "seed": 101,
-        "phases": [{"tasks": task, "steps": episodes * _STEPS}],
+        "phases": [{"tasks": task, "steps": scale.recurrent_episodes * _STEPS}],
         "control": {
             "kind": "impala",
             "synchronous": True,
             "hidden": [],
             "batch_size": 4,
             "unroll": 25,
-            "learning_rate": 2e-3,
+            "learning_rate": scale.learning_rate,
         },
         "evaluation": {"every": None, "episodes": 1},
     }
