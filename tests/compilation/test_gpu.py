@@ -1,4 +1,4 @@
-"""Every kind on a real GPU, whose runs are read back on the CPU."""
+"""The tiny runs of `every_kind` on a real GPU, which are read back on the CPU."""
 
 from functools import partial
 
