@@ -21,10 +21,8 @@ from habitus.extend import (
     Step,
 )
 from habitus.losses import lambda_correction, lambda_target
-from habitus.networks.features import MOST_FEATURES, fit_rewards, reward_moments
+from habitus.networks.features import MOST_FEATURES
 from habitus.networks.policies import LSTM_STATE
-
-_REWARD_MEMORY, _RIDGE = 0.999, 1e-4
 
 
 class LambdaHeadConfig(Kind):
@@ -44,41 +42,36 @@ class LambdaHeadConfig(Kind):
     def check(self, run: RunSpec, control: ControlKind) -> None:
         if run.observation.symbol_sizes != [run.observation.width] or run.observation.width > MOST_FEATURES:
             raise InputError(f"it counts visits, so the observation must be one Discrete of up to {MOST_FEATURES:,}.")
-        if any(len(phase.weights) > 1 for phase in run.phases):
-            raise InputError("it fits one reward at a time, so each phase must have one task.")
 
     def build(self, context: Context) -> "LambdaHead":
         return LambdaHead(self, context)
 
 
 class LambdaHead(Part):
+    """A step is paid by the state that it reaches, so that state is its φ, and ψ counts the visits from there on."""
+
     repeatable = True
-    moments: Tensor
 
     def __init__(self, config: LambdaHeadConfig, context: Context) -> None:
         super().__init__()
         self._config, self._context, self._states = config, context, context.run.observation.width
-        self.register_buffer("moments", torch.zeros(self._states + 1, self._states + 1, dtype=torch.float64))
         self._new_head()
 
     def start_phase(self, phase: PhaseSpec) -> None:
-        self.moments.zero_()
         if not self._context.policy_lasts:
             self._new_head()
 
     def reward_term(self, step: Step, batch: Batch) -> Tensor:
-        reached = self._one_hot(batch.next_inputs).flatten(0, 1)
-        (moments,) = self._context.group.mean([reward_moments(reached, batch["reward"].flatten())])
-        self.moments.mul_(_REWARD_MEMORY).add_(moments)
-        weights, features = fit_rewards(self.moments, _RIDGE).float(), self._one_hot(batch.inputs)
-        term = lambda_correction(weights, features, self._ahead(batch), batch["discount"], self._config.decay)
+        """w is what the state pays now. A fit of its mean reward would make a visit that finds nothing cost more."""
+        paid, reached = batch["reward"][..., None], self._reached(batch)
+        term = lambda_correction(paid, reached, self._ahead(batch), batch["discount"], self._config.decay)
         step.log("correction", term)
         return term
 
     def policy_loss(self, step: Step, batch: Batch, policy: Distribution) -> Tensor:
         """The head takes its own step here, and the term trains the LSTM under it."""
         discount = batch["discount"][..., None]
-        target = lambda_target(self._one_hot(batch.inputs), self._ahead(batch), discount, self._config.decay)
+        target = lambda_target(self._reached(batch), self._ahead(batch), discount, self._config.decay)
         memory = self._context.policy().features(batch.inputs, None, batch["first"], batch[LSTM_STATE])[0]
 
         def error(features: Tensor) -> Tensor:
@@ -97,8 +90,8 @@ class LambdaHead(Part):
         features: Tensor = self.head(memory[:, 1]).unflatten(0, batch["reward"].shape)
         return features
 
-    def _one_hot(self, inputs: Tensor) -> Tensor:
-        return inputs[..., : self._states]
+    def _reached(self, batch: Batch) -> Tensor:
+        return batch.next_inputs[..., : self._states]
 
     def _new_head(self) -> None:
         context = self._context

@@ -11,7 +11,7 @@ from runs import SMALL_SAC, curves, small, toy, train
 from habitus import InputError
 from habitus.core.spaces import VECTOR
 from habitus.extend import Batch
-from habitus.networks.policies import NEXT_ACTION
+from habitus.networks.policies import LSTM_STATE, NEXT_ACTION
 from habitus.tabular import lambda_representation
 
 RING = np.roll(np.eye(3), 1, axis=1)
@@ -47,12 +47,22 @@ def test_a_head_on_the_lstm_learns_the_lambda_representation_and_the_critic_its_
     control = A2C | {"discount": 0.6, "learning_rate": 1e-2, "optimiser": {"schedule": "linear"}}
     config = small((toy("Ring"), 7200), control=control, representation="lambda_head", normalise={"rewards": "none"})
     train(config, out, "evaluation.every=null")
-    agent, exact = last_agent(out), lambda_representation(RING, 0.6, 0.5)
+    agent, exact = last_agent(out), RING @ lambda_representation(RING, 0.6, 0.5)
     memory = agent.control.policy.features(torch.eye(3).repeat(2, 1)[None])[0][0]
     assert agent.parts["representation"].head(memory).numpy() == pytest.approx(np.tile(exact, (2, 1)), abs=0.06)
-    rewards = np.array([0, 1, 0.6 * -0.5 * exact[0, 2]])
-    values = np.linalg.solve(np.eye(3) - 0.6 * RING, rewards)
+    # State 2 pays 1. This is the value if each visit were to halve that.
+    values = 0.6 ** np.array([1, 0, 2]) / (1 - 0.5 * 0.6**3)
     assert agent.control.policy.value(memory[3:]).flatten().numpy() == pytest.approx(values, abs=0.03)
+
+
+def test_a_visit_to_a_depleted_state_costs_nothing():
+    agent = agent_of(small((toy("Ring"), 99), control=A2C, representation="lambda_head"))
+    part, there = agent.parts["representation"], torch.eye(3)[2].expand(1, 4, 3)
+    part.head.weight.zero_(), part.head.bias.fill_(1.5)
+    rewards = torch.tensor([[8.0, 4, 2, 0]])
+    columns = {"inputs": there, "next_inputs": there, "reward": rewards, "discount": torch.full((1, 4), 0.6)}
+    term = part.reward_term(step_with(), Batch(columns | {LSTM_STATE: torch.zeros(1, 4, 16)}))
+    assert term.numpy() == pytest.approx(0.6 * -0.5 * 1.5 * rewards.numpy())
 
 
 @pytest.mark.parametrize("occupancy", ["first", "successor"])
