@@ -34,10 +34,11 @@ class Scale:
     recurrent_episodes: int
     recurrent_seeds: int
     learning_rate: float = 3e-4
-    """The thesis's. A higher one learns sooner, and then collapses."""
+    batch: int = 1
+    """Unrolls in an update. With one, an episode has four updates, as in the authors' code."""
 
 
-QUICK, DECISIVE, FULL = Scale(500, 10, 600, 3, 2e-3), Scale(500, 300, 7500, 24), Scale(500, 300, 7500, 30)
+QUICK, DECISIVE, FULL = Scale(500, 10, 600, 3, 2e-3, 4), Scale(500, 300, 7500, 24), Scale(500, 300, 7500, 30)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -96,7 +97,7 @@ def _config(scale: Scale) -> dict[str, Any]:
             "kind": "impala",
             "synchronous": True,
             "hidden": [],
-            "batch_size": 4,
+            "batch_size": scale.batch,
             "unroll": 25,
             "learning_rate": scale.learning_rate,
         },
