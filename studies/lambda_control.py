@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from habitus import tabular
@@ -10,7 +11,7 @@ from habitus.analysis.curves import Curve
 from habitus.analysis.figures import Panel
 from habitus.analysis.intervals import Band
 from habitus.analysis.records import Record
-from habitus.studies.bench import Bench, probe
+from habitus.studies.bench import Bench
 from habitus.studies.claims import BySeed, beats, effect
 from habitus.studies.findings import Findings
 from habitus.studies.foragers import at_random, discounted, forage, optimal
@@ -38,7 +39,22 @@ class Scale:
     """Unrolls in an update. With one, an episode has four updates, as in the authors' code."""
 
 
-QUICK, DECISIVE, FULL = Scale(500, 10, 600, 3, 2e-3, 4), Scale(500, 300, 7500, 24), Scale(500, 300, 7500, 30)
+QUICK, DECISIVE, FULL = Scale(500, 10, 600, 3, 2e-3, 4), Scale(500, 300, 7500, 14), Scale(500, 300, 7500, 30)
+
+
+class Discounted(gymnasium.Wrapper):
+    def __init__(self, env: gymnasium.Env, discount: float) -> None:
+        super().__init__(env)
+        self._discount, self._steps = discount, 0
+
+    def reset(self, **arguments: Any) -> Any:
+        self._steps = 0
+        return self.env.reset(**arguments)
+
+    def step(self, action: Any) -> Any:
+        observation, reward, *rest = self.env.step(action)
+        self._steps += 1
+        return observation, float(reward) * self._discount ** (self._steps - 1), *rest
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -59,12 +75,12 @@ def run(bench: Bench, scale: Scale) -> Findings:
     }
     variants = {name: [f"representation={{kind: lambda_head, decay: {decay}}}"] for name, decay in _DECAYS.items()}
     recurrent = bench.compare("recurrent", _config(scale), variants, scale.recurrent_seeds).variants
+    returns["recurrent A2C"] = {v.name: np.array([*map(_returns, v.records)]) for v in recurrent}
 
     measures: dict[str, BySeed] = {
         setting: {name: returns[:, -returns.shape[1] // 5 :].mean(1) for name, returns in by_decay.items()}
         for setting, by_decay in returns.items()
     }
-    measures["recurrent A2C"] = {v.name: v.by_seed(_final) for v in recurrent}
     claims = [
         claim
         for (setting, final), figure in zip(measures.items(), ("Fig. 7.4", "Fig. 7.19", "Fig. 7.4"), strict=True)
@@ -79,8 +95,6 @@ def run(bench: Bench, scale: Scale) -> Findings:
         Panel(setting, "episodes", "discounted return", {name: _band(returns) for name, returns in by_decay.items()})
         for setting, by_decay in returns.items()
     ]
-    bands = {v.name: _band(np.array([*map(_returns, v.records)])) for v in recurrent}
-    panels.append(Panel("recurrent A2C", "episodes", "return", bands))
     measures["the optimal forager"] = {"exact": [best]}
     return Findings(
         {f"discounted return, {setting}": its for setting, its in measures.items()}, claims, controls, panels
@@ -88,8 +102,13 @@ def run(bench: Bench, scale: Scale) -> Findings:
 
 
 def _config(scale: Scale) -> dict[str, Any]:
-    wrapper = {"id": "habitus.tabular:Diminishing", "kwargs": {"decay": _TRUE}}
-    task = {"id": "gym/habitus/Grid-v0", "name": "rooms", "kwargs": _ROOMS, "wrappers": [wrapper], "time_limit": _STEPS}
+    wrappers = [
+        {"id": "habitus.tabular:Diminishing", "kwargs": {"decay": _TRUE}, "part_of_task": True},
+        # The logged returns are discounted, and the agent gets the rewards as they were.
+        {"id": f"{__name__}:Discounted", "kwargs": {"discount": _DISCOUNT}, "part_of_task": True},
+        {"id": f"{__name__}:Discounted", "kwargs": {"discount": 1 / _DISCOUNT}, "part_of_task": False},
+    ]
+    task = {"id": "gym/habitus/Grid-v0", "name": "rooms", "kwargs": _ROOMS, "wrappers": wrappers, "time_limit": _STEPS}
     return {
         "seed": 101,
         "phases": [{"tasks": task, "steps": scale.recurrent_episodes * _STEPS}],
@@ -103,10 +122,6 @@ def _config(scale: Scale) -> dict[str, Any]:
         },
         "evaluation": {"every": None, "episodes": 1},
     }
-
-
-def _final(record: Record) -> float:
-    return float(np.mean([discounted(trace.rewards, _DISCOUNT) for trace in probe(record).play(32)]))
 
 
 def _returns(record: Record) -> list[float]:
