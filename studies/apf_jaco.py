@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from habitus.analysis.figures import Panel
-from habitus.analysis.scorecard import learning_curve, mean_return
 from habitus.studies.bench import Bench
 from habitus.studies.claims import at_least, beats
+from habitus.studies.control_suite import training_curve
 from habitus.studies.findings import Findings
 
-_TASK, _BEST = "dmc/jaco-reach_site", 250
+_TASK, _BEST = {"id": "dmc/jaco-reach_duplo", "kwargs": {"brick": [-0.09, 0.09]}}, 250
 _METHODS = {"APF": "apf", "APS": "aps", "DDLUS": "ddlus", "DDLUS-G": "ddlus_g"}
 _PUBLISHED = {
     "hidden": [1024, 1024],
@@ -40,15 +40,13 @@ def run(bench: Bench, scale: Scale) -> Findings:
         "phases": [{"tasks": _TASK, "steps": scale.steps}] * 2,
         "action_repeat": 1,
         "control": {"kind": "ddpg", "reset": False, "noise": 0.2, **(_PUBLISHED if scale.as_published else {})},
-        "evaluation": {"every": scale.steps // 20, "episodes": 10}
-        if scale.as_published
-        else {"every": scale.steps // 2, "episodes": 1 + scale.steps // 10_000},
+        "evaluation": {"every": None, "episodes": 1},
     }
     methods = {name: [f"control.pretraining.method={method}"] for name, method in _METHODS.items()}
     variants = bench.compare("reach", config, methods, scale.seeds).variants
-    returns = {v.name: v.by_seed(partial(mean_return, phase=1, task=_TASK)) for v in variants}
-    final = (v.by_seed(lambda record: record.returns[_TASK].values[-1]) for v in variants)
-    bands = {v.name: v.band(partial(learning_curve, phase=1, task=_TASK)) for v in variants}
+    returns = {v.name: v.by_seed(lambda record: training_curve(record, 1).values.mean()) for v in variants}
+    final = (v.by_seed(lambda record: training_curve(record, 1).values[-1]) for v in variants)
+    bands = {v.name: v.band(partial(training_curve, phase=1)) for v in variants}
     return Findings(
         {"mean return while learning to reach": returns},
         beats("APF learns to reach sooner than {}", "Fig. 6.4", returns, "APF", ["APS"]),

@@ -12,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from habitus.analysis.figures import Bars, Panel, Picture
 from habitus.analysis.records import Record
-from habitus.analysis.scorecard import learning_curve, mean_return
+from habitus.analysis.scorecard import learning_curve
 from habitus.core.numbers import readable
 from habitus.orchestration.config.files import read_config
 from habitus.orchestration.config.planning import make_plan
@@ -48,15 +48,15 @@ def run(bench: Bench, scale: Scale) -> Findings:
     for task in _TASKS:
         name = task.removeprefix("gym/")
         variants = bench.compare(name, _config(task, scale), methods, scale.seeds).variants
-        returns = {v.name: v.by_seed(partial(mean_return, phase=0, task=task)) for v in variants}
-        measures[f"mean return on {name}"] = returns
-        claim = f"λ-SAC earns 90% of what two critics do on {name}"
+        returns = {v.name: v.by_seed(partial(_final, task=task)) for v in variants}
+        measures[f"final return on {name}"] = returns
+        claim = f"λ-SAC ends with 90% of what two critics earn on {name}"
         claims.append(at_least(claim, "Fig. 7.16", returns["λ-SAC"], less_by(0.1, returns["two critics"])))
         untrained = variants[0].by_seed(partial(_untrained, task=task))
         controls.append(effect(f"Two critics learn {name}", "Fig. 7.16", returns["two critics"], untrained))
         bands = {v.name: v.band(partial(learning_curve, phase=0, task=task)) for v in variants}
         panels.append(Panel(name, "steps", "return", bands))
-    claims += beats("On Hopper-v5, λ-SAC earns more than {}", "Fig. 7.16", returns, "λ-SAC", ["one critic"])
+    claims += beats("On Hopper-v5, λ-SAC ends above {}", "Fig. 7.16", returns, "λ-SAC", ["one critic"])
     flops = {
         name: [_megaflops(_config(_TASKS[0], scale), method_overrides)] for name, method_overrides in methods.items()
     }
@@ -68,6 +68,12 @@ def run(bench: Bench, scale: Scale) -> Findings:
         )
     panels.append(Bars("cost", "MFLOPs an update", flops))
     return Findings({**measures, "MFLOPs an update": flops}, claims, controls, panels)
+
+
+def _final(record: Record, task: str) -> float:
+    """Over the last fifth, since the thesis says only that λ-SAC catches up."""
+    curve = record.returns[task]
+    return float(curve.values[curve.steps > 0.8 * curve.steps[-1]].mean())
 
 
 def _untrained(record: Record, task: str) -> float:
@@ -83,7 +89,7 @@ def _config(task: str, scale: Scale) -> dict[str, Any]:
         "actors": {"envs": 1, "unroll": 128},  # The bandit chooses once an episode.
         "evaluation": {"every": scale.steps // 100, "episodes": 10}
         if scale.as_published
-        else {"every": scale.steps // 10, "episodes": 2},
+        else {"every": max(1, scale.steps // 25), "episodes": 2},
     }
 
 

@@ -4,6 +4,7 @@ import importlib
 import logging
 import math
 import os
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +15,7 @@ from habitus.core.environ import variables
 from habitus.core.errors import InputError, suggest
 
 _ARM = "jaco-"
+_BRICK_HEIGHT = 0.001
 
 
 def _dm_control(part: str) -> ModuleType:
@@ -51,6 +53,15 @@ def _arm_names() -> list[str]:
     ]
 
 
+def _load_arm(name: str, brick: Sequence[float] | None = None, **kwargs: Any) -> Any:
+    env = _dm_control("manipulation").load(f"{name}_features", **kwargs)
+    if brick is not None:
+        if name != "reach_duplo" or np.shape(brick) != (2,):
+            raise InputError(f"`brick` is the x and y of the target of {_ARM}reach_duplo, as in [-0.09, 0.09].")
+        env.task._prop_placer._position = (*map(float, brick), _BRICK_HEIGHT)
+    return env
+
+
 class ControlSuiteEnv(gymnasium.Env):
     """One task of the suite, named `DOMAIN-TASK`, or of the Jaco arm, named `jaco-TASK`."""
 
@@ -63,7 +74,7 @@ class ControlSuiteEnv(gymnasium.Env):
         if name not in (_arm_names() if self._arm else _suite_names()):
             raise InputError(f"there is no such task. {suggest(name, task_names())}")
         if self._arm:
-            self._env = _dm_control("manipulation").load(f"{name.removeprefix(_ARM)}_features", **task_kwargs)
+            self._env = _load_arm(name.removeprefix(_ARM), **task_kwargs)
         else:
             self._env = _dm_control("suite").load(*name.split("-"), task_kwargs=task_kwargs)
         action = self._env.action_spec()

@@ -20,7 +20,7 @@ from habitus.studies.dual_process.synthetic import two_step_sessions
 from habitus.studies.findings import Findings
 
 _LAGS = np.arange(1, 6)
-_PLAYED = 6000
+_PLAYED = 24_000
 _BASED, _FREE = "model-based", "model-free"
 
 
@@ -31,7 +31,7 @@ class Scale(agents.Scale):
     """Whether the published grid of settings is run too."""
 
 
-QUICK, DECISIVE = Scale(300, 16, 24, 1e-2, 4, thesis_share=0.005), Scale(300, 16, 24, 1e-2, thesis_share=0.2)
+QUICK, DECISIVE = Scale(300, 16, 24, 1e-2, 4, thesis_share=0.005), Scale(300, 16, 24, 1e-2, seeds=10)
 FULL = Scale(300, 16, 24, 1e-2, seeds=16, grid=True)
 # The KL's weight, β, and the scale of the rewards.
 _SETTINGS = {"classic": (0.1, 3, 1), "mixed": (0.2, 0.5, 0.75), NO_DROPOUT: (0.1, None, 1)}

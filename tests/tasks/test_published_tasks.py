@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+from habitus import InputError
+from habitus.tasks.dmc import ControlSuiteEnv
 from habitus.tasks.point_goal import PointGoal, PointGoals
 from habitus.tasks.point_maze import PointMaze
 from habitus.tasks.seasons import GoalReacher, Recommender
@@ -15,6 +17,15 @@ from habitus.tasks.swing_up import SwingUp
 @pytest.mark.parametrize("name", ["Recommender", "GoalReacher", "PointGoal", "PointMaze", "SwingUp"])
 def test_it_is_a_gymnasium_environment(name):
     check_env(gymnasium.make(f"habitus/{name}-v0").unwrapped, skip_render_check=True)
+
+
+@pytest.mark.slow
+def test_the_jaco_arms_brick_stays_where_it_is_put():
+    env = ControlSuiteEnv("jaco-reach_duplo", brick=[-0.09, 0.09])
+    for seed in range(2):
+        assert env.reset(seed=seed)[0]["duplo2x4/position"][0, :2] == pytest.approx([-0.09, 0.09], abs=0.002)
+    with pytest.raises(InputError, match="x and y"):
+        ControlSuiteEnv("jaco-reach_site", brick=[0, 0])
 
 
 def test_an_arm_pays_its_amplitude_at_a_quarter_of_its_period():
