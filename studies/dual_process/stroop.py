@@ -1,6 +1,7 @@
 """Four Stroop experiments: conflict, the reversal with practice, zero-shot, and demand avoidance (Figs 5.2, 5.6)."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ from habitus.analysis.experiments import Variant
 from habitus.analysis.figures import Bars
 from habitus.studies.bench import Bench
 from habitus.studies.claims import effect
+from habitus.studies.dual_process import agents
 from habitus.studies.dual_process.agents import (
     MDLC,
     NO_DEFAULT,
     NO_DROPOUT,
     THESIS,
     Design,
-    Scale,
     by_seed,
     gates,
     withheld,
@@ -25,8 +26,15 @@ from habitus.studies.dual_process.agents import (
 from habitus.studies.findings import Findings
 from habitus.tasks.cognitive.stroop import NAME_COLOUR, READ_WORD, stimulus
 
-QUICK, DECISIVE = Scale(300, 16, 16, 1e-2, 4, thesis_share=0.05), Scale(300, 16, 16, 1e-2, seeds=12)
-FULL = Scale(300, 16, 16, 1e-2, seeds=32)
+
+@dataclass(frozen=True)
+class Scale(agents.Scale):
+    thesis_seeds: int = 12
+    """A run with the thesis's settings takes twenty times as long as a tuned one."""
+
+
+QUICK, DECISIVE = Scale(300, 16, 16, 1e-2, 4, thesis_share=0.05, thesis_seeds=4), Scale(300, 16, 16, 1e-2, seeds=32)
+FULL = Scale(300, 16, 16, 1e-2, seeds=32, thesis_seeds=32)
 _PONDER = "control.ponder={passes: 5, entropy: 0.5}"
 _MOST_SLOWING, _SOFT = 4, "a uniform default"
 _WEIGHT, _BETA = 0.4, 20
@@ -58,6 +66,10 @@ def _compare(
     return {v.name: v for v in bench.compare(name, design.config(*phases), variants, design.scale.seeds).variants}
 
 
+def _of_thesis(scale: Scale, updates: int, unroll: int) -> Design:
+    return Design.of_thesis(replace(scale, seeds=scale.thesis_seeds), updates, unroll)
+
+
 def _as_published(design: Design, ablation: str, *settings: str) -> dict[str, Sequence[str]]:
     """In training too, a stimulus is shown until the control is sure."""
     ablated = design.thesis_default(0.1, None) if ablation == NO_DROPOUT else []
@@ -68,7 +80,7 @@ def _as_published(design: Design, ablation: str, *settings: str) -> dict[str, Se
 
 
 def _conflict(bench: Bench, scale: Scale) -> Findings:
-    design, thesis, blind = Design(scale, unroll=1), Design.of_thesis(scale, 15_000, unroll=1), "colour withheld"
+    design, thesis, blind = Design(scale, unroll=1), _of_thesis(scale, 15_000, unroll=1), "colour withheld"
     tuned = {MDLC: design.default(_WEIGHT, _BETA), NO_DROPOUT: design.default(_WEIGHT, None)}
     tuned[blind] = withheld(tuned[NO_DROPOUT], "colour", "task")
     published = _as_published(thesis, NO_DROPOUT)
@@ -117,7 +129,7 @@ def _conflict_costs(probe: Probe) -> Mapping[str, float]:
 
 def _practice(bench: Bench, scale: Scale) -> Findings:
     """Four trials in five ask for the colour, and then four in five for the word. In the thesis, all do."""
-    design, thesis = Design(scale, unroll=1), Design.of_thesis(scale, 30_000, unroll=1)
+    design, thesis = Design(scale, unroll=1), _of_thesis(scale, 30_000, unroll=1)
 
     def phases(its: Design, share: float) -> list[dict[str, Any]]:
         return [
@@ -146,12 +158,12 @@ def _practice(bench: Bench, scale: Scale) -> Findings:
 
 
 def _zero_shot(bench: Bench, scale: Scale) -> Findings:
-    design, thesis = Design(scale, unroll=1), Design.of_thesis(scale, 8000, unroll=1)
+    design, thesis = Design(scale, unroll=1), _of_thesis(scale, 8000, unroll=1)
     tuned, published = {MDLC: design.default(_WEIGHT, _BETA), NO_DEFAULT: []}, _as_published(thesis, NO_DEFAULT)
     tuned[_SOFT] = [f"control.entropy_weight={_WEIGHT}"]
     variants: dict[str, Variant] = {}
-    for name, its, agents in ("zero-shot", design, tuned), ("zero-shot-thesis", thesis, published):
-        variants |= _compare(bench, name, its, agents, its.phase("Stroop", colour_naming=0.5, neutral=True))
+    for name, its, methods in ("zero-shot", design, tuned), ("zero-shot-thesis", thesis, published):
+        variants |= _compare(bench, name, its, methods, its.phase("Stroop", colour_naming=0.5, neutral=True))
     found = {name: by_seed(variant, _distraction) for name, variant in variants.items()}
     right, shift = ({name: results[key] for name, results in found.items()} for key in ("right", "shift"))
     claim = "never having met conflict, MDL-C is right more often than with no default"
@@ -169,7 +181,7 @@ def _zero_shot(bench: Bench, scale: Scale) -> Findings:
 
 
 def _demand(bench: Bench, scale: Scale) -> Findings:
-    design, thesis, free = Design(scale, unroll=2), Design.of_thesis(scale, 9000, unroll=2), "KL not in the return"
+    design, thesis, free = Design(scale, unroll=2), _of_thesis(scale, 9000, unroll=2), "KL not in the return"
     # This direction of the KL costs almost no errors, which would be another reason to avoid conflict.
     default = design.default(0.2, 30, "kl.direction=reverse")
     tuned = {MDLC: [*default, "default_policy.kl.in_return=true"], free: default, NO_DEFAULT: []}

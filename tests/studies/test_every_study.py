@@ -49,7 +49,7 @@ TOYS = {
     "reward-encodings": ({"steps": 24, "rewards": 1, "episodes": 1}, 3),
     "hypernetworks": ({"steps": 2, "episodes": 1}, 3),
     "navigation": (RECURRENT | {"updates": 20, "thesis_share": 1e-3}, 4),
-    "stroop": (RECURRENT, 14),
+    "stroop": (RECURRENT | {"thesis_seeds": SEEDS}, 14),
     "two-step": (RECURRENT | {"trials": 8}, 9),
     "perseveration": (RECURRENT | {"trials": 8}, 4),
     "omission": (RECURRENT | {"trainings": (1, 2)}, 8),
