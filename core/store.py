@@ -167,9 +167,17 @@ class StorePath:
         self.write_bytes(text.encode(encoding))
 
     def create(self, data: bytes) -> None:
-        """Raises `FileExistsError` if another has been first."""
+        """Raises `FileExistsError` if another has been first. Readers may see the file empty before they see `data`."""
+
+        def create(files: Any, path: str) -> None:
+            if getattr(files, "local_file", False):  # Its `pipe_file` looks and then writes, as two can at once.
+                with files.open(path, "xb") as file:
+                    file.write(data)
+            else:
+                files.pipe_file(path, data, mode="create")
+
         self.parent.mkdir()
-        self._ask(lambda files, path: files.pipe_file(path, data, mode="create"))
+        self._ask(create)
 
     def open(self, mode: str = "r", **text: Any) -> IO[Any]:
         """The whole file is read when it is opened, and written when it is closed."""

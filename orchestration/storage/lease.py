@@ -72,6 +72,8 @@ class Lease:
     @contextlib.contextmanager
     def holding(cls, folder: StorePath, seconds: float = LEASE_SECONDS) -> Iterator[None]:
         """Waits for an earlier lease to run out, and raises `LeaseHeldError` if that is renewed instead."""
+        if folder in _HELD:  # This process's writes could not be told from those of its other holder.
+            raise LeaseHeldError
         with tempfile.TemporaryDirectory(prefix="habitus-") as scratch:
             lease = cls(folder, seconds, Path(scratch))
             lease._take()
@@ -125,6 +127,10 @@ class Lease:
 
     def _take(self) -> None:
         number, terms = earlier = _newest(self._leases)
+        if number and not terms:  # Its holder may be about to write them.
+            time.sleep(min(_TICK_SECONDS, self._seconds))
+            if _newest(self._leases) != earlier:
+                raise LeaseHeldError
         if (left := _seconds_left(terms)) > 0:
             message = "Waiting up to %.0f s for the lease of %s on %s to run out."
             logging.getLogger("habitus").warning(message, math.ceil(left), terms["host"], self._folder)
@@ -224,7 +230,7 @@ def _highest(leases: StorePath) -> int:
 
 
 def _newest(leases: StorePath) -> tuple[int, dict[str, Any]]:
-    """Its number and its terms, which are empty if there is none, or its holder died as it wrote them."""
+    """Its number and its terms, which are empty if there is none, or its holder has not written them."""
     number = _highest(leases)
     return number, json.loads((number and _contents(leases / f"{number:08}")) or "{}")
 

@@ -1,5 +1,6 @@
 """Runs at a URL, against an S3 server and through fsspec's own file system."""
 
+import contextlib
 import itertools
 import json
 import time
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 from runs import command, events, rows, small, summary, toy, train
 from stores import download
 
@@ -194,6 +196,34 @@ def test_of_many_that_start_at_once_one_gets_the_lease(folder):
     with ThreadPoolExecutor(4) as pool:
         assert [*filter(None, pool.map(contend, range(4)))] == [True]
     assert not Lease.is_held(folder)
+
+
+def test_of_two_that_both_find_no_lease_on_a_disk_the_later_is_refused(tmp_path, monkeypatch):
+    folder, opening = location(f"file://{tmp_path}/run"), LocalFileSystem._open
+    first, second = (Lease(folder, 30, tmp_path) for _ in range(2))
+
+    def overtaken(self, *args, **kwargs):
+        monkeypatch.setattr(LocalFileSystem, "_open", opening)
+        first._take()
+        return opening(self, *args, **kwargs)
+
+    monkeypatch.setattr(LocalFileSystem, "_open", overtaken)
+    with pytest.raises(LeaseHeldError):
+        second._take()
+    first.write(folder / "summary.json", b"first")
+
+
+@pytest.mark.parametrize("holder_lives", [True, False])
+def test_a_lease_without_terms_is_taken_over_only_if_they_do_not_come(tmp_path, monkeypatch, holder_lives):
+    folder = location(f"file://{tmp_path}/run")
+    first, second = (Lease(folder, 30, tmp_path) for _ in range(2))
+    first._take()
+    first._file.write_bytes(b"")
+    monkeypatch.setattr(time, "sleep", lambda _: holder_lives and first._renew())
+    with pytest.raises(LeaseHeldError) if holder_lives else contextlib.nullcontext():
+        second._take()
+    with contextlib.nullcontext() if holder_lives else pytest.raises(LeaseLostError):
+        first.check()
 
 
 @pytest.mark.parametrize("paused_before", range(8))
