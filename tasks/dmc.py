@@ -15,7 +15,7 @@ from habitus.core.environ import variables
 from habitus.core.errors import InputError, suggest
 
 _ARM = "jaco-"
-_BRICK_HEIGHT = 0.001
+_BRICK_HEIGHT, _BRICK_REACH = 0.001, 0.1
 
 
 def _dm_control(part: str) -> ModuleType:
@@ -56,8 +56,8 @@ def _arm_names() -> list[str]:
 def _load_arm(name: str, brick: Sequence[float] | None = None, **kwargs: Any) -> Any:
     env = _dm_control("manipulation").load(f"{name}_features", **kwargs)
     if brick is not None:
-        if name != "reach_duplo" or np.shape(brick) != (2,):
-            raise InputError(f"`brick` is the x and y of the target of {_ARM}reach_duplo, as in [-0.09, 0.09].")
+        if name != "reach_duplo" or np.shape(brick) != (2,) or not all(abs(at) <= _BRICK_REACH for at in brick):
+            raise InputError(f"`brick` is the x and y of the target of {_ARM}reach_duplo, each within ±{_BRICK_REACH}.")
         env.task._prop_placer._position = (*map(float, brick), _BRICK_HEIGHT)
     return env
 

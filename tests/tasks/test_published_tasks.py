@@ -24,8 +24,9 @@ def test_the_jaco_arms_brick_stays_where_it_is_put():
     env = ControlSuiteEnv("jaco-reach_duplo", brick=[-0.09, 0.09])
     for seed in range(2):
         assert env.reset(seed=seed)[0]["duplo2x4/position"][0, :2] == pytest.approx([-0.09, 0.09], abs=0.002)
-    with pytest.raises(InputError, match="x and y"):
-        ControlSuiteEnv("jaco-reach_site", brick=[0, 0])
+    for name, brick in [("site", [0, 0]), ("duplo", [0, 9]), ("duplo", [float("nan"), 0])]:
+        with pytest.raises(InputError, match="x and y"):
+            ControlSuiteEnv(f"jaco-reach_{name}", brick=brick)
 
 
 def test_an_arm_pays_its_amplitude_at_a_quarter_of_its_period():

@@ -55,9 +55,10 @@ def test_a_head_on_the_lstm_learns_the_lambda_representation_and_the_critic_its_
     assert agent.control.policy.value(memory[3:]).flatten().numpy() == pytest.approx(values, abs=0.03)
 
 
-def test_a_visit_to_a_depleted_state_costs_nothing():
-    agent = agent_of(small((toy("Ring"), 99), control=A2C, representation="lambda_head"))
-    part, there = agent.parts["representation"], torch.eye(3)[2].expand(1, 4, 3)
+@pytest.mark.parametrize(("tasks", "task_id"), [("a", []), ("ab", [1, 0])])
+def test_a_visit_to_a_depleted_state_costs_nothing(tasks, task_id):
+    agent = agent_of(small(([toy("Ring", name) for name in tasks], 99), control=A2C, representation="lambda_head"))
+    part, there = agent.parts["representation"], torch.tensor([0.0, 0, 1, *task_id]).expand(1, 4, -1)
     part.head.weight.zero_(), part.head.bias.fill_(1.5)
     rewards = torch.tensor([[8.0, 4, 2, 0]])
     columns = {"inputs": there, "next_inputs": there, "reward": rewards, "discount": torch.full((1, 4), 0.6)}
