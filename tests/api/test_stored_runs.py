@@ -21,9 +21,8 @@ from habitus.orchestration.storage.checkpoints import CheckpointStore
 
 STORED = Path(__file__).parent / "stored"
 RUNS = sorted(STORED.glob("format-*/*"))
-SINCE = {"clonex", "distillation", "packnet", "prognosticator", "maml", "hypercrl", "reward_encodings"}
-SINCE |= {"lambda_head", "lambda_sac", "shared_features"}
-"""The kinds that no release has had yet."""
+SINCE = {"hidden", "periodic"}
+"""The kinds that no release has had yet, or that store nothing."""
 
 
 @pytest.fixture(params=RUNS, ids=lambda path: path.name)
@@ -34,10 +33,11 @@ def stored(request, out, monkeypatch):
     return request.param
 
 
-def test_every_kind_of_the_first_release_is_in_a_stored_run():
-    configs = [read_yaml(run / "config.yaml") for run in RUNS]
-    for role in ROLES.keys() - {"boundaries"}:
+def test_every_released_kind_is_in_a_stored_run():
+    configs = [upgraded(read_yaml(run / "config.yaml")) for run in RUNS]
+    for role in ROLES:
         assert set(catalogue.names(role)) - {config[role]["kind"] for config in configs} <= SINCE
+    assert set(catalogue.names("addons")) <= {addon["kind"] for config in configs for addon in config.get("addons", ())}
     assert {summary(run)["finished"] for run in RUNS} == {False, True}
 
 
@@ -74,12 +74,13 @@ def test_it_goes_on_from_the_short_config_that_started_it(stored, out):
     if before["finished"]:
         final = {r["task"]: r["value"] for r in habitus.report(out) if (r["metric"], r["phase"]) == ("return", 1)}
         assert final == pytest.approx(before["final_return"], abs=1e-3)
-    train(config | {"phases": [*config["phases"], config["phases"][0]]}, out)
+    phases = config["phases"] + config["phases"][:1] * ("boundaries" not in config)  # Hidden ones cannot be added to.
+    train(config | {"phases": phases}, out)
 
     (resumed,) = events(out, "resumed")
     assert (resumed["step"], resumed["updates"]) == (before["steps"], before["updates"])
     assert resumed["replay"] == events(stored, "checkpoint")[-1]["replay"]
-    assert (summary(out)["finished"], summary(out)["steps"]) == (True, 240)
+    assert (summary(out)["finished"], summary(out)["steps"]) == (True, 80 * len(phases))
     assert not events(out, "updates_skipped")
     assert rows(out, "evaluations.csv")[: len(logged)] == logged
     assert json.loads((out / "manifest.json").read_text())["epoch"] == 2

@@ -71,7 +71,7 @@ def agent_of(config):
     from habitus.orchestration.config.planning import make_plan
 
     plan = make_plan(read_config(config))
-    return Agent(plan.run, plan.config.kinds, Group(), Execution()).requires_grad_(False)
+    return Agent(plan.agent_run, plan.config.kinds, Group(), Execution()).requires_grad_(False)
 
 
 def last_agent(out):

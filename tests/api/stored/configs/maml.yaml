@@ -1,0 +1,6 @@
+phases:
+  - {steps: 80, tasks: [{id: gym/habitus/Reach-v0, name: west, kwargs: {target: [-0.5, 0], radius: 0.9}, time_limit: 10}, {id: gym/habitus/Reach-v0, name: east, kwargs: {target: [0.5, 0], radius: 0.9}, time_limit: 10}]}
+  - {steps: 80, tasks: [{id: gym/habitus/Reach-v0, name: west, kwargs: {target: [-0.5, 0], radius: 0.9}, time_limit: 10}, {id: gym/habitus/Reach-v0, name: east, kwargs: {target: [0.5, 0], radius: 0.9}, time_limit: 10}]}
+control: {kind: maml, batch_size: 2, hidden: [4]}
+actors: {envs: 2, unroll: 8}
+evaluation: {every: null, episodes: 1}

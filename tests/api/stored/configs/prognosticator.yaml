@@ -1,0 +1,6 @@
+phases:
+  - {steps: 80, tasks: {id: gym/habitus/Grid-v0, name: west, kwargs: {layout: GS., step_reward: -0.1}, time_limit: 10}}
+  - {steps: 80, tasks: {id: gym/habitus/Grid-v0, name: east, kwargs: {layout: .SG, step_reward: -0.1}, time_limit: 10}}
+control: {kind: prognosticator, every: 40, gradient_steps: 2}
+actors: {envs: 2, unroll: 8}
+evaluation: {every: null, episodes: 1}
