@@ -1,5 +1,6 @@
 """Without its control, an agent goes to the familiar goal, whichever is cued (Fig. 5.1)."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,21 @@ from habitus.analysis.figures import Bars, Map, Picture
 from habitus.analysis.panels import scalar_panel
 from habitus.studies.bench import Bench
 from habitus.studies.claims import effect
-from habitus.studies.dual_process.agents import MDLC, NO_DROPOUT, THESIS, Design, Scale, by_seed, gates, withheld
+from habitus.studies.dual_process import agents
+from habitus.studies.dual_process.agents import MDLC, NO_DROPOUT, THESIS, Design, by_seed, gates, withheld
 from habitus.studies.findings import Findings
 from habitus.tasks.cognitive.navigation import FREQUENT, GOALS, RARE
 from habitus.tasks.four_rooms import WALLS, Cell
 
-QUICK, DECISIVE = Scale(300, 8, 32, 1e-2, 4, thesis_share=0.01), Scale(3000, 8, 32, 1e-2, thesis_share=0.25)
-FULL = Scale(3000, 8, 32, 1e-2, seeds=16)
+
+@dataclass(frozen=True)
+class Scale(agents.Scale):
+    thesis_seeds: int = 5
+    """A run with the thesis's settings takes five times as long as a tuned one, and its seeds differ less."""
+
+
+QUICK, DECISIVE = Scale(300, 8, 32, 1e-2, 4, thesis_share=0.01, thesis_seeds=4), Scale(3000, 8, 32, 1e-2, seeds=20)
+FULL = Scale(3000, 8, 32, 1e-2, seeds=32, thesis_seeds=16)
 _AGENTS = {"intact": "control", "lesioned": "default"}
 _EPISODES = 256
 _UNROLL, _BLIND = 50, "goal withheld"
@@ -31,20 +40,22 @@ def run(bench: Bench, scale: Scale) -> Findings:
     variants = {
         f"5.1, {name}": thesis.thesis_default(0.1, beta, batch) for name, beta in {MDLC: 1, NO_DROPOUT: None}.items()
     }
-    published = bench.compare("thesis", thesis.config(thesis.phase("Navigation")), variants, scale.seeds)
+    published = bench.compare("thesis", thesis.config(thesis.phase("Navigation")), variants, scale.thesis_seeds)
     found = {variant.name: by_seed(variant, _measure) for variant in (*experiment.variants, *published.variants)}
     frequent, rare = (
         {f"{name}, {agent}": results[agent, goal] for name, results in found.items() for agent in _AGENTS}
         for goal in GOALS
     )
     gate = {name: results["gate"] for name, results in found.items()}
-    habit = {name: results["lesioned", FREQUENT] - results["lesioned", RARE] for name, results in found.items()}
+    # Without the rare goal's share, since a default that only gets lost would lower that too.
+    habit = {name: results["lesioned", FREQUENT] for name, results in found.items()}
+    lesioned = [shares[f"{MDLC}, lesioned"] for shares in (frequent, rare)]
     lesion, intact = "a lesion turns it to the frequent goal more than without dropout", f"{MDLC}, intact"
-    claims = [
-        effect("Cued to the rare goal, the lesioned agent goes to the frequent one", "Fig. 5.1B", habit[MDLC], scale=1),
-        effect(lesion.capitalize(), "Fig. 5.1B", habit[MDLC], habit[NO_DROPOUT], scale=1),
+    claims = [  # The thesis's lesioned agents "only ever" go to the frequent goal, so the published size is 1.
+        effect("Cued to the rare goal, the lesioned agent goes to the frequent one", "Fig. 5.1B", *lesioned, size=1),
+        effect(lesion.capitalize(), "Fig. 5.1B", habit[MDLC], habit[NO_DROPOUT], size=1),
         effect("Dropout lowers the gate on the goal cue", "Fig. 5.1C", gate[NO_DROPOUT], gate[MDLC], scale=1),
-        effect(f"{THESIS}, {lesion}", "Fig. 5.1B", *(habit[name] for name in variants), scale=1),
+        effect(f"{THESIS}, {lesion}", "Fig. 5.1B", *(habit[name] for name in variants), size=1),
     ]
     controls = [
         effect("The intact agent goes to the cued goal", "Fig. 5.1B", rare[intact], frequent[intact], scale=1),

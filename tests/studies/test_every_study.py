@@ -48,7 +48,7 @@ TOYS = {
     "maml": ({"iterations": 1, "tasks": 2, "episodes": 2}, 4),
     "reward-encodings": ({"steps": 24, "rewards": 1, "episodes": 1}, 3),
     "hypernetworks": ({"steps": 2, "episodes": 1}, 3),
-    "navigation": (RECURRENT | {"updates": 20, "thesis_share": 1e-3}, 4),
+    "navigation": (RECURRENT | {"updates": 20, "thesis_share": 1e-3, "thesis_seeds": SEEDS}, 4),
     "stroop": (RECURRENT | {"thesis_seeds": SEEDS}, 14),
     "two-step": (RECURRENT | {"trials": 8}, 9),
     "perseveration": (RECURRENT | {"trials": 8}, 4),
