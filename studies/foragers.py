@@ -72,6 +72,20 @@ def _arrival_values(ahead: np.ndarray, first: np.ndarray, decay: float, discount
             return arriving
 
 
+def undiminished(grid: tabular.Grid, discount: float) -> Choose:
+    """The exact agent with λ = 1: at each step it plans anew, as if what is left would last."""
+    ahead = grid.transitions.argmax(-1)
+
+    def choose(states: np.ndarray, left: np.ndarray) -> np.ndarray:
+        arriving = left / (1 - discount)  # That of staying, so that no plan needs more rounds than its path has steps.
+        for _ in range(grid.states):
+            arriving = left + discount * arriving[:, ahead].max(-1)
+        actions: np.ndarray = np.take_along_axis(arriving, ahead[states], 1).argmax(1)
+        return actions
+
+    return choose
+
+
 def at_random(grid: tabular.Grid) -> Choose:
     rng = np.random.default_rng(0)
     return lambda states, left: rng.integers(grid.actions, size=len(states))

@@ -16,7 +16,7 @@ from habitus.orchestration.storage.run_directory import RunDirectory
 from habitus.studies.bench import Bench
 from habitus.studies.claims import BySeed, at_least, effect, exact
 from habitus.studies.findings import Findings
-from habitus.studies.foragers import Choose, at_random, forage, optimal
+from habitus.studies.foragers import Choose, at_random, forage, optimal, undiminished
 
 _MOVES, _STEPS, _EPISODES, _TRUE = "o^>v<", 50, 50, 0.5
 _ROOMS = tabular.FOUR_ROOMS.replace("#.........#", "#.A.......#").split()
@@ -34,17 +34,18 @@ class Scale:
     seeds: int
 
 
-QUICK, DECISIVE, FULL = Scale(40_000, 3), Scale(200_000, 10), Scale(500_000, 6)
+QUICK, DECISIVE, FULL = Scale(40_000, 3), Scale(200_000, 24), Scale(500_000, 24)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
-    def train(name: str, layout: list[str], steps: int, discount: float, decays: tuple[Any, ...]) -> dict[str, Variant]:
+    def train(name: str, layout: list[str], discount: float, decays: tuple[Any, ...]) -> dict[str, Variant]:
+        config = _config(layout, scale.steps, discount)
         methods = {f"λ = {decay}": [f"representation.decay={decay}"] for decay in decays}
-        return {v.name: v for v in bench.compare(name, _config(layout, steps, discount), methods, scale.seeds).variants}
+        return {variant.name: variant for variant in bench.compare(name, config, methods, scale.seeds).variants}
 
-    rooms = train("rooms", _ROOMS, scale.steps, 0.95, (0.5, 1, "learned"))
+    rooms = train("rooms", _ROOMS, 0.95, (0.5, 1, "learned"))
     # With a low λ, to wait a step costs only the discount. At 0.95 that is less than the networks' error.
-    strip = train("strip", _STRIP, scale.steps // 2, _IMPATIENT, (0.1, 0.5, 1))
+    strip = train("strip", _STRIP, _IMPATIENT, (0.1, 0.5, 1))
     grid = tabular.Grid(_ROOMS, moves=_MOVES)
     two_goals = np.random.default_rng(0).permuted(np.tile(np.arange(grid.states) < 2, (_EPISODES, 1)), axis=1) * 10.0
 
@@ -63,9 +64,8 @@ def run(bench: Bench, scale: Scale) -> Findings:
     patches = {gap: 10.0 * np.isin([range(_ASYMMETRIC.size)], [4, 4 + gap]) for gap in _GAPS}
     stays = {gap: np.array([_stay(_agent(r), its) for r in strip["λ = 0.5"].records]) for gap, its in patches.items()}
     # The marginal value theorem approximates the optimal stays, of 2, 3 and 4 steps. The thesis's form is 2 off here.
-    late = {
-        f"{gap} apart": stays[gap] - _stay(optimal(_FIELD, its, _TRUE, _IMPATIENT), its) for gap, its in patches.items()
-    }
+    best_stays = {gap: _stay(optimal(_FIELD, its, _TRUE, _IMPATIENT), its) for gap, its in patches.items()}
+    late = {f"{gap} apart": stays[gap] - best_stays[gap] for gap in _GAPS}
     measures: dict[str, BySeed] = {
         "return when rewards halve": halving,
         "return when they last": lasting,
@@ -73,19 +73,21 @@ def run(bench: Bench, scale: Scale) -> Findings:
         "share of steps at the small rewards": at_small,
         "steps past the optimal time to leave": late,
     }
-    spare = 1 - np.abs([*late.values()]).mean(0)
+    spare, near, far = 1 - np.abs([*late.values()]).mean(0), min(_GAPS), max(_GAPS)
+    longer = best_stays[far] - best_stays[near]
     claims = [
         effect("When rewards halve, the true λ beats 1", "Fig. 7.14", halving["λ = 0.5"], halving["λ = 1"]),
         effect("When they last, 1 beats 0.5", "Fig. 7.14", lasting["λ = 1"], lasting["λ = 0.5"]),
         effect("A learned λ beats 1 when they halve", "Fig. 7.7", halving["λ = learned"], halving["λ = 1"]),
         effect("A low λ goes for many small rewards, not one large", "Fig. 7.7", *at_small.values(), scale=1),
         at_least("It leaves a patch within a step of the optimal time: steps to spare", "Fig. 7.15", spare, 0),
-        effect("It stays longer if the next patch is further", "Fig. 7.15", stays[max(_GAPS)], stays[min(_GAPS)]),
+        effect("It stays longer if the next patch is further", "Fig. 7.15", stays[far], stays[near], size=longer),
     ]
-    best = earned(optimal(grid, two_goals, _TRUE, 0.95), _TRUE)
+    best, unaware = earned(optimal(grid, two_goals, _TRUE, 0.95), _TRUE), earned(undiminished(grid, 0.95), _TRUE)
     low, high = (_visits(optimal(_FIELD, _ASYMMETRIC, its, _IMPATIENT), its)[small].sum() for its in decays.values())
     controls = [
         effect("When rewards halve, the optimal forager beats λ = 1", "Fig. 7.14", best, halving["λ = 1"]),
+        exact("It beats the exact agent with λ = 1", "Fig. 7.14", f"{best:.1f} against {unaware:.1f}", best > unaware),
         effect("The agent with λ = 1 beats chance", "", lasting["λ = 1"], earned(at_random(grid), 1)),
         exact("With a low λ it goes for the small rewards", "Fig. 7.7", f"{low:.2f} against {high:.2f}", low > high),
     ]
@@ -121,9 +123,9 @@ def _config(layout: list[str], steps: int, discount: float) -> dict[str, Any]:
             "hidden": [4],
             "batch_size": 2,
             "discount": discount,
-            "updates_per_step": 0.125,
+            "updates_per_step": 0.0625,
         },
-        "representation": {"kind": "forward_backward", "width": 100},
+        "representation": {"kind": "forward_backward", "width": 100, "batch_size": 256},
         "evaluation": {"every": None, "episodes": 1},
     }
 

@@ -13,7 +13,7 @@ from habitus.networks.features import BaseFeatures, FeatureSpec
 from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.studies import deep_sea, offline
 from habitus.studies.dual_process.posterior import log_predictive
-from habitus.studies.foragers import discounted, forage, optimal
+from habitus.studies.foragers import discounted, forage, optimal, undiminished
 
 
 @pytest.mark.parametrize("decay", [0.3, 1])
@@ -24,6 +24,8 @@ def test_the_optimal_forager_earns_what_the_best_of_all_paths_does(decay):
     every = discounted(forage(grid, lambda *_: next(steps), first.repeat(len(plans), 0), decay, 9)[1], 0.5)
     ours = discounted(forage(grid, optimal(grid, first, decay, 0.5), first, decay, 9)[1], 0.5)
     assert ours == pytest.approx(every.max(), abs=0.01)
+    unaware = discounted(forage(grid, undiminished(grid, 0.5), first, decay, 9)[1], 0.5)
+    assert unaware == pytest.approx(ours) if decay == 1 else unaware <= ours
 
 
 def test_fitted_iteration_through_convolutions_reaches_the_lambda_representation():
