@@ -96,7 +96,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         Bars("rewards last", "return", lasting),
         Bars("leaving a patch", "steps past the optimal time", late),
         *(
-            Map(f"time by cell, {name}: 10 at left, 5s at right", counts.mean(0)[None])
+            Map(f"time by cell, {name}\n10 at left, 5s at right", counts.mean(0)[None])
             for name, counts in visits.items()
         ),
     ]
