@@ -28,7 +28,7 @@ _METHODS = {
     "HiPPO, cloning": ["retention.kind=hippo"],
     "HiPPO, transitions": ["retention.kind=hippo", "retention.use=transitions", _LASTING],
 }
-_JUDGED = "none", "progressive", "rehearsal", "HiPPO, cloning", "HiPPO, transitions"
+_CONTENDERS, _JUDGED = ("rehearsal", "HiPPO, cloning"), ("none", "progressive", "HiPPO, transitions")
 _ENOUGH = 0.9
 
 
@@ -38,10 +38,12 @@ class Scale:
     """Of each phase, as a multiple of the preset `retain`'s."""
     episodes: int
     seeds: int
-    methods: tuple[str, ...] = tuple(_METHODS)
+    contender_seeds: int
+    """For the two methods that are held to the aims, which they are close to, and for each task alone."""
+    others: tuple[str, ...] = tuple(name for name in _METHODS if name not in _CONTENDERS)
 
 
-QUICK, DECISIVE, FULL = Scale(0.5, 2, 2, _JUDGED), Scale(1, 5, 8), Scale(5, 10, 10)
+QUICK, DECISIVE, FULL = Scale(0.5, 2, 2, 2, _JUDGED), Scale(1, 5, 6, 40), Scale(5, 10, 10, 40)
 
 
 def run(bench: Bench, scale: Scale) -> Findings:
@@ -51,22 +53,26 @@ def run(bench: Bench, scale: Scale) -> Findings:
     tasks = [phase["tasks"] for phase in phases]
     alone = np.transpose(
         [
-            bench.compare(f"alone-{at}", _config([phase], scale), {"": []}, scale.seeds)
+            bench.compare(f"alone-{at}", _config([phase], scale), {"": []}, scale.contender_seeds)
             .variants[0]
             .by_seed(partial(return_after, phase=0, task=phase["tasks"]))
             for at, phase in enumerate(phases)
         ]
     )
-    methods = {name: _METHODS[name] for name in scale.methods}
-    experiment = bench.compare("sequence", _config(phases, scale), methods, scale.seeds)
+    groups = {"others": (scale.others, scale.seeds), "contenders": (_CONTENDERS, scale.contender_seeds)}
+    variants = [
+        variant
+        for group, (names, seeds) in groups.items()
+        for variant in bench.compare(group, _config(phases, scale), {n: _METHODS[n] for n in names}, seeds).variants
+    ]
     # By method, [seeds, tasks, phases].
     returns = {
         v.name: np.array([[[return_after(r, p, t) for p in range(len(tasks))] for t in tasks] for r in v.records])
-        for v in experiment.variants
+        for v in variants
     }
     learned = {name: matrix.diagonal(axis1=1, axis2=2) for name, matrix in returns.items()}
     kept = {name: (matrix[..., -1] / learned[name])[:, :-1] for name, matrix in returns.items()}
-    reached = {name: final / alone.mean(0) for name, final in learned.items()}
+    reached = {name: share_of(final, alone[: len(final)]) for name, final in learned.items()}
     least_kept, least_reached = (
         {n: shares[:, shares.mean(0).argmin()] for n, shares in by.items()} for by in (kept, reached)
     )
@@ -74,7 +80,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     measures: dict[str, BySeed] = {
         "share kept, of the task that is kept worst": least_kept,
         "share of the return alone, of the task that is learned worst": least_reached,
-        "memory in bytes": {v.name: v.by_seed(memory_bytes) for v in experiment.variants},
+        "memory in bytes": {v.name: v.by_seed(memory_bytes) for v in variants},
     }
     for at, task in enumerate(tasks):
         measures[f"{task}, learned"] = {"alone": alone[:, at]} | {name: final[:, at] for name, final in learned.items()}
@@ -82,7 +88,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
     aims = {"keeps 90% of every task": least_kept, "learns each to 90% of its return alone": least_reached}
     claims = [
         at_least(f"{name}: {aim}", "our aim", shares[name], _ENOUGH)
-        for name in ("rehearsal", "HiPPO, cloning")
+        for name in _CONTENDERS
         for aim, shares in aims.items()
     ]
     proposal = "HiPPO's transitions keep more than nothing does"
@@ -101,6 +107,13 @@ def run(bench: Bench, scale: Scale) -> Findings:
         Bars("the task learned worst", "share of alone", least_reached),
     ]
     return Findings(measures, claims, controls, [*panels, *bars])
+
+
+def share_of(returns: np.ndarray, alone: np.ndarray) -> np.ndarray:
+    """Values by seed, whose mean is the ratio of the two means, and whose spread is that ratio's (the delta method)."""
+    ratio = returns.mean(0) / alone.mean(0)
+    shares: np.ndarray = ratio + (returns - ratio * alone) / alone.mean(0)
+    return shares
 
 
 def return_after(record: Record, phase: int, task: str) -> float:

@@ -14,6 +14,7 @@ from habitus.networks.preprocessor import InputSpec, Preprocessor
 from habitus.studies import deep_sea, offline
 from habitus.studies.dual_process.posterior import log_predictive
 from habitus.studies.foragers import discounted, forage, optimal, undiminished
+from habitus.studies.retention import share_of
 
 
 @pytest.mark.parametrize("decay", [0.3, 1])
@@ -62,3 +63,11 @@ def test_a_sea_is_solved_if_the_mean_regret_falls_soon_enough(first, solved):
     """From `first` on it is optimal, so its mean regret is under 0.9 after 1.1 times as many episodes."""
     returns = np.tile(0.99 * (np.arange(100) > first), (2, 1, 1))
     assert deep_sea.score(returns, (5, 6)) == [solved]
+
+
+def test_a_share_of_the_return_alone_has_the_error_of_both_returns():
+    # [seeds, repeats of the study]. Most of the ratio's error comes from its denominator.
+    returns, alone = np.random.default_rng(0).normal([270, 300], [10, 40], (40, 4000, 2)).transpose(2, 0, 1)
+    ratios, shares = returns.mean(0) / alone.mean(0), share_of(returns, alone)
+    assert shares.mean(0) == pytest.approx(ratios)
+    assert stats.sem(shares).mean() == pytest.approx(ratios.std(), rel=0.05)
