@@ -30,10 +30,12 @@ class Scale:
     steps: tuple[int, int]
     budgets: Sequence[int]
     seeds: int
+    episodes: int = 10
+    """Of each evaluation. A walker now and then fails to get up, which a few episodes would take for forgetting."""
 
 
 _BUDGETS = (3000, 10_000, 30_000, 100_000, 300_000)
-QUICK, DECISIVE = Scale((50_000, 20_000), (3000, 30_000), 2), Scale((80_000, 32_000), _BUDGETS[::2], 8)
+QUICK, DECISIVE = Scale((50_000, 20_000), (3000, 30_000), 2, 3), Scale((80_000, 32_000), _BUDGETS[::2], 20)
 FULL = Scale((300_000, 100_000), _BUDGETS, 10)
 
 
@@ -49,7 +51,7 @@ def run(bench: Bench, scale: Scale) -> Findings:
         "phases": [{"tasks": task, "steps": steps} for task, steps in zip((_OLD, _NEW), scale.steps, strict=True)],
         # Each shard would round its share down to whole trajectories.
         "replay": {"shards": 1},
-        "evaluation": {"every": None, "episodes": 3},
+        "evaluation": {"every": None, "episodes": scale.episodes},
     }
     variants |= {_NONE: NO_RETENTION, _FROZEN: ["retention.kind=progressive"]}
     found = bench.compare("memories", config, variants, scale.seeds).variants

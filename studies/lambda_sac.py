@@ -34,7 +34,7 @@ class Scale:
     as_published: bool
 
 
-QUICK, DECISIVE = Scale(20_000, 3, as_published=False), Scale(200_000, 10, as_published=False)
+QUICK, DECISIVE = Scale(20_000, 3, as_published=False), Scale(1_000_000, 8, as_published=False)
 FULL = Scale(1_000_000, 8, as_published=True)
 
 

@@ -55,6 +55,8 @@ _METHODS = {
     "MDL-C": [*default_policy("mdlc", *_DISTILLED, "beta=1"), _KEPT],
 }
 """As in equation 4.66."""
+_INFORMED = {"default": _METHODS["RPO"], "control": ["control.reset=false"]}
+"""What is kept from a first phase on the second's task. The default shows how much there is for MDL-C to save."""
 _A2C = {"kind": "impala", "synchronous": True, "hidden": [], "lstm_size": 128, "batch_size": 2}
 _A2C |= {"value_weight": 0.05, "entropy_weight": 0.1}
 _MAP_EPISODES = 200
@@ -66,7 +68,7 @@ class Scale:
     seeds: int
 
 
-QUICK, DECISIVE, FULL = Scale(0.05, 2), Scale(1.0, 5), Scale(1.0, 10)
+QUICK, DECISIVE, FULL = Scale(0.05, 2), Scale(1.0, 10), Scale(1.0, 10)
 
 
 class Enough(Callback):
@@ -102,11 +104,11 @@ def run(bench: Bench, scale: Scale) -> Findings:
         )
         bands = {v.name: v.band(partial(_training_curve, episodes=episodes)) for v in variants}
         panels.append(Panel(f"after the {name}", "episodes", "return", bands))
-    (told,) = bench.compare("no-change", _config(phases[1:] * 2, episodes), {"": _METHODS["RPO"]}, scale.seeds).variants
-    regret = told.by_seed(partial(_regret, episodes=episodes))
-    controls = [
-        effect("A default that knows the new contingency has less regret than PO", "Table 4.3", regrets["PO"], regret)
-    ]
+    informed = bench.compare("no-change", _config(phases[1:] * 2, episodes), _INFORMED, scale.seeds).variants
+    told, carried = (variant.by_seed(partial(_regret, episodes=episodes)) for variant in informed)
+    knows, size = "that knows the new contingency has less regret than PO", shares["PO"] * np.mean(regrets["PO"])
+    claims.append(effect(f"A default {knows}", "ours", regrets["PO"], told, size=size))
+    controls = [effect(f"A control {knows}", "Table 4.3", regrets["PO"], carried)]
 
     guided = {name: experiments["goal change"][name] for name in ("RPO", "MDL-C", "ManualIA")}
     traces = {name: [probe(r, phase=0).play(_MAP_EPISODES) for r in v.records] for name, v in guided.items()}

@@ -23,7 +23,7 @@ RECURRENT = {"updates": 3, "batch": 2, "memory": 4, "thesis_share": 1e-4}
 # For each study: its toy scale, and how many claims it judges.
 TOYS = {
     "tvpo-tree": ({"steps_a_task": 40}, 14),
-    "mdlc-fourrooms": ({"share_of_episodes": 0.001}, 11),
+    "mdlc-fourrooms": ({"share_of_episodes": 0.001}, 12),
     "mdlc-sequential": ({"steps": {"walker": 64, "cartpole": 80}, **BY_DOMAIN}, 6),
     "mdlc-parallel": ({"steps": {"walker": 80, "cartpole": 80}, **BY_DOMAIN}, 8),
     "exploration": ({"runs": SEEDS}, 8),
@@ -40,7 +40,7 @@ TOYS = {
     "lambda-gpi": ({"episodes": SEEDS, "updates": 1}, 8),
     "foraging": ({"steps": 200}, 6),
     "lambda-sac": ({"steps": 10}, 4),
-    "retention": ({"length": 1 / 1000, "episodes": 1}, 5),
+    "retention": ({"length": 1 / 1000, "episodes": 1, "contender_seeds": SEEDS}, 5),
     "hippo-memory": ({"steps": (40, 16), "budgets": (10_000, 30_000)}, 2),
     "drift": ({"steps": 720}, 3),
     "hidden-changes": ({"steps": 20}, 4),
