@@ -65,6 +65,17 @@ def test_a_sea_is_solved_if_the_mean_regret_falls_soon_enough(first, solved):
     assert deep_sea.score(returns, (5, 6)) == [solved]
 
 
+def test_an_exact_forager_loses_nothing_by_expecting_lasting_rewards_to_halve():
+    grid = tabular.Grid(tabular.FOUR_ROOMS.split(), moves="o^>v<")
+    goals = np.random.default_rng(0).permuted(np.tile(np.arange(grid.states) < 2, (8, 1)), axis=1) * 10.0
+    wrong, right = (
+        forage(grid, agent, goals, 1, 50)[1].sum(1)
+        for agent in (optimal(grid, goals, 0.5, 0.95), undiminished(grid, 0.95))
+    )
+    assert wrong.tolist() == right.tolist()
+    assert right.min() > 0
+
+
 def test_a_share_of_the_return_alone_has_the_error_of_both_returns():
     # [seeds, repeats of the study]. Most of the ratio's error comes from its denominator.
     returns, alone = np.random.default_rng(0).normal([270, 300], [10, 40], (40, 4000, 2)).transpose(2, 0, 1)
